@@ -75,8 +75,7 @@ def ads(data_dir: Path | None) -> Examples:
     parts = (arrays["values"], arrays["columns"], arrays["starts"])
     matrix = sparse.csr_array(parts, shape=(len(arrays["is_ad"]), _ADS_COLUMNS))
     target = pd.Series(np.where(arrays["is_ad"], "ad", "nonad"), name="class")
-    # Its features are words in addresses, which the images of one site share.
-    return Examples(matrix, target, repeats_coincide=True, warnings=warnings)
+    return Examples(matrix, target, warnings=warnings)
 
 
 def mnist(digits: tuple[int, ...], data_dir: Path | None) -> Examples:

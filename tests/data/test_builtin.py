@@ -21,7 +21,7 @@ def test_heart_has_ucis_rows_and_codes():
     assert heart.features.iloc[1].tolist() == [67, 1, 4, 160, 286, 0, 2, 108, 1, 1.5, 2, 3, 3]
     assert heart.features.isna().sum()[["ca", "thal"]].tolist() == [4, 2]
     assert heart.labels.dtype == np.int8 and np.sum(heart.labels == -1) == 164
-    assert (heart.account, heart.warnings, heart.independent_rows) == ([], [], True)
+    assert (heart.account, heart.warnings) == ([], [])
 
 
 def test_the_leak_is_heart_with_its_label_and_says_so():
@@ -124,7 +124,9 @@ def test_without_files_or_server_the_error_says_what_to_put_where(tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(gzip.compress(b"other"), "md5"), (b"\x1f\x8b\x08", "Cannot read")]
+    ("content", "message"),
+    [(gzip.compress(b"other"), "md5"), (b"\x1f\x8b\x08", "Cannot read")],
+    ids=["other content", "cut short"],
 )
 def test_a_wrong_publishers_file_is_named(small_copies, tmp_path, content, message):
     (tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(content)
@@ -185,8 +187,8 @@ def test_the_real_ads():
     ads = load(public_data("benchmarks"), source="ads")
     assert ads.features.shape == (3279, 1558) and np.sum(ads.labels > 0) == 459
     repeats = 3279 - len(np.unique(np.c_[ads.features.toarray(), ads.labels].view("V12472")))
-    assert said(ads.warnings, f"{repeats} of 3,279", "dataset.deduplicate")
-    assert ads.independent_rows and 14 < ads.nonzeros_per_row < 16
+    assert said(ads.warnings, f"{repeats} of 3,279")
+    assert 14 < ads.nonzeros_per_row < 16
 
 
 def test_the_real_mnist():

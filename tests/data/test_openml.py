@@ -23,7 +23,7 @@ def test_a_task_its_data_and_the_cache(server, tmp_path):
     server.add_data(7, ARFF, extra="<oml:row_id_attribute>code</oml:row_id_attribute>")
     server.add_task(70, 7, FOLDS)
     task = load(source="openml", task=70)
-    assert list(task.features) == ["x"] and task.has_fixed_split and not task.independent_rows
+    assert list(task.features) == ["x"] and task.has_fixed_split
     train, test = task.split(1, 0.25)
     assert task.rows(test)["x"].tolist() == [3 / 4, 5 / 4]  # row 4 has no label
     assert len(train) == 6
