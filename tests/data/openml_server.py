@@ -1,4 +1,4 @@
-"""A loopback stand-in for the OpenML server, which can stall or cut a reply short."""
+"""A loopback stand-in for the OpenML server, which fails in the ways that the real one does."""
 
 import hashlib
 import socket
@@ -7,10 +7,17 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _NAMESPACE = 'xmlns:oml="http://openml.org/openml"'
-_UNKNOWN = (
-    f"<oml:error {_NAMESPACE}><oml:code>111</oml:code>"
-    "<oml:message>Unknown dataset</oml:message></oml:error>"
-)
+
+
+def refusal(code, message, status=412):
+    """OpenML's own kind of error, as a fault."""
+    fields = f"<oml:code>{code}</oml:code><oml:message>{message}</oml:message>"
+    return status, f"<oml:error {_NAMESPACE}>{fields}</oml:error>".encode(), {}
+
+
+def page(status, **headers):
+    """A gateway's reply, as a fault."""
+    return status, b"<html><body>Sorry<br></body></html>", headers
 
 
 @contextmanager
@@ -26,8 +33,11 @@ class OpenMLServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.replies = {}
-        self.faults = {}  # path: "stall", "cut" or "cut quietly"
+        # By path: "stall", "hang up", "cut", "cut quietly", a refusal or a page. A list of them
+        # is used up, one for each request.
+        self.faults = {}
         self.requests = []
+        self.headers = []
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -39,16 +49,32 @@ class OpenMLServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def add_data(self, number, arff, target="class", extra=""):
+    def add_data(self, number, arff, target="class", extra="", format="ARFF"):
         content = arff.encode() if isinstance(arff, str) else arff
         self.replies[f"/download/{number}"] = content
         self.replies[f"/api/v1/xml/data/{number}"] = f"""
             <oml:data_set_description {_NAMESPACE}>
             <oml:id>{number}</oml:id><oml:name>sample</oml:name><oml:version>1</oml:version>
-            <oml:format>ARFF</oml:format><oml:url>{self.address}/download/{number}</oml:url>
+            <oml:format>{format}</oml:format><oml:url>{self.address}/download/{number}</oml:url>
             <oml:default_target_attribute>{target}</oml:default_target_attribute>{extra}
             <oml:md5_checksum>{hashlib.md5(content).hexdigest()}</oml:md5_checksum>
             </oml:data_set_description>""".strip().encode()
+
+    def add_parquet(self, number, frame, nominal):
+        """A copy of a data set that has been added. `nominal` gives such columns' values."""
+        self.replies[f"/parquet/{number}"] = frame.to_parquet()
+        link = f"<oml:parquet_url>{self.address}/parquet/{number}</oml:parquet_url><oml:url>"
+        path = f"/api/v1/xml/data/{number}"
+        self.replies[path] = self.replies[path].replace(b"<oml:url>", link.encode())
+        features = "".join(
+            f"<oml:feature><oml:name>{name}</oml:name>"
+            f"<oml:data_type>{'nominal' if name in nominal else 'numeric'}</oml:data_type>"
+            + "".join(f"<oml:nominal_value>{v}</oml:nominal_value>" for v in nominal.get(name, ()))
+            + "</oml:feature>"
+            for name in [*filter(None, frame.index.names), *frame]
+        )
+        listing = f"<oml:data_features {_NAMESPACE}>{features}</oml:data_features>"
+        self.replies[f"/api/v1/xml/data/features/{number}"] = listing.encode()
 
     def add_task(self, number, data_id, test_rows_of_folds):
         rows = sorted(row for fold in test_rows_of_folds for row in fold)
@@ -76,17 +102,28 @@ class OpenMLServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
+        self.server.headers.append(dict(self.headers))
         fault = self.server.faults.get(self.path)
+        if isinstance(fault, list):
+            fault = fault.pop(0) if fault else None
+        if fault is None and self.path not in self.server.replies:
+            fault = refusal(111, "Unknown dataset")
         if fault == "stall":
             self.server.closing.wait()
+        if fault in ("stall", "hang up"):
             return
-        content = self.server.replies.get(self.path, _UNKNOWN.encode())
-        self.send_response(200 if self.path in self.server.replies else 412)
+        is_reply = isinstance(fault, tuple)
+        status, content, headers = fault if is_reply else (200, self.server.replies[self.path], {})
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
         self.send_header("Content-Type", "text/plain; charset=utf-8")
         if fault != "cut quietly":
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write(content[: content.rfind(b"\n", 0, -20) + 1] if fault else content)
+        if fault in ("cut", "cut quietly"):
+            content = content[: content.rfind(b"\n", 0, -20) + 1 or -20]
+        self.wfile.write(content)
 
     def log_message(self, *arguments):
         pass

@@ -1,15 +1,18 @@
-"""Against a loopback server. Each download starts the client, which takes two seconds."""
+"""Against a loopback server."""
 
+import json
 import re
 import subprocess
 import sys
 
+import arff
 import numpy as np
+import pandas as pd
 import pytest
 
-from moebench.data import openml_client
 from moebench.data.settings import DataUnavailableError
 from moebench.errors import UserError
+from tests.data.openml_server import closed_address, page, refusal
 from tests.data.samples import load, load_text, public_data, said
 
 ARFF = (
@@ -17,6 +20,17 @@ ARFF = (
     + "".join(f"{at * 3},{'ab'[at % 2] if at != 4 else '?'},{at / 4}\n" for at in range(9))
 )
 FOLDS = [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+TASK_PATHS = ["/api/v1/xml/task/70", "/splits/70", "/api/v1/xml/data/7", "/download/7"]
+PASSING_FAULTS = {
+    "500": page(500),
+    "503": page(503),
+    "429": page(429),
+    "107": refusal(107, "Database connection error."),
+    "another page": page(200),
+    "hang up": "hang up",
+    "cut": "cut",
+    "cut quietly": "cut quietly",
+}
 
 
 def test_a_task_its_data_and_the_cache(server, tmp_path):
@@ -37,28 +51,245 @@ def test_a_task_its_data_and_the_cache(server, tmp_path):
     assert len(server.requests) == requests == 4
 
 
-def test_a_download_cut_short_is_not_kept(server, cache):
+def test_version_1_of_the_cache_is_read(cache, tmp_path):
+    cache.mkdir(parents=True)
+    facts = json.dumps({"name": "sample", "target": "class", "unused": ["code"]})
+    np.savez(cache / "openml-data-7.npz", arff=np.frombuffer(ARFF.encode(), "u1"), facts=facts)
+    expected = load_text(tmp_path, ARFF, target="class", drop="code")
+    assert load(source="openml", id=7).fingerprint == expected.fingerprint
+
+
+@pytest.mark.parametrize("fault", PASSING_FAULTS)
+def test_every_request_outlasts_a_passing_fault(server, pauses, fault):
     server.add_data(7, ARFF)
-    server.faults["/download/7"] = "cut"
-    with pytest.raises(DataUnavailableError, match=r"data set 7.*cut short"):
+    server.add_task(70, 7, FOLDS)
+    server.faults = {path: [PASSING_FAULTS[fault]] * 3 for path in TASK_PATHS}
+    task = load(source="openml", task=70)
+    assert (len(task.labels), len(task.folds)) == (8, 3)
+    assert pauses == [1, 2, 4] * len(TASK_PATHS)
+
+
+def test_retry_after_is_obeyed_within_reason(server, pauses):
+    server.add_data(7, ARFF)
+    waits = ["9", "86400", "Fri, 31 Dec 1999 23:59:59 GMT"]
+    server.faults["/download/7"] = [page(429, Retry_After=wait) for wait in waits]
+    load(source="openml", id=7)
+    assert pauses == [9, 30, 4]
+
+
+@pytest.mark.parametrize("fault", ["cut", "cut quietly"])
+@pytest.mark.parametrize(
+    ("path", "entry"), [("/download/7", "openml-data-7.npz"), ("/splits/70", "openml-task-70.npz")]
+)
+def test_a_download_cut_short_is_not_kept(server, cache, path, entry, fault):
+    server.add_data(7, ARFF)
+    server.add_task(70, 7, FOLDS)
+    server.faults[path] = fault
+    with pytest.raises(DataUnavailableError, match="cut short"):
+        load(source="openml", task=70)
+    assert not (cache / entry).exists()
+    server.faults.clear()
+    assert len(load(source="openml", task=70).folds) == 3
+
+
+def failures(numbers):
+    messages = []
+    for number in numbers:
+        with pytest.raises(DataUnavailableError, match=f"data set {number} ") as error:
+            load(source="openml", id=number)
+        messages.append(str(error.value))
+    return messages
+
+
+def test_silence_about_one_data_set_does_not_write_the_server_off(server, monkeypatch):
+    for number in (7, 8, 9, 10):
+        server.add_data(number, ARFF)
+    for silent in (7, 9):
+        server.faults[f"/api/v1/xml/data/{silent}"] = "stall"
+        with monkeypatch.context() as patch:
+            patch.setenv("MOEBENCH_OPENML_TIMEOUT", "0.05")
+            failures([silent])
+        assert len(load(source="openml", id=silent + 1).labels) == 8
+
+
+def test_a_sweep_stops_waiting_for_a_silent_server(server, monkeypatch, pauses):
+    monkeypatch.setenv("MOEBENCH_OPENML_TIMEOUT", "0.05")
+    server.faults = {f"/api/v1/xml/data/{number}": "stall" for number in (1, 2)}
+    assert all("silent for 0.05 s" in message for message in failures(range(1, 36)))
+    assert pauses == [1, 1]
+
+
+def test_a_sweep_stops_pausing_for_a_failing_server_until_it_is_back(server, pauses):
+    server.faults = {f"/api/v1/xml/data/{number}": page(502) for number in range(1, 36)}
+    assert all("502 Bad Gateway" in message for message in failures(range(1, 36)))
+    assert pauses == [1, 2, 4] * 2
+    server.add_data(40, ARFF)
+    server.add_data(41, ARFF)
+    server.faults["/api/v1/xml/data/41"] = [page(502)]
+    assert load(source="openml", id=40).fingerprint == load(source="openml", id=41).fingerprint
+
+
+def test_an_offline_machine_fails_at_once(pauses):
+    assert all("cannot be reached" in message for message in failures(range(1, 36)))
+    assert pauses == []
+
+
+def test_a_lost_connection_is_tried_again_once_there_has_been_one(server, pauses, monkeypatch):
+    server.add_data(7, ARFF)
+    load(source="openml", id=7)
+    with closed_address() as address:
+        monkeypatch.setenv("MOEBENCH_OPENML_SERVER", address)
+        failures(range(8, 43))
+    assert pauses == [1, 2, 4] * 2
+
+
+@pytest.mark.parametrize(
+    ("key", "code", "message"),
+    [("id", 111, "Unknown dataset"), ("id", 112, "No access granted"), ("task", 151, "Unknown")],
+)
+def test_a_refusal_is_the_users_mistake_and_final(server, key, code, message):
+    server.faults[f"/api/v1/xml/{'data' if key == 'id' else key}/9"] = refusal(code, message)
+    with pytest.raises(UserError, match=rf"dataset\.{key}=9.*{message}") as error:
+        load(source="openml", **{key: 9})
+    assert not isinstance(error.value, DataUnavailableError)
+    assert len(server.requests) == 1
+
+
+def test_a_task_of_another_type_is_the_users_mistake(server):
+    server.add_task(70, 7, FOLDS)
+    reply = server.replies["/api/v1/xml/task/70"].replace(b"type_id>1", b"type_id>2")
+    server.replies["/api/v1/xml/task/70"] = reply.replace(b"Classification", b"Regression")
+    with pytest.raises(UserError, match=r"dataset\.task=70.*Supervised Regression"):
+        load(source="openml", task=70)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [("TIMEOUT", "soon", "MOEBENCH_OPENML_TIMEOUT"), ("SERVER", "no scheme", "from no scheme")],
+)
+def test_a_wrong_variable_is_reported(monkeypatch, variable, value, message):
+    monkeypatch.setenv(f"MOEBENCH_OPENML_{variable}", value)
+    with pytest.raises(UserError, match=message):
+        load(source="openml", id=7)
+
+
+def test_no_credentials_are_sent_and_nothing_is_written_at_home(server, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    for folder in (".openml", ".config/openml"):
+        (home / folder).mkdir(parents=True)
+        (home / folder / "config").write_text("apikey = 0123secret\n")
+    (home / ".netrc").write_text("default login me password 0123secret\n")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("NETRC", str(home / ".netrc"))
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    before = set(home.rglob("*"))
+    server.add_data(7, ARFF)
+    server.add_task(70, 7, FOLDS)
+    server.replies["/moved"] = server.replies["/download/7"]
+    server.faults["/download/7"] = page(302, Location="/moved")
+
+    load(source="openml", task=70)
+    assert server.requests == [*TASK_PATHS, "/moved"]
+    assert not said(map(str, server.headers), "Authorization")
+    assert not said(map(str, server.headers), "secret")
+    assert set(home.rglob("*")) == before
+
+
+def test_the_users_proxy_is_used(server, monkeypatch):
+    with closed_address() as address:
+        monkeypatch.setenv("MOEBENCH_OPENML_SERVER", address)
+        monkeypatch.setenv("http_proxy", server.address)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        with pytest.raises(UserError, match="Unknown dataset"):
+            load(source="openml", id=7)
+    assert server.requests == [f"{address}/api/v1/xml/data/7"]
+
+
+@pytest.mark.parametrize("remark", [b"", b"% \x81\x8d\n"], ids=["Latin-1", "stray bytes"])
+def test_an_arff_file_that_is_not_utf_8(server, remark):
+    text = ARFF.replace("{a,b}", "{não,sim}").replace(",a,", ",não,").replace(",b,", ",sim,")
+    server.add_data(7, remark + text.encode("latin-1"))
+    assert load(source="openml", id=7).classes == ("não", "sim")
+
+
+def add_both_forms(server, number=7, row_id_is_index=False):
+    """A table with each kind of column that Parquet stores otherwise than ARFF declares it."""
+    rows = np.arange(9)
+    frame = pd.DataFrame(
+        {
+            "code": rows * 3,
+            "count": (rows * 30).astype(np.uint8),
+            "x": np.where(rows == 2, np.nan, rows / 7),
+            "grade": pd.Categorical(np.array([10, 2, 1])[rows % 3]),
+            "ward": (rows % 4).astype(np.uint8),
+            "band": pd.Categorical(np.array(["1,250", "2,500"])[rows // 5]),
+            "smokes": [True, None, False] * 3,
+            "note": rows % 5,
+            "class": pd.Categorical(rows % 2 == 0),
+        }
+    )
+    truths = ["TRUE", "FALSE"]
+    nominal = {"grade": ["10", "2", "1"], "ward": list("0123"), "band": ["1,250", "2,500"]}
+    nominal |= {"smokes": truths, "class": truths}
+    kinds = {name: "{'" + "','".join(values) + "'}" for name, values in nominal.items()}
+    header = "".join(f"@attribute {name} {kinds.get(name, 'numeric')}\n" for name in frame)
+    body = frame.to_csv(header=False, index=False, na_rep="?", quotechar="'").upper()
+    unused = "<oml:row_id_attribute>code</oml:row_id_attribute>"
+    unused += "<oml:ignore_attribute>note</oml:ignore_attribute>"
+    server.add_data(number, f"@relation r\n{header}@data\n{body}", extra=unused)
+    server.add_parquet(number, frame.set_index("code") if row_id_is_index else frame, nominal)
+
+
+@pytest.mark.parametrize("row_id_is_index", [False, True])
+@pytest.mark.parametrize("keys", [{"id": 7}, {"task": 70}], ids=["data set", "task"])
+def test_parquet_gives_what_arff_does(server, cache, keys, row_id_is_index):
+    add_both_forms(server, row_id_is_index=row_id_is_index)
+    server.add_task(70, 7, FOLDS)
+    from_arff = load(source="openml", **keys)
+    assert "/parquet/7" not in server.requests
+    assert list(from_arff.features) == ["count", "x", "grade", "ward", "band", "smokes"]
+
+    (cache / "openml-data-7.npz").unlink()
+    server.faults["/download/7"] = page(404)
+    for _ in ("downloaded", "cached"):
+        from_parquet = load(source="openml", **keys)
+        assert from_parquet.fingerprint == from_arff.fingerprint
+        assert from_parquet.classes == from_arff.classes == ("FALSE", "TRUE")
+        pd.testing.assert_frame_equal(from_parquet.features, from_arff.features)
+        assert said(from_parquet.account, "Parquet")
+    assert server.requests.count("/parquet/7") == server.requests.count("/download/7") - 1 == 1
+
+
+def test_a_sweep_goes_on_with_parquet_while_arff_is_down(server, pauses):
+    for number in range(1, 6):
+        add_both_forms(server, number)
+        server.faults[f"/download/{number}"] = page(504)
+        assert len(load(source="openml", id=number).labels) == 9
+    assert pauses == [1, 2, 4] * 2
+
+
+@pytest.mark.parametrize("fault", ["cut", "cut quietly", "a column short"])
+def test_a_bad_parquet_file_is_not_kept(server, cache, fault):
+    add_both_forms(server)
+    server.faults["/download/7"] = page(404)
+    if fault == "a column short":
+        server.replies["/parquet/7"] = pd.DataFrame({"x": [1, 2], "class": [0, 1]}).to_parquet()
+    else:
+        server.faults["/parquet/7"] = fault
+    with pytest.raises(DataUnavailableError, match=r"ARFF.*404.*Parquet.*(cut short|lacks 'count)"):
         load(source="openml", id=7)
     assert not list(cache.glob("*.npz"))
 
 
-def test_a_stalled_server_is_waited_for_once(server, monkeypatch):
-    monkeypatch.setenv("MOEBENCH_OPENML_TIMEOUT", "0.3")
-    server.faults["/api/v1/xml/data/7"] = "stall"
-    for number in (7, 8):
-        with pytest.raises(DataUnavailableError, match=f"data set {number}.*silent for 0.3 s"):
-            load(source="openml", id=number)
-    assert len(server.requests) == 1
-
-
-@pytest.mark.heavy
-def test_an_unknown_id_is_the_users_mistake(server):
-    with pytest.raises(UserError, match=r"dataset\.id=999.*Unknown dataset") as error:
-        load(source="openml", id=999)
-    assert not isinstance(error.value, DataUnavailableError)
+def test_a_sparse_data_set_never_comes_as_a_dense_copy(server):
+    header = "@relation r\n@attribute x real\n@attribute class {a,b}\n@data\n"
+    server.add_data(7, header + "{0 2,1 b}\n{0 3}\n", format="Sparse_ARFF")
+    server.add_parquet(7, pd.DataFrame({"x": [2, 3], "class": ["b", "a"]}), {"class": "ab"})
+    server.faults["/download/7"] = [page(404)]
+    with pytest.raises(DataUnavailableError, match="404"):
+        load(source="openml", id=7)
+    assert load(source="openml", id=7).features.nnz == 2
 
 
 def test_parallel_jobs_download_once(server):
@@ -71,36 +302,7 @@ def test_parallel_jobs_download_once(server):
     assert server.requests.count("/download/7") == 1
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize("path", ["/download/7", "/splits/70"])
-def test_a_cut_that_http_does_not_show(server, path):
-    server.add_data(7, ARFF)
-    server.add_task(70, 7, FOLDS)
-    server.faults[path] = "cut quietly"
-    with pytest.raises(DataUnavailableError, match="cut short"):
-        load(source="openml", task=70)
-    server.faults.clear()
-    assert len(load(source="openml", task=70).folds) == 3
-
-
-@pytest.mark.heavy
-def test_the_client_writes_no_pickle_and_nothing_at_home(server, tmp_path, monkeypatch):
-    server.add_data(7, ARFF)
-    server.add_task(70, 7, FOLDS)
-    (home := tmp_path / "home").mkdir()
-    (folder := tmp_path / "scratch").mkdir()
-    monkeypatch.setenv("HOME", str(home))
-    for kind, number in [("data", "7"), ("task", "70")]:
-        arguments = [kind, number, f"{server.address}/api/v1/xml", "5", folder]
-        subprocess.run([sys.executable, "-P", openml_client.__file__, *arguments], check=True)
-    assert {path.suffix for path in folder.rglob("*.*") if path.is_file()} == {
-        *(".xml", ".arff", ".json")
-    }
-    assert not list(home.iterdir())
-
-
-@pytest.mark.heavy
-def test_real_replies(server):
+def test_real_replies(server, cache):
     def serve(path, name):
         content = public_data(f"openml/{name}").read_bytes()
         server.replies[path] = re.sub(rb"https?://(www\.)openml\.org", address, content)
@@ -120,3 +322,12 @@ def test_real_replies(server):
     assert task.split(0, 0.25)[0][:3].tolist() == [1300, 2449, 1116]
     tested = np.concatenate([task.split(seed, 0.25)[1] for seed in range(10)])
     assert sorted(tested) == list(range(3196))
+
+    # OpenML's own list of features types a Parquet copy that has lost its categories.
+    attributes, rows = map(arff.loads(anneal.decode()).get, ("attributes", "data"))
+    frame = pd.DataFrame(rows, columns=[name for name, _ in attributes])
+    server.add_parquet(2, frame.astype({"formability": float, "bore": int}), {})
+    serve("/api/v1/xml/data/features/2", "datasets/2/features.xml")
+    server.faults["/data/download/1666876/phpFsFYVN"] = page(404)
+    (cache / "openml-data-2.npz").unlink()
+    assert load(source="openml", id=2, positive="3").fingerprint == data.fingerprint
