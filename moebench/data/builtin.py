@@ -7,6 +7,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.data.assembly import Examples
-from moebench.data.cache import Arrays, cached
+from moebench.data.cache import Arrays, cached, keep
 from moebench.data.settings import DataUnavailableError
 
 # The md5 of each publisher's file, unpacked.
@@ -25,10 +26,15 @@ CHECKSUMS = {
     "t10k-images-idx3-ubyte": "2646ac647ad5339dbf082846283269ea",
     "t10k-labels-idx1-ubyte": "27ae3e4e09519cfbb04c329615203637",
 }
+# The sha256 of the publishers' data once decoded, which OpenML's copy should have too.
+DIGESTS = {
+    "ads": "10c5cc6d71e8c58f3a71d3a42aab0fce68b746f9604e1b3a61e93a91a106e8e0",
+    "mnist": "a25d8cb22710070d864d7856a7fe80164720f70c2d280346bae9d8923a910a5d",
+}
 _MNIST_FILES = [name for name in CHECKSUMS if name.endswith("ubyte")]
-_ADS_ARCHIVES = ("ad-dataset.zip", "internet+advertisements.zip")
-_ADS_ID, _ADS_COLUMNS = 40978, 1558
-_MNIST_ID, _MNIST_COLUMNS = 554, 784
+_ADS_ARCHIVES = ("internet+advertisements.zip", "ad-dataset.zip")
+_ADS_COLUMNS, _MNIST_COLUMNS = 1558, 784
+_Table = tuple[np.ndarray, np.ndarray]  # a dense matrix and its labels
 
 
 def heart(leak_label: bool = False) -> Examples:
@@ -56,22 +62,8 @@ def breast_cancer() -> Examples:
 
 def ads(data_dir: Path | None) -> Examples:
     """Internet Advertisements: N. Kushmerick; UCI, CC BY 4.0. Missing cells are 0."""
-
-    def build() -> Arrays:
-        content = _publishers_file(data_dir, "ad.data", _ADS_ARCHIVES)
-        if content is None:
-            wanted = "ad-dataset.zip (or ad.data) from UCI's Internet Advertisements"
-            values, labels = _from_openml("Ads", _ADS_ID, _ADS_COLUMNS, float, wanted, data_dir)
-        else:
-            lines = content.replace(b"?", b"0").decode().splitlines()
-            values = np.loadtxt(lines, delimiter=",", usecols=range(_ADS_COLUMNS), ndmin=2)
-            labels = np.array([line.rpartition(",")[2].strip(" .") for line in lines])
-        matrix = sparse.csr_array(np.nan_to_num(values, copy=False))
-        parts = {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
-        return {**parts, "is_ad": labels == "ad"}
-
     warnings: list[str] = []
-    arrays = cached("ads", build, warnings)
+    arrays = _load(_ADS, data_dir, warnings)
     parts = (arrays["values"], arrays["columns"], arrays["starts"])
     matrix = sparse.csr_array(parts, shape=(len(arrays["is_ad"]), _ADS_COLUMNS))
     target = pd.Series(np.where(arrays["is_ad"], "ad", "nonad"), name="class")
@@ -80,26 +72,8 @@ def ads(data_dir: Path | None) -> Examples:
 
 def mnist(digits: tuple[int, ...], data_dir: Path | None) -> Examples:
     """The digits' rows among all 70,000: LeCun, Cortes and Burges; CC BY-SA 3.0."""
-
-    def build() -> Arrays:
-        found = [_publishers_file(data_dir, name) for name in _MNIST_FILES]
-        files = [content for content in found if content is not None]
-        if len(files) < len(found):
-            absent = [
-                f"{n}.gz" for n, content in zip(_MNIST_FILES, found, strict=True) if not content
-            ]
-            wanted = f"MNIST's {', '.join(absent)}"
-            pixels, labels = _from_openml(
-                "MNIST", _MNIST_ID, _MNIST_COLUMNS, np.uint8, wanted, data_dir
-            )
-        else:
-            pixels = np.concatenate([np.frombuffer(f, np.uint8, offset=16) for f in files[0::2]])
-            labels = np.concatenate([np.frombuffer(f, np.uint8, offset=8) for f in files[1::2]])
-        pixels = pixels.astype(np.uint8, copy=False).reshape(-1, _MNIST_COLUMNS)
-        return {"pixels": pixels, "digits": labels.astype(np.uint8)}
-
     warnings: list[str] = []
-    arrays = cached("mnist", build, warnings)
+    arrays = _load(_MNIST, data_dir, warnings)
     rows = np.isin(arrays["digits"], digits)
     target = pd.Series(arrays["digits"][rows], name="digit")
     return Examples(_to_sparse(arrays["pixels"][rows]), target, divisor=255.0, warnings=warnings)
@@ -112,6 +86,102 @@ def _to_sparse(pixels: np.ndarray) -> sparse.csr_array:
     starts = np.concatenate([[0], np.cumsum(np.count_nonzero(inked, axis=1))]).astype(np.int32)
     parts = (pixels.ravel()[places], places % pixels.shape[1], starts)
     return sparse.csr_array(parts, shape=pixels.shape)
+
+
+def _read_ads(data_dir: Path | None) -> _Table | None:
+    content = _publishers_file(data_dir, "ad.data", _ADS_ARCHIVES)
+    if content is None:
+        return None
+    lines = content.replace(b"?", b"0").decode().splitlines()
+    values = np.loadtxt(lines, delimiter=",", usecols=range(_ADS_COLUMNS), ndmin=2)
+    return values, np.array([line.rpartition(",")[2].strip(" .") for line in lines])
+
+
+def _pack_ads(values: np.ndarray, labels: np.ndarray) -> Arrays:
+    matrix = sparse.csr_array(np.nan_to_num(values, copy=False))
+    parts = {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
+    return {**parts, "is_ad": labels == "ad"}
+
+
+def _read_mnist(data_dir: Path | None) -> _Table | None:
+    files = [content for name in _MNIST_FILES if (content := _publishers_file(data_dir, name))]
+    if len(files) < len(_MNIST_FILES):
+        return None
+    pixels = np.concatenate([np.frombuffer(f, np.uint8, offset=16) for f in files[0::2]])
+    labels = np.concatenate([np.frombuffer(f, np.uint8, offset=8) for f in files[1::2]])
+    return pixels.reshape(-1, _MNIST_COLUMNS), labels
+
+
+def _pack_mnist(pixels: np.ndarray, labels: np.ndarray) -> Arrays:
+    return {"pixels": pixels, "digits": labels.astype(np.uint8)}
+
+
+@dataclass(frozen=True)
+class _Published:
+    """A data set that comes from its publisher's files, or else from OpenML's copy."""
+
+    title: str
+    files: str  # and where to download them
+    read_files: Callable[[Path | None], _Table | None]
+    openml_id: int
+    n_columns: int
+    dtype: type
+    pack: Callable[[np.ndarray, np.ndarray], Arrays]
+
+
+_ADS = _Published(
+    title="Ads",
+    files="https://archive.ics.uci.edu/static/public/51/internet+advertisements.zip "
+    "(or the older ad-dataset.zip, or the ad.data in either)",
+    read_files=_read_ads,
+    openml_id=40978,
+    n_columns=_ADS_COLUMNS,
+    dtype=float,
+    pack=_pack_ads,
+)
+_MNIST = _Published(
+    title="MNIST",
+    files=", ".join(f"{name}.gz" for name in _MNIST_FILES)
+    + " from https://ossci-datasets.s3.amazonaws.com/mnist/ (add each name to that address)",
+    read_files=_read_mnist,
+    openml_id=554,
+    n_columns=_MNIST_COLUMNS,
+    dtype=np.uint8,
+    pack=_pack_mnist,
+)
+
+
+def _load(data: _Published, data_dir: Path | None, warnings: list[str]) -> Arrays:
+    name = data.title.lower()
+    unnamed = "a folder, and name it with data_dir=FOLDER or MOEBENCH_DATA_DIR"
+    place = f"{data_dir} (data_dir)" if data_dir else unnamed
+    advice = f"put {data.files} in {place}"
+
+    def build() -> Arrays:
+        return data.pack(*(data.read_files(data_dir) or _from_openml(data, advice)))
+
+    arrays = cached(name, build, warnings)
+    if digest(arrays) == DIGESTS[name]:
+        return arrays
+    if table := data.read_files(data_dir):  # they have come since OpenML's copy was cached
+        arrays = data.pack(*table)
+        keep(name, arrays, warnings)
+    else:
+        warnings.append(
+            f"OpenML's copy of {data.title} differs from the publisher's data, so results may "
+            f"differ too. To use the publisher's, {advice}."
+        )
+    return arrays
+
+
+def digest(arrays: Arrays) -> str:
+    """The same on every platform, and whichever width SciPy gives its indices."""
+    sha256 = hashlib.sha256()
+    for name, values in sorted(arrays.items()):
+        sha256.update(f"{name} {values.shape};".encode())
+        dtype = "u1" if values.itemsize == 1 else "<f8"
+        sha256.update(np.ascontiguousarray(values, dtype=dtype).data)
+    return sha256.hexdigest()
 
 
 def _publishers_file(
@@ -144,16 +214,12 @@ def _publishers_file(
     return None
 
 
-def _from_openml(
-    title: str, data_id: int, n_columns: int, dtype: type, wanted: str, data_dir: Path | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """OpenML's copy as a matrix of numbers and its labels as text."""
+def _from_openml(data: _Published, advice: str) -> _Table:
     from moebench.data.openml_source import download_matrix
 
     try:
-        return download_matrix(data_id, n_columns, dtype)
+        return download_matrix(data.openml_id, data.n_columns, data.dtype)
     except DataUnavailableError as error:
-        place = data_dir or "a folder, and name it with data_dir=FOLDER or MOEBENCH_DATA_DIR"
         raise DataUnavailableError(
-            f"{title} is not on this machine. {error} To work offline, put {wanted} in {place}."
+            f"{data.title} is not on this machine. {error} To work offline, {advice}."
         ) from error

@@ -24,7 +24,7 @@ def cache_folder() -> Path:
 
 def cached(name: str, build: Callable[[], Arrays], warnings: list[str]) -> Arrays:
     """The arrays kept under `name`. Where they are absent or damaged, one process builds them."""
-    path = cache_folder() / f"{name}.npz"
+    path = _path(name)
     if (arrays := _read(path)) is not None:
         return arrays
 
@@ -47,14 +47,23 @@ def cached(name: str, build: Callable[[], Arrays], warnings: list[str]) -> Array
             raise type(error)(f"{damage}. {error}" if damage else str(error)) from error
         if damage:
             warnings.append(f"{damage}, and has been made again.")
-        try:
-            with replacing(path) as scratch, scratch.open("wb") as file:
-                np.savez(file, **arrays)  # type: ignore[arg-type]
-        except UserError as error:
-            warnings.append(_not_kept(str(error)))
+        keep(name, arrays, warnings)
         return arrays
     finally:
         lock.release()
+
+
+def keep(name: str, arrays: Arrays, warnings: list[str]) -> None:
+    """Replace what is kept under `name` in one step, so that no reader meets half of it."""
+    try:
+        with replacing(_path(name)) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)  # type: ignore[arg-type]
+    except UserError as error:
+        warnings.append(_not_kept(str(error)))
+
+
+def _path(name: str) -> Path:
+    return cache_folder() / f"{name}.npz"
 
 
 def _read(path: Path) -> Arrays | None:

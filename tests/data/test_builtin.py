@@ -4,6 +4,7 @@ import hashlib
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer
 
@@ -11,6 +12,7 @@ from moebench.data import builtin
 from moebench.data.cache import cached
 from moebench.data.settings import DataUnavailableError
 from moebench.errors import UserError
+from tests.data.openml_server import page
 from tests.data.samples import encoded, load, public_data, said
 
 
@@ -80,6 +82,9 @@ def small_copies(tmp_path, monkeypatch):
         monkeypatch.setitem(builtin.CHECKSUMS, name, hashlib.md5(data).hexdigest())
         if name != "ad.data":
             (tmp_path / f"{name}.gz").write_bytes(gzip.compress(data))
+    for name, data in [("ads", builtin._ADS), ("mnist", builtin._MNIST)]:
+        arrays = data.pack(*data.read_files(tmp_path))
+        monkeypatch.setitem(builtin.DIGESTS, name, builtin.digest(arrays))
     return ads, pixels, digits
 
 
@@ -90,7 +95,18 @@ def as_arff(matrix, kinds, labels):
     return "\n".join(["@relation copy", *header, "@data", *rows])
 
 
-def test_ads_by_both_routes(small_copies, tmp_path, cache, server):
+def add_copy(server, number, matrix, kinds, labels, form="ARFF"):
+    server.add_data(number, as_arff(matrix, kinds, labels))
+    if form == "Parquet":
+        frame = pd.DataFrame(matrix).add_prefix("x").assign(**{"class": pd.Categorical(labels)})
+        nominal = {f"x{at}": "01" for at, kind in enumerate(kinds) if kind == "{0,1}"}
+        frame = frame.astype(dict.fromkeys(nominal, np.uint8))
+        server.add_parquet(number, frame, nominal | {"class": sorted(set(labels))})
+        server.faults[f"/download/{number}"] = page(503)
+
+
+@pytest.mark.parametrize("form", ["ARFF", "Parquet"])
+def test_ads_by_every_route(small_copies, tmp_path, cache, server, form):
     ads = small_copies[0]
     local = load(tmp_path, source="ads")
     assert np.allclose(encoded(local), ads / np.maximum(ads.max(axis=0), 1e-9))
@@ -99,11 +115,13 @@ def test_ads_by_both_routes(small_copies, tmp_path, cache, server):
 
     (cache / "ads.npz").unlink()
     kinds = ["numeric"] * 3 + ["{0,1}"] * 1555
-    server.add_data(40978, as_arff(ads, kinds, ["ad"] * 3 + ["noad"] * 5))
-    assert load(source="ads").fingerprint == local.fingerprint
+    add_copy(server, 40978, ads, kinds, ["ad"] * 3 + ["noad"] * 5, form)
+    copy = load(source="ads")
+    assert copy.fingerprint == local.fingerprint and not said(copy.warnings, "differs")
 
 
-def test_mnist_by_both_routes(small_copies, tmp_path, cache, server):
+@pytest.mark.parametrize("form", ["ARFF", "Parquet"])
+def test_mnist_by_every_route(small_copies, tmp_path, cache, server, form):
     _, pixels, digits = small_copies
     local = load(tmp_path, source="mnist", digits=[9, 4])
     assert np.array_equal(encoded(local), np.float32(pixels[np.isin(digits, [4, 9])] / 255))
@@ -111,16 +129,53 @@ def test_mnist_by_both_routes(small_copies, tmp_path, cache, server):
     assert not local.preprocessor().looks_at_rows
 
     (cache / "mnist.npz").unlink()
-    server.add_data(554, as_arff(pixels, ["real"] * 784, list(map(str, digits))))
-    assert load(source="mnist", digits=[9, 4]).fingerprint == local.fingerprint
+    add_copy(server, 554, pixels, ["real"] * 784, list(map(str, digits)), form)
+    copy = load(source="mnist", digits=[9, 4])
+    assert copy.fingerprint == local.fingerprint and not said(copy.warnings, "differs")
 
 
-def test_without_files_or_server_the_error_says_what_to_put_where(tmp_path, monkeypatch):
-    with pytest.raises(DataUnavailableError, match=r"cannot be reached.*ad-dataset.zip.*data_dir"):
+@pytest.mark.parametrize("changed", ["a cell", "a label"])
+@pytest.mark.parametrize("source", ["ads", "mnist"])
+def test_a_copy_that_differs_is_named_until_the_publishers_files_come(
+    small_copies, tmp_path, server, source, changed
+):
+    ads, pixels, digits = small_copies
+    if source == "ads":
+        keys, number, matrix, labels = {}, 40978, ads, ["ad"] * 3 + ["noad"] * 5
+    else:
+        keys, number, matrix, labels = {"digits": [0, 9]}, 554, pixels, list(map(str, digits))
+    if changed == "a cell":
+        matrix[0, 0] = 7
+    else:
+        labels[0] = labels[-1]
+    add_copy(server, number, matrix, ["real"] * matrix.shape[1], labels)
+    for _ in ("downloaded", "cached"):
+        copy = load(source=source, **keys)
+        assert said(copy.warnings, "differs from the publisher's", "https://", "data_dir")
+    assert len(server.requests) == 2
+
+    own = load(tmp_path, source=source, **keys)
+    assert own.fingerprint != copy.fingerprint and not said(own.warnings, "differs")
+    assert load(source=source, **keys).fingerprint == own.fingerprint
+
+
+def test_without_files_or_server_the_error_says_what_to_put_where(tmp_path):
+    address = r"https://archive\.ics\.uci\.edu/\S+/internet\+advertisements\.zip "
+    with pytest.raises(DataUnavailableError, match=f"reached.*{address}.*ad-dataset.zip.*data_dir"):
         load(source="ads")
-    monkeypatch.delattr("subprocess.run")  # the server is not tried again
-    with pytest.raises(DataUnavailableError, match=f"t10k-labels-idx1-ubyte.gz in {tmp_path}"):
+    with pytest.raises(DataUnavailableError, match=r"labels-idx1-ubyte\.gz from https:") as error:
         load(tmp_path, source="mnist", digits=[0, 8])
+    assert f"in {tmp_path} (data_dir)" in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["internet+advertisements.zip", "ad.data"])
+def test_ads_under_its_other_names(small_copies, tmp_path, name):
+    archive = tmp_path / "ad-dataset.zip"
+    with zipfile.ZipFile(archive) as packed:
+        content = packed.read(name) if name == "ad.data" else archive.read_bytes()
+    archive.unlink()
+    (tmp_path / name).write_bytes(content)
+    assert np.array_equal(load(tmp_path, source="ads").features.toarray(), small_copies[0])
 
 
 @pytest.mark.parametrize(
@@ -181,6 +236,13 @@ def test_version_1_of_the_cache_is_read(cache):
     np.savez(cache / "ads.npz", **parts, is_ad=[True, False])
     ads = load(source="ads")
     assert ads.features[1, 1557] == 4 and ads.labels.tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("name", ["ads", "mnist"])
+def test_the_digests_are_those_of_the_publishers_files(name):
+    data = {"ads": builtin._ADS, "mnist": builtin._MNIST}[name]
+    arrays = data.pack(*data.read_files(public_data("benchmarks")))
+    assert builtin.digest(arrays) == builtin.DIGESTS[name]
 
 
 def test_the_real_ads():
