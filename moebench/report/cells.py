@@ -44,6 +44,15 @@ class Cell:
     def data_title(self) -> str:
         return titles(self.labels(["dataset", *self.data_keys]))
 
+    @property
+    def has_test_file(self) -> bool:
+        return self.settings.get("dataset.test_path") is not None
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether the model is a rival from scikit-learn, whose loss is its 0-1 error."""
+        return any(record.engine == "scikit-learn" for record in self.records.values())
+
     def labels(self, keys: Iterable[str]) -> list[Label]:
         return [(key, self.settings.get(key)) for key in keys]
 

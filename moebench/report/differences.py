@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from moebench.report.cells import Cell, grouped, series_along
-from moebench.report.significance import LEVEL, TTest, corrected_t_test, holm
+from moebench.report.significance import LEVEL, TTest, corrected_t_test, holm, shared_rows_t_test
 from moebench.report.text import listed, setting_text
 
 # Gaps whose spread is under this share of their mean are constant. It is well above rounding, since
@@ -44,16 +44,21 @@ def compare(cells: Iterable[Cell], reference: Cell) -> list[Difference]:
         for cell, seeds in shared.items()
         if seeds
     }
-    tests = {
-        cell: corrected_t_test(values, max(_test_to_train(cell), _test_to_train(reference)))
-        for cell, values in gaps.items()
-        if _is_testable(values)
-    }
+    tests = {cell: test for cell in gaps if (test := _test(cell, reference, gaps[cell]))}
     adjusted = dict(zip(tests, holm([test.p_value for test in tests.values()]), strict=True))
     return [
         Difference(cell, len(values), statistics.mean(values), tests.get(cell), adjusted.get(cell))
         for cell, values in gaps.items()
     ]
+
+
+def _test(cell: Cell, reference: Cell, gaps: list[float]) -> TTest | None:
+    if cell.has_test_file and len(gaps) > 1:
+        first, second = (statistics.mean(each.values("test_loss")) for each in (cell, reference))
+        return shared_rows_t_test(gaps, (first, second), int(min(cell.values("n_test"))))
+    if not _is_testable(gaps):
+        return None
+    return corrected_t_test(gaps, max(_test_to_train(cell), _test_to_train(reference)))
 
 
 def _is_testable(gaps: list[float]) -> bool:

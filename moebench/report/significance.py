@@ -46,14 +46,33 @@ def corrected_t_test(differences: Sequence[float], test_to_train: float) -> TTes
     return TTest(statistics.mean(differences), math.sqrt(variance), pairs - 1)
 
 
+def shared_rows_t_test(
+    differences: Sequence[float], mean_losses: tuple[float, float], rows: int
+) -> TTest:
+    """The test of two or more paired differences that were all measured on the same test rows.
+
+    Their spread shows the noise of training, and nothing of the rows' own. For two losses a and b
+    in [0, 1], (a − b)² ≤ a + b, so the mean losses put a ceiling on that.
+    """
+    pairs, mean = len(differences), statistics.mean(differences)
+    of_training = statistics.variance(differences) / pairs
+    of_rows = max(0.0, sum(mean_losses) - mean**2) / max(1, rows - 1)
+    return _summed(mean, (of_training, pairs - 1), (of_rows, max(1, rows - 1)))
+
+
 def welch_test(first: tuple[float, float, int], second: tuple[float, float, int]) -> TTest:
     """Welch's test, from each sample's mean, standard deviation and size (two or more)."""
     (mean_1, std_1, size_1), (mean_2, std_2, size_2) = first, second
-    variance_1, variance_2 = std_1**2 / size_1, std_2**2 / size_2
-    total = variance_1 + variance_2
-    share = variance_1 / total if total else 0.5
-    freedom = 1 / (share**2 / (size_1 - 1) + (1 - share) ** 2 / (size_2 - 1))
-    return TTest(mean_1 - mean_2, math.sqrt(total), freedom)
+    parts = (std_1**2 / size_1, size_1 - 1), (std_2**2 / size_2, size_2 - 1)
+    return _summed(mean_1 - mean_2, *parts)
+
+
+def _summed(difference: float, first: tuple[float, int], second: tuple[float, int]) -> TTest:
+    """From two independent parts of its variance, each with its degrees of freedom."""
+    total = first[0] + second[0]
+    share = first[0] / total if total else 0.5
+    freedom = 1 / (share**2 / first[1] + (1 - share) ** 2 / second[1])  # Satterthwaite's
+    return TTest(difference, math.sqrt(total), freedom)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

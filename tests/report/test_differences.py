@@ -6,7 +6,8 @@ from scipy import stats
 
 from moebench.report.cells import cells_of
 from moebench.report.differences import best_cells, differences_from_no_ldp, finding
-from tests.report.synthetic import results_of, settings
+from moebench.results.folder import Results
+from tests.report.synthetic import add_cell, results_of, settings
 
 # The splits differ far more than the cells do, so only a paired test can tell the cells apart.
 SPLITS = np.array([0.10, 0.30, 0.20, 0.40, 0.15, 0.35])
@@ -86,3 +87,21 @@ def test_holm_can_undo_a_lone_significance():
 def test_different_data_sets_are_no_rivals():
     cells = cells_of(results_of((settings("heart"), BASE), (settings("ads"), WORSE)))
     assert best_cells(cells) == set()
+
+
+def test_with_a_test_file_the_interval_allows_for_the_noise_of_its_rows():
+    """Two models of equal risk, whose runs share 200 test rows and differ a little by seed."""
+    random, covered = np.random.default_rng(0), {"a.csv": [], None: []}
+    for _ in range(300):
+        errors = random.random((2, 1, 200)) < 0.2
+        losses = (errors ^ (random.random((2, 10, 200)) < 0.01)).mean(2).tolist()
+        for path, found in covered.items():
+            results = Results([])
+            for epsilon, runs in zip(("inf", 2), losses, strict=True):
+                cell = settings(epsilon=epsilon, dataset__test_path=path)
+                add_cell(results, cell, runs, n_train=600, n_test=200)
+            [[difference]] = differences_from_no_ldp(cells_of(results))
+            low, high = difference.test.interval
+            found.append(low <= 0 <= high)
+    assert 0.95 <= np.mean(covered["a.csv"]) < 1
+    assert np.mean(covered[None]) < 0.7  # as if each run had drawn its own test rows
