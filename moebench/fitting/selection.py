@@ -1,6 +1,7 @@
 """Picks the fastest engine that supports the settings and agrees with the definition."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,7 +25,7 @@ Choice = tuple[type[Engine], str]  # and its device
 
 ENGINES = {engine.name: engine for engine in (CompiledEngine, FusedEngine, StackedEngine)}
 _GENERAL: Choice = (StackedEngine, "cpu")
-# A GPU takes each run's dependent steps no faster than a core does; it wins by running many.
+# An H100 takes a run's step in the time of two to four on a core; it wins by running many.
 _RUNS_PER_CORE_FOR_GPU = 4
 _ROUNDING = 1e-6  # what a few float32 steps may differ by, in a weight of order 1
 
@@ -62,7 +63,10 @@ def candidates(method: Method, engine: str, device: str, runs_per_core: float) -
     if not named:
         reason = refusal(ENGINES[engine], "cuda" if has_gpu else "cpu")
         raise UserError(f"engine={engine} cannot train this: {reason}. Use engine=auto.")
-    return list(dict.fromkeys([named[0], *able[able.index(named[0]) :], _GENERAL]))
+    fallbacks = able[able.index(named[0]) :]
+    if named[0][0] is FusedEngine:  # on such steps a core is a hundred times faster than autograd
+        fallbacks.insert(0, (CompiledEngine, "cpu"))
+    return list(dict.fromkeys([named[0], *fallbacks, _GENERAL]))
 
 
 def first_sound(ranked: list[Choice], method: Method, warn: Callable[[str], None]) -> Choice:
@@ -75,14 +79,17 @@ def first_sound(ranked: list[Choice], method: Method, warn: Callable[[str], None
     recipe = replace(recipe, epochs=2, lr=0.1, gate_lr_ratio=1.0, optimizer="sgd")
     if recipe.dropout == "auto":
         recipe = replace(recipe, dropout=AUTOMATIC_DROPOUT)
-    for choice in ranked:
+    for choice, (following, place) in itertools.pairwise(ranked):
         fault = choice != _GENERAL and _fault(
             choice, model.gate, model.experts, model.hidden, recipe
         )
         if not fault:
             return choice
-        warn(f"The {choice[0].name} engine on {choice[1]} {fault}; falling back to the next.")
-    return _GENERAL
+        warn(
+            f"The {choice[0].name} engine on {choice[1]} {fault}; falling back to "
+            f"{following.name} on {place}."
+        )
+    return ranked[-1]
 
 
 @functools.cache

@@ -28,8 +28,9 @@ class Mixture(nn.Module):
 
     def margins(self, x: Tensor) -> Tensor:
         """⟨w_i, x⟩ / ‖x‖: [..., d] to [..., n]. A row of zeros has margin 0."""
-        norms = (x * x).sum(-1).to_dense().sqrt() if x.is_sparse else x.norm(dim=-1)
-        return x @ self.experts.weight.T / torch.where(norms > 0, norms, 1)[..., None]
+        wide = x.double()  # the squares of an unscaled row may leave float32
+        norms = (wide * wide).sum(-1).to_dense().sqrt() if x.is_sparse else wide.norm(dim=-1)
+        return x @ self.experts.weight.T / torch.where(norms > 0, norms, 1).to(x.dtype)[..., None]
 
     @torch.no_grad()
     def sharpen(self, factor: float) -> None:

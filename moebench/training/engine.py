@@ -1,5 +1,6 @@
 """The one interface of all engines."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,10 @@ from scipy.sparse import csr_array
 
 from moebench.model.mixture import Mixture
 from moebench.training.recipe import Recipe
+
+# Held while work is queued on a GPU. Capturing a graph fails if another thread uses the device
+# meanwhile, and Triton compiles during a kernel's first launch.
+CUDA_LOCK = threading.RLock()
 
 
 @dataclass
@@ -24,8 +29,16 @@ class Job:
     def label_over_norm(self) -> np.ndarray:
         """y/‖x‖ for each row in float32, with 0 for a row of zeros."""
         rows = self.rows
-        squares = csr_array((np.square(rows.data), rows.indices, rows.indptr), shape=rows.shape)
-        norms = np.sqrt(squares.sum(axis=1))
+
+        def lengths(dtype: type) -> np.ndarray:
+            squares = np.square(rows.data, dtype=dtype)
+            return np.sqrt(csr_array((squares, rows.indices, rows.indptr), rows.shape).sum(axis=1))
+
+        with np.errstate(over="ignore"):
+            norms = lengths(np.float32)
+        is_extreme = (np.diff(rows.indptr) > 0) & ((norms < 1e-15) | (norms > 1e15))
+        if is_extreme.any():  # their squares leave float32
+            norms[is_extreme] = lengths(np.float64)[is_extreme]
         return np.divide(self.labels, norms, out=np.zeros_like(norms), where=norms > 0)
 
 

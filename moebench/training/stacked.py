@@ -7,12 +7,13 @@ never waits for the host, and on CUDA it is captured once and replayed as a grap
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from moebench.training.engine import Engine, Job
+from moebench.training.engine import CUDA_LOCK, Engine, Job
 from moebench.training.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
 from moebench.training.shuffle import dropout_threshold, row_keys, scramble
 
@@ -27,6 +28,29 @@ class StackedEngine(Engine):
 
     def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
         super().__init__(jobs, recipe, device)
+        is_cuda = torch.device(device).type == "cuda"
+        self.turn = CUDA_LOCK if is_cuda else nullcontext()
+        with self.turn:
+            self._upload()
+            self.replay = self._captured() if is_cuda else None
+
+    def run_epochs(self, first: int, stop: int) -> None:
+        with self.turn:
+            for epoch in range(first, stop):
+                self._start_epoch(epoch)
+                for _ in range(self.batches):
+                    (self.replay or self._step)()
+            if self.seeds.is_cuda:
+                torch.cuda.current_stream(self.device).synchronize()
+
+    def write_back(self) -> None:
+        with self.turn:
+            for run, job in enumerate(self.jobs):
+                for name, parameter in job.model.named_parameters():
+                    parameter.detach().copy_(self.weights[name][run])
+
+    def _upload(self) -> None:
+        jobs, recipe, device = self.jobs, self.recipe, self.device
         self.template = copy.deepcopy(jobs[0].model).to(device)
         models = [dict(job.model.named_parameters()) for job in jobs]
         self.weights = {
@@ -52,26 +76,15 @@ class StackedEngine(Engine):
         self.keys = self.seeds.new_zeros(len(jobs), self.row_count)
         self.factor = torch.ones((), device=device)
         self.warm = torch.zeros((), dtype=torch.bool, device=device)
-        self.step = self._captured() if torch.device(device).type == "cuda" else self._step
 
-    def run_epochs(self, first: int, stop: int) -> None:
+    def _start_epoch(self, epoch: int) -> None:
         rows = torch.arange(self.row_count, device=self.device)
         offsets = torch.arange(len(self.jobs), device=self.device)[:, None] * self.row_count
-        for epoch in range(first, stop):
-            self.keys.copy_(row_keys(self.seeds, epoch, rows))
-            self.order[:, : self.row_count] = self.keys.argsort(-1) + offsets
-            self.warm.fill_(self.recipe.warms_up(epoch))
-            self.position.zero_()
-            self.factor.fill_(self.recipe.rate_factor(epoch))
-            for _ in range(self.batches):
-                self.step()
-        if self.seeds.is_cuda:
-            torch.cuda.synchronize(self.device)
-
-    def write_back(self) -> None:
-        for run, job in enumerate(self.jobs):
-            for name, parameter in job.model.named_parameters():
-                parameter.detach().copy_(self.weights[name][run])
+        self.keys.copy_(row_keys(self.seeds, epoch, rows))
+        self.order[:, : self.row_count] = self.keys.argsort(-1) + offsets
+        self.warm.fill_(self.recipe.warms_up(epoch))
+        self.position.zero_()
+        self.factor.fill_(self.recipe.rate_factor(epoch))
 
     def _upload_rows(self) -> None:
         """All runs' rows, end to end in CSR form."""
@@ -147,7 +160,8 @@ class StackedEngine(Engine):
         moments = [tensor for pair in self.moments.values() for tensor in pair]
         state = [*self.weights.values(), *moments, self.steps]
         saved = [tensor.clone() for tensor in state]
-        side_stream = torch.cuda.Stream()
+        # Streams come from pools. This one is not that of a Triton engine, which may be waiting.
+        side_stream = torch.cuda.Stream(priority=-1)
         side_stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side_stream):
             for _ in range(3):
@@ -155,7 +169,7 @@ class StackedEngine(Engine):
                 self.position.zero_()
         torch.cuda.current_stream().wait_stream(side_stream)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, stream=side_stream, capture_error_mode="thread_local"):
             self._step()
         for tensor, original in zip(state, saved, strict=True):
             tensor.copy_(original)

@@ -6,6 +6,7 @@ from moebench.fitting import selection
 from moebench.method import Method
 from moebench.model import gates
 from moebench.training.compiled.engine import CompiledEngine
+from moebench.training.fused.engine import FusedEngine
 from moebench.training.stacked import StackedEngine
 
 
@@ -78,3 +79,16 @@ def test_the_gpu_is_taken_where_it_should_win(monkeypatch, preset, device, runs_
     monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
     engine, place = selection.candidates(method(preset), "auto", device, runs_per_core)[0]
     assert (engine.name, place) == expected
+
+
+def test_where_triton_cannot_compile_the_cpus_kernel_takes_over(monkeypatch):
+    def no_compiler(*arguments):
+        raise RuntimeError("Failed to find C compiler")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
+    ranked, warnings = selection.candidates(method(), "auto", "cuda", 1), []
+    monkeypatch.undo()
+    monkeypatch.setattr(FusedEngine, "__init__", no_compiler)
+    assert selection.first_sound(ranked, method(), warnings.append) == (CompiledEngine, "cpu")
+    assert ["C compiler" in text and "numba on cpu" in text for text in warnings] == [True]

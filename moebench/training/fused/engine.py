@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,15 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from moebench.training.engine import Engine, Job
+from moebench.training.engine import CUDA_LOCK, Engine, Job
 from moebench.training.fused import layout
 from moebench.training.gate_form import KERNEL_GATES, gate_form
 from moebench.training.recipe import Recipe
 from moebench.training.shuffle import epoch_orders
 
 _STEPS_PER_LAUNCH = 2**22  # of all runs together; bounds the memory that shuffling takes
-# Triton compiles during a kernel's first launch. Later launches only queue the work.
-_LAUNCH_LOCK = threading.Lock()
 
 
 class FusedEngine(Engine):
@@ -83,10 +80,12 @@ class FusedEngine(Engine):
     def _on_stream(self) -> Iterator[None]:
         """Queues the block's work on this engine's stream and device, then waits for it."""
         if self.stream is None:
-            yield
+            with CUDA_LOCK:  # the interpreter keeps its state in globals
+                yield
             return
         with torch.cuda.device(self.stream.device), torch.cuda.stream(self.stream):
-            yield
+            with CUDA_LOCK:
+                yield
             self.stream.synchronize()
 
     def _upload_rows(self) -> None:
@@ -118,20 +117,19 @@ class FusedEngine(Engine):
         order = epoch_orders(self.seeds[:, None, None], epochs[:, None], rows).flatten(1)
         # Looked up here, for all steps at once, the kernel has one dependent load fewer.
         examples = [table.gather(1, order) for table in (self.starts, self.lengths, self.scales)]
-        with _LAUNCH_LOCK:
-            self.kernel[(len(self.jobs),)](
-                *self.weights,
-                self.forms,
-                self.columns,
-                self.values,
-                *examples,
-                self.features,
-                order.shape[1],
-                float(self.recipe.lr),
-                *self.tile,
-                num_warps=8,
-                num_stages=1,  # a pipelined load could overtake the previous step's stores
-            )
+        self.kernel[(len(self.jobs),)](
+            *self.weights,
+            self.forms,
+            self.columns,
+            self.values,
+            *examples,
+            self.features,
+            order.shape[1],
+            float(self.recipe.lr),
+            *self.tile,
+            num_warps=8,
+            num_stages=1,  # a pipelined load could overtake the previous step's stores
+        )
 
 
 def _is_cuda(device: str) -> bool:
