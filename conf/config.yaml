@@ -1,10 +1,10 @@
 # docs/configuration.md describes every key.
 defaults:
-  - schema # every dataset.*, model.* and train.* key, with the default of its dataclass
+  - schema # every dataset.*, model.*, train.* and limits.* key, with the default of its dataclass
   - _self_
   - dataset: heart
   - model: paper
-  - cluster: null # slurm, with hydra/launcher=submitit_slurm
+  - cluster: null # slurm or local, with submitit's launcher of that name
   - experiment: null
 
 epsilon: 2 # inf for no LDP

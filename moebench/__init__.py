@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from moebench.estimator import LDPMixtureClassifier
     from moebench.model.gates import BoxGate, FrobeniusGate, ResponseGate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BoxGate",
     "FrobeniusGate",

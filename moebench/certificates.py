@@ -1,6 +1,7 @@
 """Feeds a trained mixture to the bounds. docs/certificates.md gives their conditions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,29 @@ from moebench.evaluation import Summary, summarise
 from moebench.model.mixture import Mixture
 
 LEAST_ROWS = 8  # for Maurer's bound, on which all but the holdout bound rest
+SAW_THE_ROWS = (
+    "The scaling, imputation or categories were fitted on the rows that the bound is computed on "
+    "(the certified preset avoids that)."
+)
+
+
+def strictness(doubts: Sequence[str]) -> dict[str, Any]:
+    """The one verdict on a model's bounds: strict unless there is a doubt, which is then given."""
+    if not doubts:
+        return {"bounds_strict": True}
+    return {"bounds_strict": False, "not_strict_because": " ".join(doubts)}
 
 
 @dataclass(frozen=True)
 class Certified:
     summary: Summary
     bounds: dict[str, float]
+
+
+def divergences(mixture: Mixture, priors: np.ndarray | None) -> np.ndarray:
+    """KL_i = ‖w_i − v_i‖²/2 for each expert, where v_i is 0 unless priors were learned."""
+    weights = mixture.experts.weight.detach().double().numpy()
+    return np.square(weights - (0 if priors is None else priors.astype(np.float64))).sum(1) / 2
 
 
 def certify(
@@ -35,7 +53,7 @@ def certify(
     """
     gate, count = mixture.gate, len(labels)
     weights = mixture.experts.weight.detach().double().numpy()
-    kls = np.square(weights - (0 if priors is None else priors.astype(np.float64))).sum(1) / 2
+    kls = divergences(mixture, priors)
     norms = np.linalg.norm(weights, axis=1)
     complexities, classes = bounds.linear_complexities(norms, rows=max(count, LEAST_ROWS))
     all_in_grid = bool(np.isfinite(complexities).all())

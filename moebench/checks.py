@@ -2,12 +2,14 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from moebench.errors import UserError
 
 Check = Callable[[str, Any], Any]
+_LARGEST_COUNT = 10**18  # kernels and readers count in 64 bits
 
 
 def one_of(choices: Iterable[str]) -> Check:
@@ -23,6 +25,8 @@ def whole(least: int) -> Check:
     def check(key: str, value: Any) -> int:
         if not (_is_number(value) and least <= value < math.inf and value % 1 == 0):
             raise UserError(f"{key} must be a whole number, at least {least}; got {value!r}.")
+        if value > _LARGEST_COUNT:
+            raise UserError(f"{key} must be at most {_LARGEST_COUNT:.0e}; got {value!r}.")
         return int(value)
 
     return check
@@ -63,4 +67,5 @@ def epsilon(key: str, value: Any) -> float:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_past_floats = isinstance(value, int) and abs(value) > sys.float_info.max
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not is_past_floats

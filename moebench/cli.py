@@ -4,14 +4,15 @@ import gc
 import importlib
 import os
 import sys
+import warnings
 
 import moebench
-from moebench import messages
+from moebench import messages, process
 from moebench.commands import COMMANDS
 from moebench.errors import UserError
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_BAD_INPUT, _INTERRUPTED = 2, 130
+_BAD_INPUT, _INTERRUPTED, _TERMINATED = 2, 130, 143
 
 
 def main() -> None:
@@ -21,12 +22,17 @@ def main() -> None:
         os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     # Loading torch and numba makes a million objects that live on; collecting them is wasted time.
     gc.set_threshold(200_000)
+    # Some versions of torch say this even to a caller who has opted out.
+    warnings.filterwarnings("ignore", "Sparse invariant checks")
+    process.survive_closed_pipes()
+    process.interrupt_on_sigterm()
     try:
         status = run(argv)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         messages.tell("Interrupted.")
         sys.stdout.flush()
-        os._exit(_INTERRUPTED)  # workers may be deep in a kernel
+        # At once, since workers may be deep in a kernel.
+        os._exit(_TERMINATED if isinstance(stop, process.Terminated) else _INTERRUPTED)
     gc.freeze()
     sys.exit(status)
 
@@ -46,4 +52,6 @@ def run(argv: list[str]) -> int:
         messages.error(str(error))
     except OSError as error:
         messages.error(f"{error.filename or 'A file'}: {error.strerror or error}.")
+    except MemoryError:
+        messages.error("There is not enough memory for this data and model.")
     return _BAD_INPUT

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -21,16 +22,22 @@ from sklearn.utils.validation import (
 )
 from threadpoolctl import threadpool_limits
 
-from moebench import bounds
+from moebench import bounds, checks
+from moebench.certificates import divergences, strictness
 from moebench.config.presets import mixture_preset
-from moebench.data import audit
+from moebench.data.dataset import Features
+from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
+from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
+from moebench.data.settings import REPEATS
 from moebench.errors import UserError
 from moebench.evaluation import says_positive, score
+from moebench.fitting.feasibility import check_feasible
 from moebench.fitting.fit import Fit
 from moebench.fitting.predictor import Predictor
 from moebench.fitting.routing import gate_probabilities, sample_answers
 from moebench.fitting.selection import candidates, first_sound
+from moebench.limits import Limits
 from moebench.method import Method
 from moebench.training.loop import train
 
@@ -39,10 +46,10 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     """A mixture of linear experts whose gate is ε-LDP, for two classes.
 
     Parameters are named as the config keys (docs/configuration.md): `preset` is the key `model`
-    ("tuned", "paper", "certified" or "aggregate"), `scale` is `dataset.scale`, and
-    `random_state` is the run's seed. A setting left at None takes the preset's value, but for
-    `epsilon`, where None means no LDP. Missing cells are imputed, text columns are one-hot encoded
-    and numbers are scaled, from the rows given to `fit`.
+    ("tuned", "paper", "certified" or "aggregate"), `scale` and `repeats` are `dataset.*` keys,
+    `limits` maps names to `limits.*`, and `random_state` is the run's seed. A setting left at None
+    takes the preset's value, but for `epsilon`, where None means no LDP. Missing cells are imputed,
+    text columns are one-hot encoded and numbers are scaled, from the rows given to `fit`.
     """
 
     def __init__(
@@ -70,6 +77,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         device: str = "auto",
         engine: str = "auto",
         random_state: Any = 0,
+        repeats: str = "unknown",
+        limits: Mapping[str, int] | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.preset = preset
@@ -93,6 +102,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.engine = engine
         self.random_state = random_state
+        self.repeats = repeats
+        self.limits = limits
 
     def fit(self, X: Any, y: Any) -> Self:
         method, seed = self._method(), self._seed()
@@ -107,17 +118,20 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             raise UserError(f"Only binary classification is supported, but y has {count}.")
 
         labels = np.where(y == classes[1], 1, -1).astype(np.int8)
+        word = checks.one_of(REPEATS)("repeats", self.repeats)
+        repeats = settle_repeats(_as_features(X), labels, word, "repeats")
+        if len(repeats.kept) < len(labels):
+            X, labels = getattr(X, "iloc", X)[repeats.kept], labels[repeats.kept]
+        preprocessor = Preprocessor.for_table(X, self.scale)
+        check_feasible(method, Extent.of(X, preprocessor), Limits.parse(self.limits or {}))
         with threadpool_limits(1):  # sums in the command line's order, so with its bits
             choice = first_sound(ranked, method, warnings.warn)
-            fit = Fit(method, Preprocessor.for_table(X, self.scale), X, labels, seed)
+            fit = Fit(method, preprocessor, X, labels, seed)
             trainer = partial(train, engine=choice[0], device=choice[1])
             trainer(fit.jobs, fit.recipe(trainer))
             fit.complete()
-            fit.certify()
-        table = X if sparse.issparse(X) else pd.DataFrame(X)
-        if audit.look_copied(table, audit.repeated(audit.row_hashes(table, labels))):
-            fit.predictor.certificate["bounds_strict"] = False
-        self._adopt(fit.predictor, classes.tolist())
+            fit.certify([repeats.doubt] if repeats.doubt else [], repeats.kept)
+        self._adopt(fit.predictor, classes.tolist(), repeats)
         self.classes_ = classes
         return self
 
@@ -143,19 +157,21 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def probit_loss(self, X: Any, y: Any) -> float:
         """The randomised predictor's error rate on these rows: the tables' R_S and R_T."""
-        chances, y = self._chances(X), column_or_1d(y)
-        check_consistent_length(chances, y)
-        if not (known := np.isin(y, self.classes_)).all():
-            raise UserError(f"y holds {y[~known][0]!r}, which is not in {self.classes_.tolist()}.")
-        return score(chances, np.where(y == self._answers[1], 1, -1)).loss
+        return score(*self._chances_and_labels(X, y)).loss
 
     def certificate(self, X_test: Any = None, y_test: Any = None) -> dict[str, Any]:
         """The bounds that apply, named as in runs.csv; with unseen rows, `bound_holdout` too."""
         check_is_fitted(self)
         found = {k: v for k, v in self._predictor.certificate.items() if k != "generic_floor"}
-        if X_test is not None:
-            risk, delta = self.probit_loss(X_test, y_test), self._predictor.method.delta
-            found["bound_holdout"] = bounds.holdout_bound(risk, rows=len(y_test), delta=delta)
+        if X_test is None:
+            return found
+        chances, labels = self._chances_and_labels(X_test, y_test)
+        table = _as_features(self._predictor.preprocessor.select(self._table(X_test)))
+        kept, doubt = settle_test_rows(table, labels, self._repeats, self.repeats, "repeats")
+        risk, delta = score(chances[kept], labels[kept]).loss, self._predictor.method.delta
+        found["bound_holdout"] = bounds.holdout_bound(risk, rows=len(kept), delta=delta)
+        if doubt and doubt not in (reason := found.get("not_strict_because", "")):
+            found |= strictness([doubt, reason] if reason else [doubt])
         return found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -170,11 +186,15 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         values, known = predictor.method.values(), cls._get_param_names()
         settings = {key.rpartition(".")[2]: value for key, value in values.items()}
         model = cls(**{name: value for name, value in settings.items() if name in known})
-        model.set_params(preset=settings["name"], random_state=predictor.seed)
+        # A preset may have been copied under any name. All of its values are set above.
+        kind, name = settings["kind"], settings["name"]
+        is_plain = kind not in ("certified", "aggregate")
+        preset = ("paper" if name == "paper" else "tuned") if is_plain else kind
+        model.set_params(preset=preset, random_state=predictor.seed)
         model.set_params(
             epsilon=float(values.get("epsilon", 2)), scale=predictor.preprocessor.scale
         )
-        model._adopt(predictor, answers)
+        model._adopt(predictor, answers, None)
         model.n_features_in_ = predictor.preprocessor.n_columns
         if predictor.preprocessor.names:
             model.feature_names_in_ = np.array(predictor.preprocessor.names, dtype=object)
@@ -200,10 +220,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         is_seed = isinstance(self.random_state, int | np.integer)
         return int(self.random_state if is_seed else random.randint(2**31))
 
-    def _adopt(self, predictor: Predictor, answers: list[Any]) -> None:
+    def _adopt(self, predictor: Predictor, answers: list[Any], repeats: Repeats | None) -> None:
         """`answers` are the negative and the positive class, which need not be in order."""
-        self._predictor, self._answers = predictor, np.array(answers)
+        self._predictor, self._answers, self._repeats = predictor, np.array(answers), repeats
         self.classes_ = np.sort(self._answers)
+        self.priors_, self.bound_rows_ = predictor.priors, predictor.bound_rows
+        is_known = predictor.priors is not None or not predictor.method.learns_priors
+        kls = [divergences(member, predictor.priors) for member in predictor.members]
+        self.kls_ = np.concatenate(kls) if is_known else None
 
     def _is_sorted(self) -> bool:
         return bool(self._answers[0] == self.classes_[0])
@@ -229,3 +253,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     def _chances(self, X: Any) -> np.ndarray:
         rows = self._rows(X)
         return self._predictor.chances(rows)
+
+    def _chances_and_labels(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        chances, y = self._chances(X), column_or_1d(y)
+        check_consistent_length(chances, y)
+        if not (known := np.isin(y, self.classes_)).all():
+            raise UserError(f"y holds {y[~known][0]!r}, which is not in {self.classes_.tolist()}.")
+        return chances, np.where(y == self._answers[1], 1, -1)
+
+
+def _as_features(X: Any) -> Features:
+    return X if sparse.issparse(X) else pd.DataFrame(X)

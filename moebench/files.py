@@ -2,8 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from moebench.errors import UserError
@@ -17,8 +17,7 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
+            _flush(scratch)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -27,5 +26,18 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, str | bytes]) -> None:
+    """No file is replaced until all are whole. They then take their places in the order given."""
+    with ExitStack() as stack:
+        for path, content in reversed(list(contents.items())):
+            scratch = stack.enter_context(replacing(path))
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+            _flush(scratch)  # a full disk may show only now
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())

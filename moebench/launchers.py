@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
@@ -14,16 +15,19 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 from rich.console import Console
 
-from moebench import messages
+from moebench import messages, process
 from moebench.config.cell import Cell, Execution
 from moebench.files import write_atomically
 from moebench.plan import Plan, make_plan
 from moebench.progress import Progress
 from moebench.results.folder import record_path
 from moebench.results.provenance import usable_cores
-from moebench.results.record import Record
+from moebench.results.record import DamagedFileError, Record
 from moebench.results.store import Store
 from moebench.runner import Runner, batches_of
+
+_LOCAL = ("joblib", "submitit_local")
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,24 @@ class CellJobs:
     execution: Execution
     out: Path
     workers: int | None  # None: the cores that the job finds itself with
+    predecessors: dict[str, Record | None]  # what `out` held for each run before the launch
+    parent: int | None  # the command's process, if the jobs run on its machine
+    gpus: dict[str, str] | None  # that process's CUDA_VISIBLE_DEVICES, if jobs are to inherit it
+
+    def successor(self, run_id: str) -> Record | None:
+        """The run's record, once one of these jobs has written it."""
+        record = _whole_record(self.out, run_id)
+        return None if record == self.predecessors[run_id] else record
 
     def __call__(self, config: DictConfig) -> None:
+        if self.parent:
+            process.end_with(self.parent)
+        if self.gpus is not None:
+            os.environ.pop(_VISIBLE_GPUS, None)
+            os.environ.update(self.gpus)
         cell, planned = self.jobs[config.job]
         # A requeued job has some of its runs done already.
-        wanted = {run_id for run_id in planned if not record_path(self.out, run_id).exists()}
+        wanted = {run_id for run_id in planned if not self.successor(run_id)}
         try:
             failures = self._train(cell, planned, wanted)
         except Exception as error:
@@ -75,7 +92,21 @@ def launch(
         _failure_path(out, run.run_id).unlink(missing_ok=True)
     config = copy.deepcopy(config)
     at_once, workers = _fit_to_machine(launcher, config, len(cells), execution)
-    task = CellJobs(list(cells.items()), execution, out.resolve(), workers)
+    is_local = launcher in _LOCAL
+    if is_local and execution.device == "auto" and execution.engine != "triton":
+        # Each job would find its few cores outdone by the GPU, and all would queue for that one.
+        execution = replace(execution, device="cpu")
+    # submitit_local hides every GPU from a job that asks for none.
+    hides_gpus = launcher == "submitit_local" and config.hydra.launcher.gpus_per_node is None
+    task = CellJobs(
+        list(cells.items()),
+        execution,
+        out.resolve(),
+        workers,
+        {run.run_id: _whole_record(out, run.run_id) for run in plan.runs},
+        os.getpid() if is_local else None,
+        {k: v for k, v in os.environ.items() if k == _VISIBLE_GPUS} if hides_gpus else None,
+    )
 
     with open_dict(config):
         config.hydra.sweep.dir = str(out.resolve() / "launcher").replace("${", "\\${")
@@ -95,20 +126,24 @@ def launch(
 
     # A launcher stops waiting at the first job that dies, so each gets a call of its own where
     # the others would outlive it.
-    pool = ThreadPoolExecutor(at_once or 1)
+    pool, bystanders = ThreadPoolExecutor(at_once or 1), process.children()
     singles = [range(number, number + 1) for number in range(len(cells))]
     try:
         calls = [
             pool.submit(wait_for, each) for each in (singles if at_once else [range(len(cells))])
         ]
         while wait(calls, timeout=1).not_done:
-            for run_id in {run.run_id for run in plan.runs} - progress.finished:
-                if record_path(out, run_id).exists():
-                    progress.finish(run_id)
+            for run_id in filter(task.successor, task.predecessors.keys() - progress.finished):
+                progress.finish(run_id)
             progress.refresh()
-    finally:
+    except KeyboardInterrupt:
         pool.shutdown(wait=False, cancel_futures=True)
-        _collect(plan, out, deaths)
+        if is_local:  # a cluster's jobs go on, and `moebench report` shows what they finish
+            process.kill_children(sparing=bystanders)
+        _collect(plan, task, {})
+        raise
+    pool.shutdown()
+    _collect(plan, task, deaths)
 
 
 def share_cores(
@@ -133,15 +168,22 @@ def _fit_to_machine(
     return settings.get("array_parallelism"), execution.workers
 
 
-def _collect(plan: Plan, out: Path, deaths: dict[str, str]) -> None:
+def _collect(plan: Plan, task: CellJobs, deaths: dict[str, str]) -> None:
     for run in plan.runs:
-        failure = _failure_path(out, run.run_id)
-        if record_path(out, run.run_id).exists():
-            plan.results.records[run.run_id] = Record.read(record_path(out, run.run_id))
+        failure = _failure_path(task.out, run.run_id)
+        if record := task.successor(run.run_id):
+            plan.results.records[run.run_id] = record
         elif failure.exists():
             plan.fail(run.run_id, json.loads(failure.read_text()))
         elif run.run_id in deaths:
             plan.fail(run.run_id, deaths[run.run_id])
+
+
+def _whole_record(out: Path, run_id: str) -> Record | None:
+    try:
+        return Record.read(record_path(out, run_id))
+    except (FileNotFoundError, DamagedFileError):
+        return None
 
 
 def _failure_path(out: Path, run_id: str) -> Path:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,14 +13,16 @@ from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.errors import UserError
 from moebench.fitting.cost import training_seconds
+from moebench.fitting.feasibility import check_feasible
 from moebench.fitting.fit import part_sizes
+from moebench.limits import Limits
 from moebench.method import ModelSettings
-from moebench.results.folder import Entry, Results
+from moebench.results.folder import Entry, Results, model_path
+from moebench.results.merge import cell_key
 from moebench.results.store import Store
 from moebench.training.recipe import Recipe
 
 _PAPER_TEST_SIZE = 0.25
-_MOST_WEIGHTS = 10**9
 _UNSHOWN = ("model.name", "model.kind", "model.member_kind")
 
 
@@ -33,16 +35,18 @@ class Run:
     seconds: float  # an estimate, for one core
 
     def model_names(self) -> str:
-        """A digest of the names that a saved model holds and `run_id` leaves out."""
+        """A digest of the names and row numbers in a saved model, which `run_id` leaves out."""
         kinds = getattr(self.data.features, "dtypes", ())
         categories = [list(map(str, getattr(kind, "categories", ()))) for kind in kinds]
-        return _digest([self.data.template.to_dict(), categories, self.data.classes])
+        places = hashlib.sha256(self.data.source_rows.data).hexdigest()
+        return _digest([self.data.template.to_dict(), categories, self.data.classes, places])
 
 
 @dataclass
 class Plan:
-    results: Results  # every entry, and the records that the store already has
+    results: Results  # every entry, and the records so far
     runs: list[Run] = field(default_factory=list)  # still to be trained
+    stored: dict[str, bool] = field(default_factory=dict)  # by run id: whether its model is wanted
 
     def fail(self, run_id: str, reason: str) -> None:
         entries = self.results.entries
@@ -66,7 +70,7 @@ def make_plan(
             if isinstance(data, str):
                 entry = Entry("", "", seed, settings, failure=data)
             else:
-                run = checked_run(cell, seed, data, execution.engine)
+                run = checked_run(cell, seed, data, execution.engine, execution.limits)
                 runs.setdefault(run.run_id, run)
                 entry = Entry(run.run_id, data.fingerprint, seed, settings)
             kept = entries.setdefault(entry.run_id + cell.dataset.label + _gap_key(entry), entry)
@@ -74,6 +78,7 @@ def make_plan(
             if changed and seed == cell.seeds.start:
                 spelled = " ".join(f"{key}={settings[key]}" for key in changed)
                 tell(f"Note: {spelled} repeats another cell of {cell.dataset.label}, shown once.")
+    _check_names(entries.values())
     plan.results.entries.extend(entries.values())
 
     for run in runs.values():
@@ -81,6 +86,7 @@ def make_plan(
         engine = execution.engine if run.cell.method.trains_mixtures else "auto"
         if record := None if execution.rerun else store.find(run.run_id, engine, names):
             plan.results.records[run.run_id] = record
+            plan.stored[run.run_id] = names is not None
         else:
             plan.runs.append(run)
     cost_of_data: dict[Dataset, float] = defaultdict(float)
@@ -91,7 +97,20 @@ def make_plan(
 
 
 def saves_model(run: Run, execution: Execution) -> bool:
-    return execution.save_models and run.cell.method.trains_mixtures
+    """Also where `out` has the run's model, which must stay the model of the record beside it."""
+    is_in_out = execution.out is not None and model_path(execution.out, run.run_id).is_dir()
+    return (execution.save_models or is_in_out) and run.cell.method.trains_mixtures
+
+
+def _check_names(entries: Iterable[Entry]) -> None:
+    """Tables know a model by its name and settings, so two that share them would be mixed up."""
+    run_ids: dict[tuple, str] = {}
+    for entry in entries:
+        if run_ids.setdefault((cell_key(entry), entry.seed), entry.run_id) != entry.run_id:
+            raise UserError(
+                f"Two different models are named {entry.settings['model']!r}. Give each a "
+                "model.name of its own."
+            )
 
 
 def _load(
@@ -110,19 +129,14 @@ def _load(
     return data
 
 
-def checked_run(cell: Cell, seed: int, data: Dataset, engine: str) -> Run:
+def checked_run(cell: Cell, seed: int, data: Dataset, engine: str, limits: Limits) -> Run:
     try:
         train, _ = data.split(seed, cell.test_size)
         rows, _, _ = part_sizes(cell.method, len(train))
+        if cell.method.trains_mixtures:
+            check_feasible(cell.method, data.extent, limits)
     except UserError as error:
         raise UserError(f"{cell.dataset.label}: {error}") from error
-    model = cell.method.model
-    weights = (data.features.shape[1] + model.hidden) * (model.hidden + model.experts)
-    if cell.method.trains_mixtures and weights > _MOST_WEIGHTS:
-        raise UserError(
-            f"model.experts={model.experts} and model.hidden={model.hidden} give {weights:,} "
-            f"weights on {cell.dataset.label}; lower them, to at most {_MOST_WEIGHTS:,} weights."
-        )
     test_size = None if data.has_fixed_split else cell.test_size
     run_id = _digest([data.fingerprint, cell.method.values(), test_size, seed])
     seconds = training_seconds(cell.method, data, rows, engine)

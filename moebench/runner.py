@@ -18,9 +18,8 @@ from moebench.fitting.predictor import as_read_by_pandas
 from moebench.fitting.selection import Choice, candidates, first_sound
 from moebench.plan import Run, saves_model
 from moebench.progress import Progress
-from moebench.results.folder import model_path, record_path
 from moebench.results.record import Record
-from moebench.results.store import Store, copy_model, model_digest
+from moebench.results.store import ModelFiles, Store, model_digest, write_run
 from moebench.training.engine import Job
 from moebench.training.loop import Watcher, train
 from moebench.training.recipe import Recipe
@@ -108,7 +107,7 @@ class Runner:
 
     def run(self, batches: Sequence[Batch], workers: int) -> None:
         torch.set_num_threads(1)  # runs fill the cores, and sums keep one order on any machine
-        # While a CUDA graph is being captured, no other thread may use the device.
+        # On CUDA the torch engine holds the device, and would count its wait for it as training.
         alone = [batch for batch in batches if (batch.engine, batch.device) == ("torch", "cuda")]
         try:
             self._spread([batch for batch in batches if batch not in alone], workers)
@@ -181,18 +180,13 @@ class Runner:
     def _keep(self, trial: Trial, engine: str, gpu: str | None, seconds: float) -> None:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""
         run, record = trial.run, trial.finish(engine, gpu, seconds)
+        model: ModelFiles = {}
+        if saves_model(run, self.execution):
+            model = trial.predictor.files(as_read_by_pandas(run.data.classes))
+            record.details["model"] = {"names": run.model_names(), "files": model_digest(model)}
         try:
-            if saves_model(run, self.execution):
-                folder = model_path(self.store.folder, run.run_id)
-                trial.predictor.save(folder, as_read_by_pandas(run.data.classes))
-                record.details["model"] = {
-                    "names": run.model_names(),
-                    "files": model_digest(folder),
-                }
-            self.store.keep(record)
-            if saves_model(run, self.execution):
-                copy_model(run.run_id, self.store.folder, self.out)
-            record.write(record_path(self.out, run.run_id))
+            self.store.keep(record, model)
+            write_run(self.out, record, model)
         except UserError as error:
             self.write_error = error
             self.stopped.set()

@@ -27,6 +27,7 @@ class Trial:
         self.run, data = run, run.data
         train, test = data.split(run.seed, run.cell.test_size)
         raw, labels = data.rows(train), data.labels[train]
+        self.positions = data.source_rows[train]
         self.fit = Fit(run.cell.method, data.preprocessor(), raw, labels, run.seed)
         self.sides = {
             "train": (self.fit.rows, labels),
@@ -76,9 +77,9 @@ class Trial:
             predict = fit_baseline(method.model.kind, *self.sides["train"], self.run.seed)
         metrics["seconds"] += seconds + time.perf_counter() - started
 
-        summary = self.fit.certify()
-        self.predictor.certificate["bounds_strict"] &= self.run.data.independent_rows
+        summary = self.fit.certify(self.run.data.doubts, self.positions)
         metrics |= self.predictor.certificate
+        details["not_strict_because"] = metrics.pop("not_strict_because", "")
         metrics["rows_independent"] = self.run.data.independent_rows
         for side, (rows, labels) in self.sides.items():
             found = summary.score if summary and side == "train" else score(predict(rows), labels)

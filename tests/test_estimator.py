@@ -119,14 +119,6 @@ def test_only_the_posterior_sees_the_split_bounds_rows(monkeypatch):
     assert unmoved.certificate()["bound_split"] > expected + 0.001
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
-def test_copied_rows_are_not_certified_as_strict(form):
-    model = LDPMixtureClassifier(preset="certified", epochs=1)
-    assert model.fit(form(X), Y).certificate()["bounds_strict"]
-    drawn = np.random.default_rng(0).integers(len(Y), size=len(Y))
-    assert not model.fit(form(X[drawn]), Y[drawn]).certificate()["bounds_strict"]
-
-
 def test_importing_and_fitting_start_no_hydra_and_change_no_global_state(tmp_path):
     script = """
 import gc, os, sys, numpy, torch, sklearn.base, numba

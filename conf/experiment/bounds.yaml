@@ -10,6 +10,11 @@ grids:
   - model.experts: 1,3,10,30,100,300,1000
     epsilon: 0.5
     train.epochs: 20
-  - dataset: breast_cancer,ads,mnist_0v8,mnist_1v7,mnist_4v9,mnist_5v6,mnist_3v8
+  # On all its rows, and on one of each. Nobody knows whether its repeats are copies.
+  - dataset: ads
+    dataset.deduplicate: false,true
+    model: certified
+    epsilon: inf
+  - dataset: breast_cancer,mnist_0v8,mnist_1v7,mnist_4v9,mnist_5v6,mnist_3v8
     model: certified
     epsilon: inf

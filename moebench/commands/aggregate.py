@@ -16,7 +16,8 @@ from moebench.commands.parser import Parser
 from moebench.commands.predictions import add_reading_options, read_predictions
 from moebench.data import cells
 from moebench.errors import UserError, counted
-from moebench.report.text import printable_in, write_csv
+from moebench.report.text import csv_text, printable_in
+from moebench.results.ownership import claimed, refuse_foreign, write_ours
 
 _MOST_UNUSED_SHOWN = 20
 
@@ -36,7 +37,10 @@ def main(argv: list[str]) -> int:
     for line in [*_table(read.models, weights, problem), "", *verdict]:
         print(printable_in(sys.stdout.encoding or "utf-8", line))
     if options.out is not None:
-        write_csv(options.out, ["model", "weight"], zip(read.models, weights, strict=True))
+        folder, name = options.out.parent, options.out.name
+        sheet = csv_text(["model", "weight"], zip(read.models, weights, strict=True))
+        with claimed(folder, "--out", [name]):
+            write_ours(folder, {name: sheet})
         messages.tell(f"Wrote {options.out}.")
     return 0
 
@@ -89,6 +93,7 @@ def _check(options: argparse.Namespace) -> None:
         options.out = Path(options.out).expanduser() / "weights.csv"
         if options.out.resolve() == Path(options.file).expanduser().resolve():
             raise UserError(f"--out would overwrite {options.file}; name another folder.")
+        refuse_foreign(options.out.parent, [options.out.name])
 
 
 def _prior(words: list[str], models: list[str]) -> list[float]:

@@ -24,8 +24,10 @@ def main(argv: list[str]) -> int:
     with composed_sweep(Arguments.parse(["-m", *settings])) as sweep:
         for dataset in dict.fromkeys(cell.dataset for cell in sweep.cells):
             try:
-                rows = len(load_dataset(dataset, sweep.execution.data_dir).labels)
-                messages.tell(f"{dataset.label}: {rows:,} rows, ready.")
+                data = load_dataset(dataset, sweep.execution.data_dir)
+                for warning in data.warnings:
+                    messages.warn(f"{dataset.label}: {warning}")
+                messages.tell(f"{dataset.label}: {len(data.labels):,} rows, ready.")
             except DataUnavailableError as error:
                 messages.error(str(error))
                 status = 1

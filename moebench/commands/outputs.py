@@ -3,18 +3,18 @@
 import datetime
 import itertools
 import shlex
-import tempfile
 from collections import Counter
 from pathlib import Path
 
 from rich.console import Console
 
 from moebench import messages
-from moebench.errors import UserError, counted
+from moebench.errors import counted
 from moebench.report.cells import cells_of
 from moebench.report.terminal import print_summary
 from moebench.report.write import write_report
 from moebench.results.folder import Results
+from moebench.results.ownership import check_writable
 
 
 def new_folder() -> Path:
@@ -31,21 +31,10 @@ def new_folder() -> Path:
     return folder
 
 
-def check_writable(key: str, folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        cause = "it is a file" if folder.is_file() else error.strerror
-        raise UserError(
-            f"{key}={folder} cannot be written to: {cause}. Choose a folder."
-        ) from error
-
-
 def publish(results: Results, out: Path, draw: bool) -> int:
     """Write the report and print its table. Returns the exit status: 1 if a run is missing."""
     results.write_plan(out)
-    try:  # the table first, as figures take a while; but a closed pipe must not cost the files
+    try:  # the table first, as figures take a while; but a fault in printing must not cost them
         if results.records:
             print_summary(results, Console())
     finally:

@@ -21,7 +21,7 @@ _LISTS = {
     "missing": "cells that mean missing",
 }
 _TEXTS = ("format", "encoding", "delimiter", "decimal", "sheet")
-_COUNTS = ("skip_rows", "max_cells")
+_COUNTS = ("skip_rows", "max_cells", "max_bytes")
 _SWITCHES = ("header", "match_case")
 
 

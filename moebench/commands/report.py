@@ -3,13 +3,16 @@
 from dataclasses import fields, replace
 from pathlib import Path
 
-from moebench.commands.outputs import check_writable, new_folder, publish
+from moebench import messages
+from moebench.commands.outputs import new_folder, publish
 from moebench.commands.parser import Parser
-from moebench.errors import UserError
+from moebench.errors import UserError, counted
 from moebench.report.options import check_table_options
-from moebench.results.folder import TableOptions, model_path, record_path
+from moebench.report.write import report_files
+from moebench.results.folder import Results, TableOptions
 from moebench.results.merge import merge_folders
-from moebench.results.store import copy_model
+from moebench.results.ownership import claimed
+from moebench.results.store import model_digest, read_model, write_run
 
 _OPTIONS = [field.name for field in fields(TableOptions)]
 
@@ -31,18 +34,31 @@ def main(argv: list[str]) -> int:
 
     out = options.out.expanduser() if options.out else folders[0] if len(folders) == 1 else None
     out = out or new_folder()
-    check_writable("--out", out)
-    if (out / "plan.json").exists() and not any(map(out.samefile, folders)):
-        raise UserError(
-            f"--out {out} holds other results. Name it as a DIR too, or choose another."
-        )
-    for run_id, record in results.records.items():
-        record.write(record_path(out, run_id))
-        holders = [folder for folder in folders if model_path(folder, run_id).exists()]
-        if holders and not model_path(out, run_id).exists():
-            copy_model(run_id, holders[0], out)
-    publish(results, out, draw=True)
+    with claimed(out, "--out", ["plan.json", "records/", *report_files(results, draw=True)]):
+        held = Results.read(out) if (out / "plan.json").exists() else Results([])
+        if held.entries and not any(map(out.samefile, folders)):
+            raise UserError(
+                f"--out {out} holds other results. Name it as a DIR too, or choose another."
+            )
+        if not held.records.keys() <= results.records.keys():  # since it was read, above
+            raise UserError(f"Another moebench command has just changed {out}. Try again.")
+        _gather(results, held, folders, out)
+        publish(results, out, draw=True)
     return 0
+
+
+def _gather(results: Results, held: Results, folders: list[Path], out: Path) -> None:
+    """Copies each record that `out` lacks, with its own saved model if a folder has that."""
+    replaced = 0
+    for run_id, record in results.records.items():
+        present, wanted = read_model(out, run_id), record.details.get("model", {}).get("files")
+        models = [present, *(read_model(folder, run_id) for folder in folders)]
+        model = max(models, key=lambda model: (model_digest(model) == wanted, len(model)))
+        if model != present or held.records.get(run_id) != record:
+            write_run(out, record, {} if model == present else model)
+            replaced += bool(present) and model != present
+    if replaced:
+        messages.tell(f"Note: later runs replaced {counted(replaced, 'saved model')} in {out}.")
 
 
 def _as_option(word: str) -> str:

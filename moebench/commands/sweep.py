@@ -1,7 +1,6 @@
 """`moebench KEY=VALUE ...`: check, plan, train, report."""
 
 import shlex
-import shutil
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -10,20 +9,21 @@ import yaml
 
 from moebench import messages
 from moebench.commands import COMMANDS
-from moebench.commands.outputs import check_writable, new_folder, publish
+from moebench.commands.outputs import new_folder, publish
+from moebench.commands.reuse import take_over
 from moebench.config.arguments import Arguments
 from moebench.config.sweep import Sweep, composed_sweep
 from moebench.errors import UserError, counted
-from moebench.files import write_atomically
 from moebench.fitting.selection import candidates, check_choices, check_gpu
 from moebench.plan import Plan, make_plan
 from moebench.progress import Progress, duration
 from moebench.report.options import check_table_options
 from moebench.report.text import printable
-from moebench.report.write import write_report
-from moebench.results.folder import model_path, record_path
+from moebench.report.write import report_files, write_report
+from moebench.results.merge import warn_of_mixed_numerics
+from moebench.results.ownership import check_writable, claimed, refuse_foreign, write_ours
 from moebench.results.provenance import usable_cores
-from moebench.results.store import Store, copy_model
+from moebench.results.store import Store, read_model, write_run
 from moebench.runner import Runner, batches_of, interruptibly
 
 _LONG_JOB_SECONDS = 60
@@ -39,18 +39,38 @@ def main(argv: list[str]) -> int:
         store = Store(execution.store, messages.warn)
         plan = _checked_plan(sweep, store)
         plan.results.commands.append(shlex.join(["moebench", *argv]))
+        draw = len({repr(entry.settings) for entry in plan.results.entries}) > 1
+        files = _files_to_write(plan, sweep, draw)
         if execution.dry_run:
+            if execution.out:
+                refuse_foreign(execution.out, files)
             return _list_runs(plan, sweep)
-        out = _prepare_folder(plan, sweep)
-        try:
-            _train(plan, sweep, store, out)
-        except (KeyboardInterrupt, UserError):
-            with suppress(UserError):  # a full disk would only say so again
-                publish(plan.results, out, draw=False)
-            messages.tell("Finished runs are kept; the same command resumes.")
-            raise
-    has_cells = len({repr(entry.settings) for entry in plan.results.entries}) > 1
-    return publish(plan.results, out, draw=has_cells)
+        if plan.runs:
+            check_writable("store", execution.store)
+        out = execution.out or new_folder()
+        with claimed(out, "out", files):
+            _prepare_folder(plan, sweep, out)
+            try:
+                _train(plan, sweep, store, out)
+            except (KeyboardInterrupt, UserError):
+                warn_of_mixed_numerics(plan.results)  # earlier results stand in for some runs
+                with suppress(UserError):  # a full disk would only say so again
+                    publish(plan.results, out, draw=False)
+                messages.tell("Finished runs are kept; the same command resumes.")
+                raise
+            return publish(plan.results, out, draw)
+
+
+def _files_to_write(plan: Plan, sweep: Sweep, draw: bool) -> list[str]:
+    """Raises if one of them is the sweep's own data, even one that an earlier sweep wrote."""
+    files = ["plan.json", "settings.yaml", "records/", *report_files(plan.results, draw)]
+    files += ["models/"] * sweep.execution.save_models + ["launcher/"] * (sweep.launcher != "basic")
+    if out := sweep.execution.out:
+        targets = {(out / name).resolve() for name in files}
+        for path in {p for c in sweep.cells for p in (c.dataset.path, c.dataset.test_path) if p}:
+            if Path(path).expanduser().resolve() in targets:
+                raise UserError(f"out={out} would overwrite the data in {path}. Choose another.")
+    return files
 
 
 def _checked_plan(sweep: Sweep, store: Store) -> Plan:
@@ -86,7 +106,7 @@ def _list_runs(plan: Plan, sweep: Sweep) -> int:
         or len({repr(entry.settings[key]) for entry in entries if key in entry.settings}) > 1
     ]
     for entry in entries:
-        is_stored = entry.run_id in plan.results.records
+        is_stored = entry.run_id in plan.stored
         state = "no data" if entry.failure else "stored" if is_stored else "to train"
         words = [f"{key}={entry.settings[key]}" for key in shown if key in entry.settings]
         print(
@@ -96,26 +116,17 @@ def _list_runs(plan: Plan, sweep: Sweep) -> int:
     return 0
 
 
-def _prepare_folder(plan: Plan, sweep: Sweep) -> Path:
-    """The output folder with the plan and the stored runs in it, and nothing outdated."""
-    execution = sweep.execution
-    if plan.runs:
-        check_writable("store", execution.store)
-    out = execution.out or new_folder()
-    check_writable("out", out)
-    is_reused = (out / "plan.json").exists()
-    for run in plan.runs:
-        record_path(out, run.run_id).unlink(missing_ok=True)
-        shutil.rmtree(model_path(out, run.run_id), ignore_errors=True)
-    for run_id, record in plan.results.records.items():
-        if execution.save_models and "model" in record.details:
-            copy_model(run_id, execution.store, out)
-        record.write(record_path(out, run_id))
+def _prepare_folder(plan: Plan, sweep: Sweep, out: Path) -> None:
+    """Puts the plan and the stored runs in the output folder."""
+    execution, is_reused = sweep.execution, (out / "plan.json").exists()
+    take_over(plan, out)
+    for run_id, with_model in plan.stored.items():
+        model = read_model(execution.store, run_id) if with_model else {}
+        write_run(out, plan.results.records[run_id], model)
     plan.results.write_plan(out)
-    write_atomically(out / "settings.yaml", _settings_yaml(sweep))
+    write_ours(out, {"settings.yaml": _settings_yaml(sweep)})
     if is_reused and plan.runs:  # a kill must not leave an earlier plan's tables beside this plan
         write_report(plan.results, out, draw=False)
-    return out
 
 
 def _train(plan: Plan, sweep: Sweep, store: Store, out: Path) -> None:
@@ -172,7 +183,7 @@ def _estimate(plan: Plan, sweep: Sweep) -> str:
 
 
 def _workload(plan: Plan) -> str:
-    return f"{counted(len(plan.runs), 'run')} to train, {len(plan.results.records)} in the store"
+    return f"{counted(len(plan.runs), 'run')} to train, {len(plan.stored)} in the store"
 
 
 def _settings_yaml(sweep: Sweep) -> str:

@@ -50,6 +50,7 @@ def main(argv: list[str]) -> int:
         "out, store": "a new folder under outputs/, and outputs/store",
         "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads and MNIST",
         "switches": "rerun, dry_run and save_models: false, true",
+        "limits.*": "cells, runs, epochs, experts, hidden, weights: raise one if it is meant",
         "table.*": "rows (dataset), columns (epsilon), digits (5)",
     }
     lines = [

@@ -4,18 +4,24 @@ Paths, labels and column names never pass through Hydra's grammar, which would r
 turn `1e3` into a number. All other values do.
 """
 
+import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.errors import HydraException
 
 from moebench.data.settings import LIST_KEYS, TEXT_KEYS
 from moebench.errors import UserError, did_you_mean
+from moebench.limits import Limits
 
 FOLDER_KEYS = ("out", "store", "data_dir")
+_DEFAULT_LIMITS = Limits()
 _ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|\[[^\]]*\])\s*(?:,|$)|([^,]*)(?:,|$)""")
 
 
@@ -56,24 +62,49 @@ def is_text(key: str) -> bool:
     return section in FOLDER_KEYS or (section == "dataset" and name in TEXT_KEYS)
 
 
-def swept_values(key: str, text: str, multirun: bool) -> list[Any]:
+def swept_values(
+    key: str, text: str, multirun: bool, limits: Limits = _DEFAULT_LIMITS
+) -> list[Any]:
     """The values that `key` takes: plain ones for a text key, else in Hydra's grammar."""
     if is_text(key):
         key = key.lstrip("+")
         whole = not multirun or key in FOLDER_KEYS or text == "," or _exists(text)
         return [_text_value(key, item) for item in ([text] if whole else _split(text))]
-    try:
-        override = OverridesParser.create().parse_override(f"{key}={text}")
+    with _worded_errors(key, text):
+        override = _parsed(key, text)
         if not override.is_sweep_override():
             return [text]
+        if not multirun:
+            raise UserError(f"{key}={text} gives several values. Add -m to sweep over them.")
+        if isinstance(steps := override.value(), RangeSweep):
+            count = (
+                ((steps.stop or 0) - (steps.start or 0)) / steps.step if steps.step else math.inf
+            )
+            limits.check("cells", count, f"{key}={text} gives {count:,.0f} values")
         values = list(override.sweep_string_iterator())
-    except HydraException as error:
-        raise UserError(f"Cannot read {key}={text}: {str(error).splitlines()[0]}.") from error
-    if not multirun:
-        raise UserError(f"{key}={text} gives several values. Add -m to sweep over them.")
     if not values:
         raise UserError(f"{key}={text} gives no values.")
     return values
+
+
+def first_value(key: str, text: str) -> Any:
+    """One of the values that `key` takes, found without listing those of a range."""
+    with _worded_errors(key, text):
+        if not is_text(key) and isinstance(steps := _parsed(key, text).value(), RangeSweep):
+            return steps.start
+    return swept_values(key, text, True)[0]
+
+
+def _parsed(key: str, text: str) -> Override:
+    return OverridesParser.create().parse_override(f"{key}={text}")
+
+
+@contextmanager
+def _worded_errors(key: str, text: str) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OverflowError) as error:
+        raise UserError(f"Cannot read {key}={text}: {str(error).splitlines()[0]}.") from error
 
 
 def _exists(text: str) -> bool:

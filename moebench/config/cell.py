@@ -8,6 +8,7 @@ from typing import Any
 from moebench import checks
 from moebench.data.settings import DataSettings
 from moebench.errors import UserError
+from moebench.limits import Limits
 from moebench.method import Method
 from moebench.results.folder import TableOptions
 
@@ -25,15 +26,13 @@ class Cell:
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Cell":
-        data = {
-            k.removeprefix("dataset."): v for k, v in values.items() if k.startswith("dataset.")
-        }
         first = checks.whole(0)("seed", values["seed"])
         seeds = range(first, first + checks.whole(1)("runs", values["runs"]))
         if seeds.stop > _SEED_LIMIT:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {seeds.stop}.")
         test_size = checks.fraction("test_size", values["test_size"])
-        return cls(DataSettings.parse(data), Method.parse(values), test_size, seeds)
+        data = DataSettings.parse(section(values, "dataset"))
+        return cls(data, Method.parse(values), test_size, seeds)
 
     def ignores(self, key: str) -> str | None:
         """The choice because of which `key` does not apply here, if it does not."""
@@ -61,6 +60,7 @@ class Execution:
     dry_run: bool
     save_models: bool
     table: TableOptions
+    limits: Limits
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Execution":
@@ -76,8 +76,14 @@ class Execution:
             engine=str(values["engine"]),
             workers=None if workers in (None, "auto") else checks.whole(1)("workers", workers),
             table=TableOptions(str(values["table.rows"]), str(values["table.columns"]), digits),
+            limits=Limits.parse(section(values, "limits")),
             out=folder("out"),
             store=folder("store"),
             data_dir=folder("data_dir"),
             **{key: checks.switch(key, values[key]) for key in ("rerun", "dry_run", "save_models")},
         )
+
+
+def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The flat settings under `name`, without it."""
+    return {k.removeprefix(f"{name}."): v for k, v in values.items() if k.startswith(f"{name}.")}

@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from moebench import checks
 from moebench.data.settings import DataSettings
 from moebench.errors import UserError
+from moebench.limits import Limits
 from moebench.method import MIXTURE_KINDS, ModelSettings
 from moebench.training.recipe import Recipe
 
@@ -23,11 +24,12 @@ def choices(group: str) -> list[str]:
 
 
 def schema() -> dict[str, Any]:
-    """Every key of the three sections whose defaults stand in dataclasses."""
+    """Every key of the sections whose defaults stand in dataclasses."""
     return {
         "dataset": asdict(DataSettings()),
         "model": asdict(ModelSettings()),
         "train": asdict(Recipe()),
+        "limits": asdict(Limits()),
     }
 
 
@@ -54,7 +56,7 @@ def with_members(
 def _preset(name: str) -> dict[str, Any]:
     merged = OmegaConf.merge(schema(), OmegaConf.load(CONF / "model" / f"{name}.yaml"))
     values = flatten(OmegaConf.to_container(merged, resolve=True))
-    return {key: value for key, value in values.items() if not key.startswith("dataset.")}
+    return {key: value for key, value in values.items() if key.startswith(("model.", "train."))}
 
 
 def flatten(nested: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Composes every cell of a sweep with Hydra, so that all are checked before any trains."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -15,10 +16,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from moebench.config.arguments import Arguments, is_text, swept_values
+from moebench.config.arguments import Arguments, first_value, is_text, swept_values
 from moebench.config.cell import Cell, Execution
 from moebench.config.presets import CONF, flatten, schema, with_members
 from moebench.errors import UserError, did_you_mean
+from moebench.limits import Limits
 
 _GROUPS = ("dataset", "model", "experiment", "hydra/launcher")
 
@@ -61,18 +63,27 @@ class _Composer:
         given = self.arguments.overrides
         self._check_keys([key.lstrip("+") for key in given])
         # The first value of each key is enough to learn what the experiment sweeps.
-        config = self._compose({k: swept_values(k, v, True)[0] for k, v in given.items()})
+        config = self._compose({k: first_value(k, v) for k, v in given.items()})
         params = config.hydra.sweeper.params or {}
         is_experiment = bool(params or config.grids) or config.hydra.mode == RunMode.MULTIRUN
         multirun = self.arguments.multirun or is_experiment
-        cells, executions = [], []
-        for grid in config.grids or [{}]:
-            swept = {**params, **grid, **given}
-            axes = {k: swept_values(k, str(v), multirun) for k, v in swept.items()}
+        with _worded_errors():
+            limits = Limits.parse(dict(config.limits))
+        grids = [
+            {k: swept_values(k, str(v), multirun, limits) for k, v in swept.items()}
+            for swept in ({**params, **grid, **given} for grid in config.grids or [{}])
+        ]
+        count = sum(math.prod(map(len, axes.values())) for axes in grids)
+        limits.check("cells", count, f"The sweep has {count:,} cells")
+        cells, executions, runs = [], [], 0
+        for axes in grids:
             for combination in itertools.product(*axes.values()):
                 values = self._cell_values(dict(zip(axes, combination, strict=True)))
                 cells.append(Cell.parse(values))
                 executions.append(Execution.parse(values))
+                runs += len(cells[-1].seeds)
+                least = runs + count - len(cells)
+                limits.check("runs", least, f"The sweep has at least {least:,} runs")
         for field in fields(Execution):
             if len({getattr(execution, field.name) for execution in executions}) > 1:
                 raise UserError(f"{field.name} holds for a whole sweep; give it one value.")
@@ -99,8 +110,8 @@ class _Composer:
 
     def _compose(self, overrides: dict[str, Any]) -> DictConfig:
         words = tuple(f"{key}={value}" for key, value in overrides.items() if not is_text(key))
-        if overrides.get("hydra/launcher") == "submitit_slurm":
-            words = ("cluster=slurm", *words)
+        if (launcher := overrides.get("hydra/launcher")) in ("submitit_slurm", "submitit_local"):
+            words = (f"cluster={launcher.removeprefix('submitit_')}", *words)
         if words not in self.composed:
             for group in _GROUPS:
                 if group in overrides:

@@ -10,6 +10,7 @@ from moebench.data import audit, cells
 from moebench.data.dataset import Dataset, Features, Split, take_rows
 from moebench.data.labels import to_signs
 from moebench.data.preprocessing import Preprocessor
+from moebench.data.repeats import are_many, repeat_warnings, settle_repeats
 from moebench.data.settings import DataSettings
 from moebench.errors import UserError, counted
 
@@ -24,7 +25,6 @@ class Examples:
     fixed_split: Split | None = None
     folds: tuple[Split, ...] = ()
     stratified: bool = False
-    repeats_coincide: bool = False  # equal rows are known to be separate records
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
     decimal: str = "."
     account: list[str] | None = None  # None for data that needs no introduction
@@ -45,17 +45,16 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     kept = np.flatnonzero(signs)
     features, labels = _keep(examples.features, kept), signs[kept]
 
-    hashes = audit.row_hashes(features, labels)
-    repeats = audit.repeated(hashes)
-    copied = not examples.repeats_coincide and audit.look_copied(features, repeats)
-    independent = not copied
-    if settings.deduplicate and repeats.any():
-        account.append(f"Left out {counted(int(repeats.sum()), 'repeated row')}.")
-        first = np.flatnonzero(~repeats)
-        features, labels = _keep(features, first), labels[first]
-        kept, hashes = kept[first], hashes[first]
-        # Removing copies restores the sample; removing coincidences distorts it.
-        independent = copied
+    word = settings.repeats
+    repeats = settle_repeats(
+        features, labels, word, "dataset.repeats", settings.deduplicate, examples.names
+    )
+    if removed := len(labels) - len(repeats.kept):
+        account.append(f"Left out {counted(removed, 'repeated row')}.")
+    features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
+    doubts = [repeats.doubt] if repeats.doubt else []
+    if examples.stratified:
+        doubts.append("The task's folds are stratified, so their rows are not independent draws.")
 
     position = np.full(len(signs), -1)
     position[kept] = np.arange(len(kept))
@@ -68,7 +67,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
             f"Do the two files spell {cells.listing(classes)} alike?"
         )
 
-    warnings += audit.repeat_warnings(hashes, folds[0] if folds else fixed_split, copied)
+    warnings += repeat_warnings(repeats, word, folds[0] if folds else fixed_split)
     warnings += audit.leak_warnings(features, labels, examples.names)
     warnings += audit.rare_class_warnings(labels, classes)
     if examples.account is not None:
@@ -80,10 +79,21 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         _template(features, examples, settings),
         fixed_split,
         folds,
-        independent and not examples.stratified,
+        kept,
+        tuple(doubts),
+        _standing(doubts, examples, bool(removed), word == "coincide" and are_many(repeats.hashes)),
         account,
         warnings,
     )
+
+
+def _standing(doubts: list[str], examples: Examples, thinned: bool, vouched: bool) -> bool | str:
+    """What the fingerprint holds about the rows' independence, which the content may not show."""
+    if vouched:
+        return "stratified, coincide" if doubts else "coincide"
+    # The doubts about a built-in set follow from its content, and its run ids are published.
+    is_built_in = examples.account is None
+    return not doubts or (is_built_in and not thinned)
 
 
 def _keep(features: Features, rows: np.ndarray) -> Features:
@@ -114,7 +124,7 @@ def _template(features: Features, examples: Examples, settings: DataSettings) ->
         template.divisor = examples.divisor
         return template
     template = Preprocessor.for_table(features, settings.scale)
-    template.decimal = examples.decimal
+    template.decimal, template.match_case = examples.decimal, settings.match_case
     template.missing = list(settings.missing or cells.MISSING)
     return template
 

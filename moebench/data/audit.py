@@ -8,68 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.data import cells
-from moebench.data.dataset import Features, Split, take_rows
+from moebench.data.dataset import Features, take_rows
 from moebench.errors import counted
 
-_STRAY_REPEATS = 0.01  # of the rows
 _RARE_CLASS = 16  # a random quarter of the rows misses this many one time in a hundred
 _SCREENED_ROWS = 500  # of each class, in the first look for a leak
-
-
-def row_hashes(features: Features, labels: np.ndarray) -> np.ndarray:
-    """64 bits for each row with its label, equal where the rows are."""
-    if sparse.issparse(features):
-        values = pd.util.hash_array(features.data.astype(np.float64))
-        values += features.indices.astype(np.uint64)
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(pd.util.hash_array(values))])
-        hashes = np.diff(running[features.indptr])
-    else:
-        hashes = pd.util.hash_pandas_object(features, index=False).to_numpy()
-    return hashes + (labels > 0).astype(np.uint64)
-
-
-def repeated(hashes: np.ndarray) -> np.ndarray:
-    """Whether each row equals an earlier one."""
-    return pd.Series(hashes).duplicated().to_numpy()
-
-
-def look_copied(features: Features, repeats: np.ndarray) -> bool:
-    """Whether more than a stray few rows repeat earlier ones, and chance does not explain it."""
-    if repeats.mean() <= _STRAY_REPEATS:
-        return False
-    # Were the columns independent, two rows would coincide with this probability.
-    if sparse.issparse(features):
-        stored = pd.DataFrame({"column": features.indices, "value": features.data})
-        alike = ((stored.value_counts() / len(repeats)) ** 2).groupby("column").sum()
-        filled = np.bincount(features.indices)[alike.index] / len(repeats)
-        shares = [alike.to_numpy() + (1 - filled) ** 2]
-    else:
-        counts = (c.value_counts(normalize=True, dropna=False) for _, c in features.items())
-        shares = [np.array([(share**2).sum() for share in counts])]
-    expected_pairs = math.comb(len(repeats), 2) * float(np.prod(shares))
-    return expected_pairs < repeats.sum() / 10
-
-
-def repeat_warnings(hashes: np.ndarray, split: Split | None, copied: bool) -> Iterator[str]:
-    sizes = pd.Series(hashes).value_counts(sort=False).to_numpy()
-    n_rows, n_repeats = len(hashes), len(hashes) - len(sizes)
-    if n_repeats == 0:
-        return
-    if split is None:
-        seen = round(float(np.sum(sizes * (1 - 0.25 ** (sizes - 1.0)))) / 4)
-        overlap = f"in a 75/25 split about {seen:,} of {math.ceil(n_rows / 4):,}"
-    else:
-        train, test = split
-        overlap = f"{np.isin(hashes[test], hashes[train]).sum():,} of {len(test):,}"
-    verdict = (
-        "They look like copies, so test losses flatter and the bounds are not strict."
-        if copied
-        else "If they are copies, test losses flatter."
-    )
-    yield (
-        f"{n_repeats:,} of {n_rows:,} rows repeat an earlier row, and {overlap} test rows repeat a "
-        f"training row. {verdict} dataset.deduplicate=true keeps one of each."
-    )
 
 
 def rare_class_warnings(labels: np.ndarray, classes: tuple[str, str]) -> Iterator[str]:

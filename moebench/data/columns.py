@@ -13,6 +13,7 @@ from moebench.errors import UserError, counted
 _FEW_VALUES = 12
 _MANY_CATEGORIES = 100
 _LEAST_ROWS_OF_IDENTIFIER = 20
+_NEARLY_ALL = 0.95
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}-(0\d|1[0-2])"
@@ -157,10 +158,11 @@ def keep_features(
     key, left_out = reading.key, []
     for name, column in frame.items():
         if column.dtype != "category":
-            if _is_numeric_identifier(str(name), column.to_numpy()):
+            if is_identifier(str(name), column):
                 warnings.append(
-                    f"Column {name!r} looks like an identifier: its {len(column):,} whole numbers "
-                    f"all differ. It is used as a feature; leave it out with {key('drop')}."
+                    f"Column {name!r} looks like an identifier: {column.nunique():,} different "
+                    f"numbers in {len(column):,} rows. It is used as a feature; leave it out with "
+                    f"{key('drop')}."
                 )
             elif _DATE_NAME.search(str(name)):
                 reading.notes.append(f"Column {name!r} holds numbers, so it is used as a feature.")
@@ -171,7 +173,7 @@ def keep_features(
             reading.notes.append(
                 f"Left out column {name!r}: dates or times. Turn them into numbers to use them."
             )
-        elif name not in chosen and len(texts) >= max(_LEAST_ROWS_OF_IDENTIFIER, 0.95 * n_filled):
+        elif name not in chosen and _nearly_all_differ(len(texts), n_filled):
             left_out.append(name)
             warnings.append(
                 f"Left out column {name!r}, which looks like an identifier: {len(texts):,} "
@@ -197,9 +199,28 @@ def _are_dates(texts: pd.Index) -> bool:
     return sum(_DATE.fullmatch(text) is not None for text in sample) > 0.8 * len(sample)
 
 
-def _is_numeric_identifier(name: str, numbers: np.ndarray) -> bool:
-    if len(numbers) < _LEAST_ROWS_OF_IDENTIFIER or (numbers[:1000] % 1 != 0).any():
+def is_identifier(name: str, column: pd.Series) -> bool:
+    """Words that nearly all differ, or such whole numbers that count the rows or are named so."""
+    if not _labels_rows(column):
         return False
-    fills_a_range = np.ptp(numbers) == len(numbers) - 1
-    suspect = fills_a_range or _IDENTIFIER_NAME.search(name) is not None
-    return bool(suspect) and len(np.unique(numbers)) == len(numbers)
+    if _IDENTIFIER_NAME.search(name) or not cells.holds_numbers(column.dtype):
+        return True
+    return float(column.max()) - float(column.min()) < len(column) / _NEARLY_ALL
+
+
+def may_be_identifier(name: str, column: pd.Series) -> bool:
+    """Also any whole numbers that nearly all differ, and any varied values under such a name."""
+    is_named = _IDENTIFIER_NAME.search(name) and len(column) >= _LEAST_ROWS_OF_IDENTIFIER
+    return bool(is_named and column.nunique() > len(column) / 2) or _labels_rows(column)
+
+
+def _labels_rows(column: pd.Series) -> bool:
+    if column.dtype != "category":
+        numbers, words = cells.to_numbers(column.iloc[:1000])
+        if not words.any() and (numbers[np.isfinite(numbers)] % 1 != 0).any():
+            return False
+    return _nearly_all_differ(column.nunique(), max(column.count(), len(column) / 2))
+
+
+def _nearly_all_differ(n_distinct: int, n_cells: float) -> bool:
+    return n_distinct >= max(_LEAST_ROWS_OF_IDENTIFIER, _NEARLY_ALL * n_cells)

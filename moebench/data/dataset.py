@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.errors import UserError
 
@@ -24,9 +25,11 @@ class Dataset:
     labels: np.ndarray  # int8, ±1
     classes: tuple[str, str]  # the negative class, the positive class
     template: Preprocessor  # unfitted
-    fixed_split: Split | None = None  # the same for every seed
-    folds: tuple[Split, ...] = ()  # one for each seed
-    independent_rows: bool = True
+    fixed_split: Split | None  # the same for every seed
+    folds: tuple[Split, ...]  # one for each seed
+    source_rows: np.ndarray  # each row's position in the source, some of whose rows may be left out
+    doubts: tuple[str, ...] = ()  # why the rows may not be independent draws
+    standing: bool | str = True  # sets apart equal rows that differ in their doubts
     account: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -34,6 +37,14 @@ class Dataset:
     def has_fixed_split(self) -> bool:
         """Whether `test_size` is ignored."""
         return self.fixed_split is not None or bool(self.folds)
+
+    @property
+    def independent_rows(self) -> bool:
+        return not self.doubts
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent.of(self.features, self.template)
 
     def split(self, seed: int, test_size: float) -> Split:
         if self.fixed_split is not None:
@@ -79,7 +90,7 @@ class Dataset:
 
         scaling = (self.template.scale, float(self.template.divisor))
         shape = tuple(map(int, self.features.shape))
-        digest.update(repr((shape, scaling, self.independent_rows, len(self.folds))).encode())
+        digest.update(repr((shape, scaling, self.standing, len(self.folds))).encode())
         add("labels", self.labels, "i1")
         if sparse.issparse(self.features):
             add("starts", self.features.indptr, "<i8")

@@ -63,6 +63,8 @@ def read_parquet(content: bytes, reading: Reading) -> RawTable:
     try:
         file = parquet.ParquetFile(pa.BufferReader(content))
         reading.check_size(file.metadata.num_rows * file.metadata.num_columns)
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        reading.check_bytes(sum(group.total_byte_size for group in groups))
         table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"Cannot read {reading.name} as Parquet ({error}).") from error

@@ -35,6 +35,7 @@ class Preprocessor:
     complete: bool = True  # no numeric cell is missing
     decimal: str = "."
     missing: list[str] = field(default_factory=lambda: list(cells.MISSING))
+    match_case: bool = False  # whether an unseen `a` is another category than a known `A`
 
     # Learned by `fit`: for each numeric column, then for each categorical one. None is "missing".
     fill: np.ndarray | None = None
@@ -76,13 +77,13 @@ class Preprocessor:
         return self.n_columns - len(self.categorical) + sum(map(len, self.categories))
 
     def fit(self, raw: Any) -> "Preprocessor":
-        table = self._select(raw)
+        table = self.select(raw)
         if table.shape[0] == 0:
             raise UserError("There are no rows to fit on.")
         if self.sparse_rows:
-            self._fit_sparse(self._sparse_numbers(table))
+            self._fit_sparse(self.sparse_numbers(table))
         else:
-            self._fit_dense(self._numbers(table))
+            self._fit_dense(self.numbers(table))
         self.categories = []
         for at in self.categorical:
             column = cells.to_categories(table.iloc[:, at], self.missing, match_case=True)
@@ -92,15 +93,15 @@ class Preprocessor:
     def transform(self, raw: Any) -> np.ndarray | sparse.csr_array:
         if self.spread is None:
             raise RuntimeError("Call fit before transform.")
-        table = self._select(raw)
+        table = self.select(raw)
         with np.errstate(over="ignore"):  # reported by _check_range
             if self.sparse_rows:
-                matrix = self._sparse_numbers(table)
+                matrix = self.sparse_numbers(table)
                 values = (matrix.data / self.spread[matrix.indices]).astype(np.float32)
                 _check_range(values)
                 parts = (values, matrix.indices.copy(), matrix.indptr.copy())
                 return sparse.csr_array(parts, shape=matrix.shape)
-            numbers = self._numbers(table)
+            numbers = self.numbers(table)
             scaled = np.empty(numbers.shape, dtype=np.float32)
             for rows in _slices(*numbers.shape):
                 filled = np.where(np.isnan(numbers[rows]), self.fill, numbers[rows])  # type: ignore[arg-type]
@@ -169,7 +170,7 @@ class Preprocessor:
             zeros = n_rows - np.bincount(matrix.indices, minlength=width)
             self.spread = self.spread * _nonzero(np.sqrt((squares + zeros * mean**2) / n_rows))
 
-    def _select(self, raw: Any) -> Any:
+    def select(self, raw: Any) -> Any:
         """The rows with our columns, in our order."""
         table = _as_table(raw)
         if isinstance(table, pd.DataFrame) and self.names is not None:
@@ -196,7 +197,7 @@ class Preprocessor:
     def _has_own_markers(self) -> bool:
         return self.missing != list(cells.MISSING)
 
-    def _numbers(self, table: Rows) -> np.ndarray:
+    def numbers(self, table: Rows) -> np.ndarray:
         """The numeric columns as float64, with NaN for missing cells."""
         positions = np.delete(np.arange(self.n_columns), self.categorical)
         if isinstance(table, pd.DataFrame):
@@ -221,8 +222,8 @@ class Preprocessor:
             )
         return numbers
 
-    def _sparse_numbers(self, table: Rows) -> sparse.csr_array:
-        matrix = sparse.csr_array(table if sparse.issparse(table) else self._numbers(table))
+    def sparse_numbers(self, table: Rows) -> sparse.csr_array:
+        matrix = sparse.csr_array(table if sparse.issparse(table) else self.numbers(table))
         if not matrix.has_canonical_format or not np.isfinite(matrix.data).all():
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -239,10 +240,11 @@ class Preprocessor:
         for slot, (at, known) in enumerate(zip(self.categorical, self.categories, strict=True)):
             column = cells.to_categories(table.iloc[:, at], self.missing, match_case=True)
             exact = {text: width + k for k, text in enumerate(known)}
-            folded = {text.casefold(): k for text, k in exact.items() if text is not None}
+            folded = {t.casefold(): k for t, k in exact.items() if t and not self.match_case}
             places = [exact.get(t, folded.get(t.casefold(), -1)) for t in column.categories]
-            # pandas.read_csv takes the category "None" for a missing cell.
-            places.append(exact.get(None, exact.get("None", -1)))
+            # pandas.read_csv takes the word "None" for a missing cell; our own readers do not.
+            is_text = table.dtypes.iloc[at] != "category"
+            places.append(exact.get(None, exact.get("None", -1) if is_text else -1))
             ones[:, slot] = np.array(places)[column.codes]
             width += len(known)
         seen = ones >= 0

@@ -3,10 +3,14 @@
 import bz2
 import codecs
 import gzip
+import io
+import itertools
 import lzma
+import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +27,7 @@ from moebench.errors import UserError, did_you_mean
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
 _HEAD_BYTES = 4_000_000
+_TELLING_BYTES = 250_000_000  # of an archive, from which its whole size is estimated
 
 
 @dataclass
@@ -45,6 +50,13 @@ class Reading:
                 f"{self.name} has about {n_cells:,} cells, over the limit of "
                 f"{self.settings.max_cells:,}. If there is memory for them, at about 30 bytes a "
                 f"cell, raise {self.key('max_cells')}."
+            )
+
+    def check_bytes(self, n_bytes: int) -> None:
+        if n_bytes > self.settings.max_bytes:
+            raise UserError(
+                f"{self.name} holds more than the limit of {self.settings.max_bytes:,} bytes, "
+                f"unpacked. If there is memory for them, raise {self.key('max_bytes')}."
             )
 
 
@@ -102,15 +114,20 @@ def read_bytes(path: Path, reading: Reading) -> bytes:
         with ExitStack() as stack:
             packed = stack.enter_context(path.open("rb"))
             file = stack.enter_context(_unpack(packed, reading))
+            size = path.stat().st_size
+            if file is not packed and packed.seekable():
+                size = _unpacked_size(file, packed, size, reading)
+            reading.check_bytes(size)
             head = file.read(_HEAD_BYTES)
-            if len(head) < _HEAD_BYTES:
-                return head
-            if not head.startswith((b"PK", b"PAR1")):
+            if not head.startswith((b"PK", b"PAR1")) and len(head) == _HEAD_BYTES:
                 separators = max(head.count(mark) for mark in b",;\t|:") or head.count(b" ")
-                estimate = separators * path.stat().st_size // max(1, packed.tell())
-                if estimate > 2 * reading.settings.max_cells:
+                if (estimate := separators * size // len(head)) > 2 * reading.settings.max_cells:
                     reading.check_size(estimate)
-            return head + file.read()
+            content = io.BytesIO()
+            for piece in itertools.chain([head], _pieces(file)):
+                content.write(piece)
+                reading.check_bytes(content.tell())  # a pipe does not tell its size beforehand
+            return content.getvalue()
     except FileNotFoundError:
         beside = [other.name for other in path.parent.glob("*")] if path.parent.is_dir() else []
         raise UserError(
@@ -121,15 +138,44 @@ def read_bytes(path: Path, reading: Reading) -> bytes:
         raise UserError(f"Cannot read {reading.name}: {cause}.") from e
 
 
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(_HEAD_BYTES), b"")
+
+
+def _unpacked_size(file: IO[bytes], packed: IO[bytes], packed_size: int, reading: Reading) -> int:
+    """Counted without keeping anything, since a small archive may unpack to any size."""
+    size = 0
+    for piece in _pieces(file):
+        size += len(piece)
+        reading.check_bytes(size)
+        estimate = size * packed_size // packed.tell()
+        if size > _TELLING_BYTES and estimate > 1.5 * reading.settings.max_bytes:
+            reading.check_bytes(estimate)
+    file.seek(0)
+    return size
+
+
+class _InSips:
+    """A packed file, read in steps so small that its position tells how much has been unpacked."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.seek, self.seekable = file, file.seek, file.seekable
+        self.sip = max(256, os.fstat(file.fileno()).st_size // 1000)
+
+    def read(self, size: int) -> bytes:
+        return self.file.read(min(size, self.sip))
+
+
 def _unpack(file: Any, reading: Reading) -> IO[bytes]:
     start = file.peek(8)
     for magic, unpacker in _UNPACKERS.items():
         if start.startswith(magic):
-            return unpacker(file)
+            return unpacker(_InSips(file))
     if not start.startswith(b"PK\x03\x04"):
         return file
     archive = zipfile.ZipFile(file)
     members = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
+    reading.check_bytes(sum(member.file_size for member in archive.infolist()))
     if "[Content_Types].xml" in members:  # an Excel workbook
         file.seek(0)
         return file

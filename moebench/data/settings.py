@@ -14,6 +14,7 @@ class DataUnavailableError(UserError):
 
 
 SOURCES = ("heart", "heart_label_leak", "breast_cancer", "ads", "mnist", "file", "openml")
+REPEATS = ("unknown", "coincide", "copies")
 SCALES = ("auto", "standard", "maxabs", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
@@ -27,7 +28,7 @@ TEXT_KEYS = frozenset(_SINGLE_TEXT_KEYS + _LIST_TEXT_KEYS)
 LIST_KEYS = frozenset(_LIST_TEXT_KEYS)
 
 _DESCRIPTIVE_KEYS = ("source", "name", "paper_epochs")
-_EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "deduplicate")
+_EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats", "deduplicate")
 _CLASSES = ("positive", "negative")
 _TABLE = (*_EVERY_SOURCE, *_CLASSES, "drop", "categorical")
 _LIMITS = ("max_cells", "max_categories")
@@ -39,7 +40,7 @@ _KEYS_OF_SOURCE = {
     "breast_cancer": _TABLE,
     "ads": (*_EVERY_SOURCE, *_CLASSES),
     "mnist": (*_EVERY_SOURCE, "digits"),
-    "file": (*_USERS_TABLE, "path", "test_path", *_FILE_DETAILS),
+    "file": (*_USERS_TABLE, "path", "test_path", "max_bytes", *_FILE_DETAILS),
     "openml": (*_USERS_TABLE, "id", "task"),
 }
 
@@ -65,6 +66,7 @@ class DataSettings:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     scale: str = "auto"
+    repeats: str = "unknown"
     deduplicate: bool = False
 
     format: str = "auto"
@@ -79,6 +81,7 @@ class DataSettings:
 
     max_cells: int = 200_000_000
     max_categories: int = 10_000
+    max_bytes: int = 4_000_000_000
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "DataSettings":
@@ -87,6 +90,11 @@ class DataSettings:
         settings = cls(**check_values(values, keep=_KEYS_OF_SOURCE[source]))
         if source == "file" and settings.path is None:
             raise UserError("dataset=file needs a file: add dataset.path=FILE.")
+        if settings.deduplicate and settings.repeats == "coincide":
+            raise UserError(
+                "dataset.repeats=coincide keeps repeated rows, and dataset.deduplicate=true "
+                "removes them. Leave one of the two out."
+            )
         if source == "mnist" and not settings.digits:
             raise UserError("dataset=mnist needs two digits, such as dataset.digits=[4,9].")
         if source == "openml" and (settings.id is None) == (settings.task is None):
@@ -188,10 +196,11 @@ def _decimal(key: str, value: Any) -> str:
 _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(_SINGLE_TEXT_KEYS, _text),
     **dict.fromkeys(_LIST_TEXT_KEYS, _texts),
-    **dict.fromkeys(("paper_epochs", "id", "task", "max_cells", "max_categories"), checks.whole(1)),
+    **dict.fromkeys(("paper_epochs", "id", "task", "max_bytes", *_LIMITS), checks.whole(1)),
     **dict.fromkeys(("deduplicate", "header", "match_case"), checks.switch),
     "source": checks.one_of(SOURCES),
     "scale": checks.one_of(SCALES),
+    "repeats": checks.one_of(REPEATS),
     "format": checks.one_of(FORMATS),
     "skip_rows": checks.whole(0),
     "digits": _digits,

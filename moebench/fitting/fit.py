@@ -3,13 +3,14 @@
 A fit hands out jobs, so that the caller can train many fits' jobs together, before `complete`.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from moebench.certificates import LEAST_ROWS, certify
+from moebench.certificates import LEAST_ROWS, SAW_THE_ROWS, certify, strictness
 from moebench.data.preprocessing import Preprocessor
 from moebench.errors import UserError
 from moebench.evaluation import Summary, chance_of_positive, summarise
@@ -81,19 +82,25 @@ class Fit:
         if self.method.model.kind == "aggregate":
             self._weigh_members()
 
-    def certify(self) -> Summary | None:
-        """Gives the predictor its certificate. Returns a lone mixture's summary of all the rows."""
+    def certify(self, doubts: Sequence[str], positions: np.ndarray) -> Summary | None:
+        """Gives the predictor its certificate. Returns a lone mixture's summary of all the rows.
+
+        `doubts` are those about the rows' independence. `positions` says where the user finds
+        each training row.
+        """
+        predictor = self.predictor
         if self.method.model.kind == "aggregate" or not self.jobs:
-            self.predictor.certificate = {"bounds_strict": True}  # the holdout bound alone applies
+            predictor.certificate = strictness(doubts)  # the holdout bound alone applies
             return None
-        (mixture,), delta = self.predictor.members, self.method.delta
+        (mixture,), delta = predictor.members, self.method.delta
         if self.method.learns_priors:
-            certified = certify(mixture, *self._part(self.bounded), delta, self.priors[0])
-            self.predictor.certificate = {**certified.bounds, "bounds_strict": True}
+            predictor.priors, predictor.bound_rows = self.priors[0], positions[self.bounded]
+            certified = certify(mixture, *self._part(self.bounded), delta, predictor.priors)
+            predictor.certificate = certified.bounds | strictness(doubts)
             return summarise(mixture, self.rows, self.labels, np.zeros((mixture.gate.experts, 0)))
         certified = certify(mixture, self.rows, self.labels, delta)
-        strict = not self.predictor.preprocessor.looks_at_rows
-        self.predictor.certificate = {**certified.bounds, "bounds_strict": strict}
+        seen = [SAW_THE_ROWS] if predictor.preprocessor.looks_at_rows else []
+        predictor.certificate = certified.bounds | strictness([*doubts, *seen])
         return certified.summary
 
     def _part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:

@@ -1,6 +1,7 @@
 """A fitted mixture with its preprocessing, and the files that keep it."""
 
 import hashlib
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +9,21 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 from scipy import sparse
 
+from moebench.certificates import divergences
 from moebench.data.preprocessing import Preprocessor
 from moebench.errors import UserError
 from moebench.evaluation import chance_of_positive
-from moebench.files import write_atomically
+from moebench.files import write_together
 from moebench.method import Method
 from moebench.model.mixture import Mixture, new_mixture
-from moebench.results.record import DamagedFileError, read_json, write_json
+from moebench.results.record import DamagedFileError, as_json, read_json
+from moebench.results.store import MODEL_FILES, ModelFiles
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
+_SIGNATURES = (b'"0.gate.layer3.weight"', b', "settings": {"')  # of the two files
 
 
 def as_read_by_pandas(classes: tuple[str, str]) -> list[Any]:
@@ -43,6 +48,9 @@ class Predictor:
     members: list[Mixture] = field(default_factory=list)
     weights: np.ndarray = field(default_factory=lambda: np.ones(1))
     certificate: dict[str, Any] = field(default_factory=dict)
+    # With a split bound: the experts' prior means, and the rows that the bound was computed on.
+    priors: np.ndarray | None = None
+    bound_rows: np.ndarray | None = None
 
     def features(self, raw: Any) -> sparse.csr_array:
         """The rows as the members see them, in canonical CSR form."""
@@ -69,15 +77,12 @@ class Predictor:
         self.members.append(member)
         return member
 
-    def save(self, folder: Path, classes: list[Any]) -> None:
-        """Writes the weights first: model.json, which holds their digest, marks a whole model."""
+    def files(self, classes: list[Any]) -> ModelFiles:
         tensors = {
             f"{index}.{name}": tensor
             for index, member in enumerate(self.members)
             for name, tensor in member.state_dict().items()
         }
-        content = safetensors.torch.save(tensors)
-        write_atomically(folder / "weights.safetensors", content)
         description = {
             "settings": self.method.values(),
             "seed": self.seed,
@@ -85,9 +90,26 @@ class Predictor:
             "preprocessing": self.preprocessor.to_dict(),
             "member_weights": self.weights.tolist(),
             "certificate": self.certificate,
-            "sha256": hashlib.sha256(content).hexdigest(),
         }
-        write_json(folder / "model.json", MODEL_FORMAT, description)
+        if self.priors is not None:
+            tensors["priors"] = torch.from_numpy(self.priors)
+            tensors["bound_rows"] = torch.from_numpy(self.bound_rows)
+            description["kls"] = divergences(self.members[0], self.priors).tolist()
+        weights = safetensors.torch.save(tensors)
+        description["sha256"] = hashlib.sha256(weights).hexdigest()
+        contents = weights, as_json(MODEL_FORMAT, description).encode()
+        return dict(zip(MODEL_FILES, contents, strict=True))
+
+    def save(self, folder: Path, classes: list[Any]) -> None:
+        """Replaces an earlier model of ours, and no other file."""
+        for name, signature in zip(MODEL_FILES, _SIGNATURES, strict=True):
+            path = folder / name
+            if os.path.lexists(path) and not (path.is_file() and signature in path.read_bytes()):
+                raise UserError(
+                    f"This would overwrite {path}, which moebench did not write. Move it away, or "
+                    "choose another folder."
+                )
+        write_together({folder / name: content for name, content in self.files(classes).items()})
 
     @classmethod
     def load(cls, folder: Path) -> tuple["Predictor", list[Any]]:
@@ -111,4 +133,7 @@ class Predictor:
             member.load_state_dict(
                 {name: tensors[f"{index}.{name}"] for name in member.state_dict()}
             )
+        if "priors" in tensors:  # format 1 kept none
+            predictor.priors = tensors["priors"].numpy()
+            predictor.bound_rows = tensors["bound_rows"].numpy()
         return predictor, saved["classes"]

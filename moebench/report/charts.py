@@ -101,7 +101,7 @@ class _Maker:
 
     def certificates(self, key: str, name: str, x_label: str) -> Chart:
         """Every bound of one model; or, of several, each one's own certificate."""
-        is_crowded = self._has_rivals(key, ignoring="certified")
+        is_crowded = self._has_rivals(key, ignoring=_has_split_bound)
         epsilons = set()
 
         def traces(cells: list[Cell]) -> list[Trace]:
@@ -112,8 +112,8 @@ class _Maker:
                     continue
                 epsilons.add(titles(series[0].labels(["epsilon"])))
                 loss = _points(series, "test_loss", key, show_runs=False)
-                if is_crowded or series[0].model == "certified":
-                    bound = headline_bound(series[0])
+                if is_crowded or _has_split_bound(series):
+                    bound = "bound_split" if _has_split_bound(series) else "bound_envelope"
                     label = f"{self._name(series[0], key)}: {BOUNDS[bound].lower()} bound"
                     drawn.append(Trace(label, _bound_points(series, bound, key)))
                     drawn.append(Trace(label, loss, "dashed"))
@@ -206,13 +206,13 @@ class _Maker:
         ]
         return [panel for panel in panels if panel.traces]
 
-    def _has_rivals(self, key: str, ignoring: str = "") -> bool:
+    def _has_rivals(self, key: str, ignoring: Callable[[Series], bool] = lambda s: False) -> bool:
         """Whether the lines along `key` are of more than one model or setting."""
         names = {
             self._name(series[0], key)
             for cells in self.data_sets
             for series in _main_series(key, cells)
-            if series[0].model != ignoring and (key == "epsilon" or len(series) > 1)
+            if not ignoring(series) and (key == "epsilon" or len(series) > 1)
         }
         return len(names) > 1
 
@@ -229,6 +229,10 @@ def _main_series(key: str, cells: list[Cell]) -> list[Series]:
     every = series_along(key, cells)
     swept = {series[0].model for series in every if len(series) > 1}
     return [series for series in every if len(series) > 1 or series[0].model not in swept]
+
+
+def _has_split_bound(series: Series) -> bool:
+    return any(headline_bound(cell) == "bound_split" for cell in series)
 
 
 def _x(cell: Cell, key: str) -> float:

@@ -11,10 +11,8 @@ LABEL_LEAK_NOTE = (
     "Heart (label leak) is a diagnostic: the label is among the features, so its figures say "
     "nothing about heart disease."
 )
-# Models whose loss is a 0-1 error.
-DETERMINISTIC = ("logistic", "boosting", "mlp")
 
-_MODEL_ORDER = ("paper", "tuned", "certified", "aggregate", "linear", *DETERMINISTIC)
+_MODEL_ORDER = ("paper", "tuned", "certified", "aggregate", "linear", "logistic", "boosting", "mlp")
 _TITLES = {
     "ads": "Ads",
     "breast_cancer": "Breast Cancer",

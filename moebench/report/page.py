@@ -15,7 +15,7 @@ from moebench.report.layout import lay_out
 from moebench.report.names import title, titles
 from moebench.report.plot import Chart
 from moebench.report.tables import BOLD_NOTE, BOUNDS, bounds_table, loss_table, summary_table
-from moebench.report.text import listed, setting_text
+from moebench.report.text import listed, setting_text, without_controls
 from moebench.results.folder import Results
 
 
@@ -23,7 +23,12 @@ def page(results: Results, cells: list[Cell], figures: list[tuple[Chart, bytes]]
     """The page, with each figure's PNG inside it."""
     folder = files("moebench.report")
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # The page's own markup is of a subclass of str, and keeps its line ends.
+        finalize=lambda value: without_controls(value) if type(value) is str else value,
     )
     environment.globals.update(title=title, titles=titles, counted=counted)
     template = environment.from_string(folder.joinpath("page.html").read_text("utf-8"))
@@ -41,7 +46,7 @@ def page(results: Results, cells: list[Cell], figures: list[tuple[Chart, bytes]]
         bounds=bounds if any(len(block.lines) > 1 for block in bounds.blocks) else None,
         bold_note=BOLD_NOTE,
         line_names={**BOUNDS, "epsilon_certified": "Certified ε"},
-        has_fixed_split=any(cell.settings.get("test_size") is None for cell in cells),
+        has_fixed_split=any(cell.has_test_file for cell in cells),
         comparison=comparison,
         comparisons=comparisons,
         figures={chart.name: (chart, base64.b64encode(png).decode()) for chart, png in figures},
@@ -50,7 +55,7 @@ def page(results: Results, cells: list[Cell], figures: list[tuple[Chart, bytes]]
         commands=results.commands,
         machines=_machines(cells),
     )
-    return html.encode(errors="backslashreplace")
+    return html.encode()
 
 
 def _overview(cells: list[Cell]) -> str:

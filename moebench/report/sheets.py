@@ -54,6 +54,7 @@ def runs_sheet(cells: list[Cell]) -> Sheet:
             entry.seed,
             record.engine,
             *(record.metrics.get(metric) for metric in METRICS),
+            record.details.get("not_strict_because"),
             *setting_fields(entry.settings, others),
             entry.data_id,
         ]
@@ -61,7 +62,8 @@ def runs_sheet(cells: list[Cell]) -> Sheet:
         for entry in cell.entries
         if (record := cell.records.get(entry.seed))
     ]
-    return ["run_id", *LEADING_KEYS, "seed", "engine", *METRICS, *others, "data_id"], rows
+    results = [*METRICS, "not_strict_because"]
+    return ["run_id", *LEADING_KEYS, "seed", "engine", *results, *others, "data_id"], rows
 
 
 def failures_sheet(cells: list[Cell]) -> Sheet:

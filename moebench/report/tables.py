@@ -1,13 +1,14 @@
 """What each table says, ready for any of the renderers: CSV, LaTeX, HTML or the terminal."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from moebench.report.cells import Cell, Label
 from moebench.report.differences import best_cells
 from moebench.report.layout import Column, Layout, Row
-from moebench.report.names import DETERMINISTIC, LABEL_LEAK, LABEL_LEAK_NOTE, title
+from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, title
 from moebench.report.text import listed, rounded_up
 
 NOT_STRICT, PARTIAL = "†", "‡"
@@ -97,12 +98,31 @@ def summary_table(layout: Layout, digits: int) -> Table:
 
 def headline_bound(cell: Cell) -> str:
     """The one certificate shown for a cell, fixed beforehand: the least of several is invalid."""
-    return "bound_split" if cell.model == "certified" else "bound_envelope"
+    return "bound_split" if cell.values("bound_split") else "bound_envelope"
 
 
 def is_strict(cell: Cell, bound: str) -> bool:
     """Whether the bound's rows are independent draws that nothing but the posterior saw."""
     return all(cell.values("rows_independent" if bound == "bound_holdout" else "bounds_strict"))
+
+
+def reasons_not_strict(cells: list[Cell]) -> list[str]:
+    """A note for each reason why a bound is not strict, with the cells that it concerns."""
+    concerned = defaultdict(list)
+    for cell in cells:
+        if any(cell.values(bound) and not is_strict(cell, bound) for bound in BOUNDS):
+            for record in cell.records.values():
+                if reason := record.details.get("not_strict_because"):
+                    concerned[reason].append(cell)
+
+    def where(some: list[Cell]) -> str:
+        models, data_sets = {c.model for c in some}, {c.data_title for c in some}
+        whose = f" for {listed(sorted(models))}" * (models != {c.model for c in cells})
+        return whose + f" on {listed(sorted(data_sets))}" * (
+            data_sets != {c.data_title for c in cells}
+        )
+
+    return [f"{NOT_STRICT} Not strict{where(some)}: {why}" for why, some in concerned.items()]
 
 
 def notes_on(blocks: list[Block]) -> list[str]:
@@ -112,8 +132,7 @@ def notes_on(blocks: list[Block]) -> list[str]:
     names = {line.name for block in blocks for line in block.lines}
     marks = "".join(value.marks for value in values)
     notes = {
-        f"{NOT_STRICT} Not strict: preprocessing, or another choice, saw the rows that the bound "
-        "is computed on, or they are not independent draws.": NOT_STRICT in marks,
+        **dict.fromkeys(reasons_not_strict(cells), NOT_STRICT in marks),
         f"{PARTIAL} Some of the cell's runs failed; this is the mean of the others.": (
             PARTIAL in marks
         ),
@@ -129,8 +148,7 @@ def notes_on(blocks: list[Block]) -> list[str]:
 
 def zero_one_note(cells: Iterable[Cell]) -> str:
     """Why deterministic baselines may stand beside mixtures; empty if there is none."""
-    models = {cell.model for cell in cells}
-    names = listed([model for model in DETERMINISTIC if model in models])
+    names = listed(list(dict.fromkeys(cell.model for cell in cells if cell.is_deterministic)))
     return names and (
         f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
         "randomised mixture."

@@ -10,7 +10,15 @@ from moebench.errors import counted
 from moebench.report.cells import cells_of
 from moebench.report.layout import lay_out
 from moebench.report.names import titles
-from moebench.report.tables import BOLD_NOTE, Block, Table, Value, summary_table
+from moebench.report.tables import (
+    BOLD_NOTE,
+    NOT_STRICT,
+    Block,
+    Table,
+    Value,
+    reasons_not_strict,
+    summary_table,
+)
 from moebench.report.text import printable_in
 from moebench.results.folder import Results
 
@@ -38,7 +46,8 @@ def print_summary(results: Results, console: Console) -> None:
         notes[0] = f"Model: {cells[0].model}. {notes[0]}"
     if table.has_bold:
         notes.append(f"{BEST} {BOLD_NOTE}")
-    for note in [*notes, *table.notes]:
+    notes += reasons_not_strict(cells)  # also of the bounds that only the files show
+    for note in [*notes, *(note for note in table.notes if not note.startswith(NOT_STRICT))]:
         for piece in textwrap.wrap(printer.showable(note), console.width, subsequent_indent="  "):
             printer.print(Text(piece, style="dim"))
 

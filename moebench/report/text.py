@@ -8,14 +8,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
-from pathlib import Path
 from typing import Any
-
-from moebench.files import write_atomically
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # Spreadsheets in East Asian locales read the full-width signs as formulas too.
-_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]")
+# Control characters, line separators, overrides of the writing direction, and the stand-ins for
+# the bytes of a file name that is not UTF-8.
+_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ASCII = str.maketrans(
     {
         "ε": "eps",
@@ -31,20 +31,14 @@ _ASCII = str.maketrans(
 )
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a UTF-8 table atomically: numbers at full precision, None as an empty field.
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A table with numbers at full precision, and None as an empty field.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    lines = [_csv_line(row) for row in (header, *rows)]
-    write_atomically(path, "".join(lines).encode(errors="backslashreplace"))
-
-
-def _csv_line(row: Sequence[Any]) -> str:
-    # The writer quotes a field with a lone carriage return only if that is in its line ending.
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\r\n").writerow(map(_csv_field, row))
-    return line.getvalue().removesuffix("\r\n") + "\n"
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_field, row) for row in (header, *rows))
+    return text.getvalue()
 
 
 def _csv_field(value: Any) -> str:
@@ -52,7 +46,7 @@ def _csv_field(value: Any) -> str:
         return ""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return str(value) if isinstance(value, numbers.Integral) else repr(float(value))
-    text = setting_text(value)
+    text = without_controls(setting_text(value))
     is_formula = _FORMULA_START.match(text) and not _PLAIN_NUMBER.fullmatch(text)
     return f"'{text}" if is_formula else text
 
@@ -82,7 +76,13 @@ def listed(words: Sequence[str]) -> str:
 
 def code_point(character: str) -> str:
     """The stand-in for a character that an output cannot show."""
+    if "\udc80" <= character <= "\udcff":  # how Python holds a byte that is not UTF-8
+        return f"<0x{ord(character) - 0xDC00:02X}>"
     return f"<U+{ord(character):04X}>"
+
+
+def without_controls(text: str) -> str:
+    return _CONTROL.sub(lambda found: code_point(found[0]), text)
 
 
 def printable(text: str) -> str:

@@ -1,18 +1,16 @@
 """Writing every file of a report into an output folder."""
 
-from contextlib import suppress
 from pathlib import Path
 
-from moebench.errors import UserError
-from moebench.files import write_atomically
 from moebench.report import comparison, sheets
 from moebench.report.cells import Cell, cells_of
 from moebench.report.differences import differences_from_no_ldp
 from moebench.report.latex import tabular
 from moebench.report.layout import lay_out
 from moebench.report.tables import bounds_table, loss_table
-from moebench.report.text import write_csv
+from moebench.report.text import csv_text
 from moebench.results.folder import Results
+from moebench.results.ownership import remove_ours, write_ours
 
 FIGURES = (
     "loss",
@@ -25,14 +23,24 @@ FIGURES = (
     "learning_curves",
     "aggregation_weights",
 )
-# The files that not every plan has, each with bytes that tell ours from a user's of the same name.
-_OPTIONAL = {
-    "comparison.csv": b",published_mean,published_std,",
-    "comparison.md": f"# {comparison.HEADING}".encode(),
-    "weights.csv": b",seed,member_epsilon,weight",
-    "report.html": b'<meta name="generator" content="moebench">',
-    **{f"figures/{name}.{kind}": b"moebench" for name in FIGURES for kind in ("pdf", "png")},
-}
+_ALWAYS = (
+    *("runs.csv", "failures.csv", "summary.csv", "differences.csv"),
+    *("table.csv", "table.tex", "bounds.csv", "bounds.tex"),
+)
+_COMPARISON = ("comparison.csv", "comparison.md")
+_DRAWN = ("report.html", *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("pdf", "png")))
+_DRAWN_FROM = ("summary.csv", "table.csv", "bounds.csv")
+
+
+def report_files(results: Results, draw: bool) -> list[str]:
+    """The files that `write_report` may write once the planned runs have finished."""
+    settings = [entry.settings for entry in results.entries]
+    return [
+        *_ALWAYS,
+        *(_COMPARISON if any("protocol" in each for each in settings) else ()),
+        *(["weights.csv"] if any("model.weighing_share" in each for each in settings) else ()),
+        *(_DRAWN if draw else ()),
+    ]
 
 
 def write_report(results: Results, out: Path, draw: bool) -> None:
@@ -52,21 +60,27 @@ def write_report(results: Results, out: Path, draw: bool) -> None:
         "differences.csv": sheets.differences_sheet(cells, differences_from_no_ldp(cells)),
         **{f"{name}.csv": sheets.table_sheet(table) for name, table in tables.items()},
     }
-    others: dict[str, str | bytes] = {f"{name}.tex": tabular(t) for name, t in tables.items()}
+    others = {f"{name}.tex": tabular(t) for name, t in tables.items()}
     if comparisons:
         csv_files["comparison.csv"] = comparison.comparison_sheet(comparisons)
         others["comparison.md"] = comparison.comparison_markdown(comparisons)
     if any(cell.member_weights() for cell in cells):
         csv_files["weights.csv"] = sheets.weights_sheet(cells)
 
-    for name, (header, rows) in csv_files.items():
-        write_csv(out / name, header, rows)
-    for name, content in others.items():
-        write_atomically(out / name, content)
-    # Before drawing, so that an interruption leaves no old figure beside the new tables.
-    _remove_stale(out, {*csv_files, *others})
+    files = others | {name: csv_text(*sheet) for name, sheet in csv_files.items()}
+    is_same = all(_content(out / name) == files[name].encode() for name in _DRAWN_FROM)
+    write_ours(out, files)
+    outdated = {*_COMPARISON, *(() if is_same else _DRAWN)}
+    if b",member_epsilon," in _content(out / "weights.csv"):  # not that of `moebench aggregate`
+        outdated.add("weights.csv")
+    # Before drawing, so that an interruption leaves no old figure beside new tables.
+    remove_ours(out, outdated - files.keys())
     if draw:
         _draw(results, cells, out)
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
 
 
 def _draw(results: Results, cells: list[Cell], out: Path) -> None:
@@ -75,25 +89,11 @@ def _draw(results: Results, cells: list[Cell], out: Path) -> None:
     from moebench.report.drawing import render
     from moebench.report.page import page
 
-    figures = []
+    figures, files = [], dict[str, bytes]()
     for chart in charts_of(cells):
         png, pdf = render(chart)
-        write_atomically(out / "figures" / f"{chart.name}.png", png)
-        write_atomically(out / "figures" / f"{chart.name}.pdf", pdf)
+        files |= {f"figures/{chart.name}.png": png, f"figures/{chart.name}.pdf": pdf}
         figures.append((chart, png))
-    write_atomically(out / "report.html", page(results, cells, figures))
-
-
-def _remove_stale(out: Path, current: set[str]) -> None:
-    for name, signature in _OPTIONAL.items():
-        path = out / name
-        if name in current or not path.is_file():
-            continue
-        try:
-            if signature in path.read_bytes():
-                path.unlink()
-                if path.parent != out:
-                    with suppress(OSError):  # it still holds other files
-                        path.parent.rmdir()
-        except OSError as error:
-            raise UserError(f"Cannot remove the outdated {path}: {error.strerror}.") from error
+    files["report.html"] = page(results, cells, figures)
+    write_ours(out, files)
+    remove_ours(out, set(_DRAWN) - files.keys())

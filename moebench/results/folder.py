@@ -1,11 +1,13 @@
 """An output folder's plan and records: all that a report needs, with no store."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from moebench.errors import UserError
-from moebench.results.record import DamagedFileError, Record, read_json, write_json
+from moebench.results.ownership import write_ours
+from moebench.results.record import DamagedFileError, Record, as_json, read_json
+from moebench.results.upgrade import with_later_keys, with_reasons
 
 PLAN_FORMAT = 1
 
@@ -50,7 +52,7 @@ class Results:
             "warnings": self.warnings,
             "entries": [asdict(entry) for entry in self.entries],
         }
-        write_json(folder / "plan.json", PLAN_FORMAT, plan)
+        write_ours(folder, {"plan.json": as_json(PLAN_FORMAT, plan)})
 
     @classmethod
     def read(cls, folder: Path) -> "Results":
@@ -66,18 +68,21 @@ class Results:
             raise DamagedFileError(f"{path} is not a whole plan ({error}).") from error
         for entry in entries:
             # A record outranks the plan's word: a cluster's job may have finished since.
-            fault = results._read_record(folder, entry.run_id) if entry.run_id else entry.failure
+            fault = results._read_record(folder, entry) if entry.run_id else entry.failure
             failure = fault and (entry.failure or fault)
-            results.entries.append(Entry(**{**asdict(entry), "failure": failure}))
+            settings = with_later_keys(entry.settings)
+            results.entries.append(replace(entry, settings=settings, failure=failure))
         return results
 
-    def _read_record(self, folder: Path, run_id: str) -> str:
+    def _read_record(self, folder: Path, entry: Entry) -> str:
         try:
-            self.records[run_id] = Record.read(record_path(folder, run_id))
+            record = Record.read(record_path(folder, entry.run_id))
         except FileNotFoundError:
             return "Not finished."
         except DamagedFileError as error:
             return str(error)
+        warnings = self.warnings.get(entry.settings["dataset"], [])
+        self.records[entry.run_id] = with_reasons(record, entry.settings, warnings)
         return ""
 
 

@@ -50,8 +50,9 @@ def merge_folders(folders: Iterable[Path]) -> Results:
         table=parts[0].table,
     )
     earlier = [(name, text) for p in parts for name, texts in p.warnings.items() for text in texts]
-    for name, text in dict.fromkeys([*earlier, *_mixed_numerics(merged)]):
+    for name, text in dict.fromkeys(earlier):
         merged.warnings.setdefault(name, []).append(text)
+    warn_of_mixed_numerics(merged)
     return merged
 
 
@@ -93,13 +94,12 @@ def _distinct(entries: list[Entry], records: dict[str, Record]) -> list[Entry]:
     return sorted(kept, key=lambda entry: (cell_key(entry), entry.seed))
 
 
-def _mixed_numerics(results: Results) -> list[tuple[str, str]]:
-    """A (data set, warning) for each cell that averages runs of different numerical code."""
+def warn_of_mixed_numerics(results: Results) -> None:
+    """Adds a warning for each cell that averages runs of different numerical code."""
     cells = defaultdict(list)
     for entry in results.entries:
-        if not entry.failure:
+        if not entry.failure and entry.run_id in results.records:
             cells[cell_key(entry)].append(entry)
-    warnings = []
     for entries in cells.values():
         versions = sorted({results.records[entry.run_id].numerics for entry in entries})
         if len(versions) > 1:
@@ -110,5 +110,5 @@ def _mixed_numerics(results: Results) -> list[tuple[str, str]]:
                 f"({', '.join(version[:8] for version in versions)}) and are averaged together. "
                 "Run the cell again on one version for a clean figure."
             )
-            warnings.append((settings["dataset"], text))
-    return warnings
+            if text not in (known := results.warnings.setdefault(settings["dataset"], [])):
+                known.append(text)

@@ -21,6 +21,7 @@ _NUMERICAL = (
     "bounds",
     "certificates.py",
     "curve.py",
+    "data/assembly.py",
     "data/cells.py",
     "data/dataset.py",
     "data/preprocessing.py",

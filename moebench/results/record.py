@@ -28,6 +28,8 @@ class Record:
       curve           {"epoch": [...], "train_loss": [...], "test_loss": [...]}, on samples of rows
       expert_weights  the mean of g over the training rows, largest first
       member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`
+      not_strict_because  sentences; empty where the bounds are strict
+      model           digests of the saved model's names and files
     """
 
     run_id: str
@@ -37,8 +39,11 @@ class Record:
     details: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    def as_json(self) -> str:
+        return as_json(RECORD_FORMAT, asdict(self))
+
     def write(self, path: Path) -> None:
-        write_json(path, RECORD_FORMAT, asdict(self))
+        write_atomically(path, self.as_json())
 
     @classmethod
     def read(cls, path: Path) -> "Record":
@@ -53,8 +58,12 @@ class Record:
 
 
 def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
-    text = json.dumps({"format": version, **content}, ensure_ascii=False, allow_nan=False)
-    write_atomically(path, text + "\n")
+    write_atomically(path, as_json(version, content))
+
+
+def as_json(version: int, content: dict[str, Any]) -> str:
+    """In ASCII, which can also spell a file name that is not UTF-8."""
+    return json.dumps({"format": version, **content}, allow_nan=False) + "\n"
 
 
 def read_json(path: Path, newest_version: int) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """One record for each finished run, shared by all sweeps, and the saved models beside them."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from moebench.files import write_atomically
+from moebench.files import write_together
 from moebench.results.folder import model_path, record_path
 from moebench.results.provenance import numerics_digest
 from moebench.results.record import DamagedFileError, NewerFormatError, Record
+
+# In the order of writing: the description, which marks a whole model, comes last.
+MODEL_FILES = ("weights.safetensors", "model.json")
+ModelFiles = Mapping[str, bytes]  # empty for no model
 
 
 class Store:
@@ -36,34 +40,30 @@ class Store:
         if not is_current or engine not in ("auto", record.engine):
             return None
         if model_names is not None:
-            saved = {"names": model_names, "files": model_digest(model_path(self.folder, run_id))}
+            saved = {"names": model_names, "files": model_digest(read_model(self.folder, run_id))}
             return record if record.details.get("model") == saved else None
         return record
 
-    def keep(self, record: Record) -> None:
-        path = record_path(self.folder, record.run_id)
+    def keep(self, record: Record, model: ModelFiles) -> None:
         try:
-            Record.read(path)
+            Record.read(record_path(self.folder, record.run_id))
         except NewerFormatError:
             return
         except (OSError, DamagedFileError):
             pass
-        record.write(path)
+        write_run(self.folder, record, model)
 
 
-def model_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for file in _model_files(folder):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
+def write_run(folder: Path, record: Record, model: ModelFiles) -> None:
+    """Into a store or an output folder. What they replace stays until both are whole."""
+    files = {model_path(folder, record.run_id) / name: model[name] for name in model}
+    write_together({**files, record_path(folder, record.run_id): record.as_json()})
 
 
-def copy_model(run_id: str, source: Path, destination: Path) -> None:
-    """Between a store and an output folder, or two output folders."""
-    for file in _model_files(model_path(source, run_id)):
-        write_atomically(model_path(destination, run_id) / file.name, file.read_bytes())
+def read_model(folder: Path, run_id: str) -> ModelFiles:
+    paths = [model_path(folder, run_id) / name for name in MODEL_FILES]
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
 
-def _model_files(folder: Path) -> list[Path]:
-    """In the order of writing: the description, which marks a whole model, comes last."""
-    return [*folder.glob("*.safetensors"), *folder.glob("*.json")]
+def model_digest(model: ModelFiles) -> str:
+    return hashlib.sha256(b"".join(model.values())).hexdigest()

@@ -23,7 +23,7 @@ class NoisyHalfPlane:
     rows = 2000
 
     def __init__(self):
-        self.points = np.random.default_rng(0).normal(size=(200_000, 2))  # so draws seldom repeat
+        self.points = np.random.default_rng(0).normal(size=(200_000, 2))
         self.chances = expit(6 * self.points @ [1, -1])
 
     def draw(self, rng):
@@ -59,7 +59,8 @@ def margins(world, settings, runs):
     found = defaultdict(list)
     for seed in range(runs):
         rng = np.random.default_rng([seed, 99])
-        model = LDPMixtureClassifier(**settings, random_state=seed).fit(*world.draw(rng))
+        model = LDPMixtureClassifier(**settings, repeats="coincide", random_state=seed)
+        model.fit(*world.draw(rng))
         certificate, risk = model.certificate(*world.draw(rng)), world.true_risk(model)
         assert certificate["bounds_strict"]
         for name, bound in certificate.items():

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
+import psutil
 import pytest
 from hydra.core.plugins import Plugins
 
@@ -220,3 +221,75 @@ def test_one_dead_job_fails_only_its_own_cell(moebench, monkeypatch):
     assert (
         outcome.csv("failures.csv").reason.str.contains("killed for memory").tolist() == [True] * 3
     )
+
+
+def test_two_sweeps_at_once_on_one_folder(moebench):
+    first = start("runs=1000 train.epochs=400 workers=1 out=out")
+    wait_for_a_record(first)
+    second = moebench(SWEEP)
+    first.kill()
+    first.communicate()
+    assert (second.status, "Another moebench command" in second.stderr) == (2, True)
+    assert moebench(SWEEP).status == 0  # a lock dies with its process
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("launcher", "sent"),
+    [
+        ("joblib", signal.SIGTERM),
+        ("submitit_local", signal.SIGTERM),
+        pytest.param("submitit_local", signal.SIGKILL, marks=pytest.mark.heavy),
+    ],
+)
+def test_a_launchers_workers_end_with_the_command(moebench, launcher, sent):
+    process = start(f"-m epsilon=1,2 runs=2000 workers=2 hydra/launcher={launcher} out=out")
+    wait_for_a_record(process)
+    workers = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(sent)
+    _, stderr = process.communicate(timeout=120)  # the workers hold this pipe too
+    deadline = time.monotonic() + 60
+    while not all(map(has_ended, workers)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert workers
+    if sent == signal.SIGTERM:
+        assert (process.returncode, "Traceback" in stderr) == (143, False)
+        assert set(pd.read_csv("out/failures.csv").reason) == {"Not finished."}
+
+
+def test_a_closed_pipe_is_no_failure(moebench):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-c", SCRIPT.format(patch=""), *SWEEP.split(), "out=out"]
+    assert subprocess.run(words, stdout=writer, stderr=writer).returncode == 0
+    os.close(writer)
+    assert len(pd.read_csv("out/runs.csv")) == 6
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("visible", ["2,3", None])
+def test_what_a_local_job_is_told_about_the_gpu(moebench, monkeypatch, launcher, visible):
+    seen = {}
+
+    def instantiate(self, context, task, config):
+        seen.update(task=task, settings=config.hydra.launcher)
+        return SimpleNamespace(launch=lambda *arguments: None)
+
+    monkeypatch.setattr(Plugins, "instantiate_launcher", instantiate)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
+    if not visible:
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    moebench(SWEEP, f"hydra/launcher={launcher}")
+    assert seen["task"].execution.device == "cpu"
+    if launcher == "submitit_local":
+        assert seen["settings"].timeout_min > 30 * 24 * 60
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # as submitit starts a job
+        seen["task"](SimpleNamespace(job=0))
+        assert os.environ.get("CUDA_VISIBLE_DEVICES") == visible

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import torch
 
-from moebench import LDPMixtureClassifier
 from moebench.config.presets import CONF, choices
 from moebench.data import settings
 from moebench.fitting.selection import ENGINES
@@ -156,7 +155,6 @@ def test_a_data_set_or_an_experiment_is_one_file_in_the_users_folder(moebench):
         ("epochs=2", "Did you mean 'train.epochs'"),
         ("+model.colour=2", "There is no key model.colour"),
         ("runs=0", "runs must be a whole number, at least 1; got 0"),
-        ("model.experts=1e9", "lower them"),
         ("hydra.run.dir=x", "with out=DIR"),
         ("engine=nmba hydra/launcher=submitit_slurm", "got 'nmba'"),
         ("seed=-1", "seed must be"),
@@ -264,14 +262,3 @@ def test_settings_without_effect_get_a_note(moebench):
     assert "dataset.scale=standard repeats another cell" in outcome.stderr
     line = f"dataset=file dataset.path={HEART} dataset.test_path={HEART} test_size=0.5 dry_run=true"
     assert "test_size does not apply" in moebench(line).stderr
-
-
-def test_copied_rows_are_not_strict_in_the_table_nor_in_the_saved_model(moebench):
-    pd.read_csv(HEART, comment="#").sample(303, replace=True, random_state=0).to_csv(
-        "a.csv", index=False
-    )
-    outcome = moebench(f"dataset=file dataset.path=a.csv model=certified save_models=true {QUICK}")
-    assert not outcome.csv()[["bounds_strict", "rows_independent"]].any(axis=None)
-    moebench("report out", out="merged")
-    saved = LDPMixtureClassifier.load(next(Path("merged/models").iterdir()))
-    assert not saved.certificate()["bounds_strict"]

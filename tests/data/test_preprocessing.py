@@ -163,3 +163,24 @@ def test_threads_share_a_data_set(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(prepare, range(16)))
     np.testing.assert_equal(together, [prepare(seed) for seed in range(16)])
+
+
+@pytest.mark.parametrize(
+    ("spellings", "other", "keys"),
+    [
+        (("A", "a", "z"), ("A", "b", "z"), {"match_case": True}),
+        (("None", "", "z"), ("Nine", "", "z"), {}),
+    ],
+    ids=["another case", "the word None"],
+)
+def test_tables_of_one_fingerprint_give_the_same_features(tmp_path, spellings, other, keys):
+    """The second spelling is in no training row, and must count as none of the others."""
+
+    def features(names):
+        rows = [f"{at},{names[at % 3]},{at % 2}" for at in range(12)]
+        data = load_text(tmp_path, "\n".join(["size,kind,y", *rows]), **keys)
+        preprocessor = data.preprocessor().fit(data.rows(np.flatnonzero(np.arange(12) % 3 != 1)))
+        return data.fingerprint, dense(preprocessor.transform(data.features)).tolist()
+
+    assert features(spellings) == features(other)
+    assert features(spellings)[1][1][1:] == [0, 0]

@@ -127,23 +127,12 @@ def test_sparse_arff(tmp_path):
 
 def test_copies_are_counted_and_can_be_removed(tmp_path):
     copied = load_text(tmp_path, CLEAN + "".join(LINES) * 2)
-    assert (
-        said(copied.warnings, "120 of 180", "dataset.deduplicate") and not copied.independent_rows
-    )
+    assert said(copied.warnings, "120 of 180", "dataset.repeats=copies", "no bound is strict")
     train_rows = [set(copied.split(seed, 0.25)[0] % 60) for seed in range(200)]
     seen = [sum(row % 60 in train_rows[s] for row in copied.split(s, 0.25)[1]) for s in range(200)]
     assert abs(np.mean(seen) - 42) < 1 and said(copied.warnings, "about 42 of 45")
-    mended = load(path=tmp_path / "table.csv", deduplicate=True)
+    mended = load(path=tmp_path / "table.csv", repeats="copies")
     assert mended.fingerprint == load_text(tmp_path, CLEAN).fingerprint and not mended.warnings
-
-
-def test_rows_that_merely_coincide_stay_independent(tmp_path):
-    text = as_csv(
-        pd.DataFrame(np.random.default_rng(0).integers(0, 2, (200, 4)), columns=[*"abcy"])
-    )
-    dataset = load_text(tmp_path, text)
-    assert dataset.independent_rows and said(dataset.warnings, "184 of 200")
-    assert not load_text(tmp_path, text, deduplicate=True).independent_rows
 
 
 def test_test_rows_that_repeat_training_rows(tmp_path):
@@ -269,7 +258,7 @@ def test_a_missing_file_and_a_folder(tmp_path):
         ("colic.arff", {}, (368, 22), 136),
         ("heart.c.arff", {}, (303, 13), 138),
         ("segment.arff", {"positive": "cement"}, (2310, 19), 330),
-        ("heart-1025.csv", {"deduplicate": True}, (302, 13), 138),
+        ("heart-1025.csv", {"repeats": "copies"}, (302, 13), 138),
         ("adult.data.gz", {"test_path": "adult.test.gz"}, (48842, 14), 11687),
     ],
 )
@@ -277,8 +266,8 @@ def test_public_tables(name, keys, shape, smaller_class, monkeypatch):
     monkeypatch.chdir(public_data("tables"))
     dataset = load(path=name, **keys)
     assert dataset.features.shape == shape
-    # These three repeat whole rows of measurements, which chance does not explain.
-    assert dataset.independent_rows == (name not in ("spambase.arff", "colic.arff", "segment.arff"))
+    repeated = pd.concat([dataset.features, pd.Series(dataset.labels)], axis=1).duplicated()
+    assert dataset.independent_rows == (repeated.mean() <= 0.01)
     assert min(np.sum(dataset.labels == sign) for sign in (-1, 1)) == smaller_class
     assert np.isfinite(encoded(dataset)).all()
 

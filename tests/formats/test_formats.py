@@ -1,5 +1,6 @@
 """What each release stored must open whole. Add a sample for each new format; never redo one."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from moebench import LDPMixtureClassifier
 from moebench.results.record import Record
 
+FIRST_FOLDER = Path(__file__).with_name("folder-0.1")
 SAMPLES = sorted(Path(__file__).parent.glob("format-*"))
 samples = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 
@@ -37,3 +39,44 @@ def test_saved_models_give_the_losses_that_they_gave(sample):
     for run in runs.itertuples():
         model = LDPMixtureClassifier.load(sample / "models" / run.run_id)
         assert model.probit_loss(rows, rows.outcome) == pytest.approx(run.test_loss, abs=1e-9)
+
+
+def test_a_certified_model_of_format_1_does_not_guess_its_priors():
+    sample = SAMPLES[0]
+    runs = pd.read_csv(sample / "runs.csv", dtype={"run_id": str}).set_index("model")
+    model = LDPMixtureClassifier.load(sample / "models" / runs.run_id["certified"])
+    assert (model.priors_, model.kls_, model.bound_rows_) == (None, None, None)
+
+
+def test_a_folder_of_the_first_release_is_ours_but_for_the_users_files(moebench):
+    shutil.copytree(FIRST_FOLDER, "old")
+    for name in ("table.tex", "table.csv", "report.html", "settings.yaml"):
+        ours = Path("old", name).read_bytes() if Path("old", name).exists() else None
+        Path("old", name).write_text("\\begin{table}\nrisk, as I see it\n")
+        assert f"old/{name}" in moebench("-m epsilon=1,2 runs=1", out="old").stderr
+        Path("old", name).write_bytes(ours) if ours else Path("old", name).unlink()
+    assert moebench("-m epsilon=1,2 runs=1 train.epochs=1", out="old", draw=True).status == 0
+    Path("old/.moebench-files.json").unlink()  # that release drew figures and the page as we do
+    assert moebench("report old", out=None).status == 0
+
+
+def test_what_the_first_release_wrongly_called_strict_is_not(moebench):
+    then = pd.read_csv(FIRST_FOLDER / "runs.csv")
+    shutil.copytree(FIRST_FOLDER, "old")
+    outcome = moebench("report old", out="old")
+    now, is_corrected = outcome.csv(), then.dataset == "idle"
+    assert then.bounds_strict.all() and list(now.bounds_strict) == list(~is_corrected)
+    assert now.not_strict_because[is_corrected].str.contains("Run it again").all()
+    assert now.bound_split.equals(then.bound_split) and "† Not strict on idle" in outcome.stdout
+    for record in FIRST_FOLDER.glob("records/*"):
+        assert Path("old/records", record.name).read_bytes() == record.read_bytes()
+
+
+def test_a_run_of_the_first_release_keeps_its_id_and_its_cell(moebench):
+    line = "model=certified epsilon=inf train.epochs=2 runs=2"
+    old = {
+        entry["run_id"] for entry in json.loads((FIRST_FOLDER / "plan.json").read_text())["entries"]
+    }
+    assert moebench(line, out="new").csv().run_id[0] in old
+    cells = moebench(f"report new {FIRST_FOLDER}").csv("summary.csv")
+    assert list(cells.query("dataset == 'heart'").runs) == [2]

@@ -20,6 +20,7 @@ HOSTILE_NAMES = [
     "数据 данные 🙂",
     "two\nlines\rhere",
 ]
+REASON = "A scaler saw the rows."
 PROVENANCE = {
     "moebench": "1.0.0",
     "commit": "0123456789abcdef",
@@ -53,8 +54,11 @@ def add_cell(results, cell, losses, *, data_id=None, first_seed=0, numerics="n1"
         if not failure:
             values = {"n_train": 225, "n_test": 75, "train_loss": loss / 2, "test_loss": loss}
             values |= {"train_error": loss / 4, "test_error": loss * 0.9, "seconds": 0.5}
+            is_rival = cell["model"] in ("logistic", "boosting", "mlp")
+            engine = "scikit-learn" if is_rival else "compiled"
+            details = {"not_strict_because": "" if metrics.get("bounds_strict", True) else REASON}
             results.records[run_id] = Record(
-                run_id, "compiled", numerics, values | metrics, {}, dict(PROVENANCE)
+                run_id, engine, numerics, values | metrics, details, dict(PROVENANCE)
             )
     return results
 
@@ -84,6 +88,7 @@ def plausible(cells, runs=10):
 def _fill(record, cell, noise):
     metrics, loss = record.metrics, record.metrics["test_loss"]
     metrics |= {"bound_holdout": loss * 1.5, "bounds_strict": cell["dataset"].startswith("mnist")}
+    record.details["not_strict_because"] = "" if metrics["bounds_strict"] else REASON
     if cell["model"] == "aggregate":
         share = noise.random()
         record.details["member_weights"] = {"0.5": 0.0, "2": share, "inf": 1 - share}
@@ -96,6 +101,7 @@ def _fill(record, cell, noise):
     metrics["generic_floor"] = min(1.0, loss + 0.01 * experts)
     if cell["model"] == "certified":
         metrics |= {"bound_split": 1.8 * loss, "bounds_strict": True}
+        record.details["not_strict_because"] = ""
     elif epsilon < math.inf:
         base = 2 * loss + 0.01 * math.log(experts)
         metrics |= {"epsilon_certified": epsilon / 3, "bound_envelope": base + 0.01 * epsilon}

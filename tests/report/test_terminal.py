@@ -42,13 +42,14 @@ def test_no_number_is_lost_on_a_narrow_screen(width):
 
 def test_the_certificate_is_fixed_by_the_model_and_is_not_the_least():
     results = Results([])
-    bounds = {"bound_envelope": 0.400001, "bound_split": 0.6, "bound_holdout": 0.2}
+    bounds = {"bound_envelope": 0.400001, "bound_holdout": 0.2}
     add_cell(results, settings(), [0.1], bounds_strict=False, bound_seeger=0.3, **bounds)
     add_cell(results, settings(epsilon=4.0), [0.1], bounds_strict=True, bound_envelope=1.0)
-    add_cell(results, settings(model="certified"), [0.1], bounds_strict=True, **bounds)
+    add_cell(results, settings(model="mine"), [0.1], bounds_strict=True, bound_split=0.6, **bounds)
     text = printed(results)
     assert fields(text, "bound_") == [["envelope", "0.40001†", "vacuous"], ["split", "0.60000"]]
-    assert "† Not strict" in text
+    assert text.count("† Not strict") == 1
+    assert f"† Not strict for paper: {synthetic.REASON}" in text
 
 
 def test_diagnostics_and_gaps():

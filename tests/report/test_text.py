@@ -5,31 +5,28 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from moebench.report.text import latex, markdown, printable, rounded_up, write_csv
+from moebench.report.text import csv_text, latex, markdown, printable, rounded_up
 
 
-def written(tmp_path, *row):
-    write_csv(tmp_path / "a.csv", ["h"] * len(row), [row])
-    with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
-        _, fields = csv.reader(file)
+def written(*row):
+    _, fields = csv.reader(csv_text(["h"] * len(row), [row]).splitlines())
     return fields
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", "＝1"])
-def test_a_formula_becomes_text(tmp_path, text):
-    assert written(tmp_path, text) == [f"'{text}"]
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "＝1"])
+def test_a_formula_becomes_text(text):
+    assert written(text) == [f"'{text}"]
 
 
-def test_headers_are_guarded_too(tmp_path):
-    write_csv(tmp_path / "a.csv", ["=A1", "b"], [])
-    assert (tmp_path / "a.csv").read_text() == "'=A1,b\n"
+def test_headers_are_guarded_too():
+    assert csv_text(["=A1", "b"], []) == "'=A1,b\n"
 
 
-def test_harmless_text_and_numbers_come_back_unchanged(tmp_path):
-    texts = ["-1", "+1.5e3", 'a,"b"', "x\ny", "x\ry", "数据"]
-    assert written(tmp_path, *texts) == texts
+def test_harmless_text_and_numbers_come_back_unchanged():
+    texts = ["-1", "+1.5e3", 'a,"b"', "数据", "می\u200cخواهم", "1\u00a0000"]
+    assert written(*texts) == texts
     values = [-0.1 - 0.2, np.float64(-1e-30), np.int64(-3), None, True, [4, 9]]
-    assert written(tmp_path, *values) == [
+    assert written(*values) == [
         "-0.30000000000000004",
         "-1e-30",
         "-3",
@@ -39,8 +36,11 @@ def test_harmless_text_and_numbers_come_back_unchanged(tmp_path):
     ]
 
 
-def test_an_undecodable_file_name_can_be_written(tmp_path):
-    assert written(tmp_path, "caf\udce9") == ["caf\\udce9"]
+def test_control_characters_and_undecodable_bytes_are_spelled_out():
+    names = "caf\udce9", "\t=1", "\r=1", "x\ny", "\x9b2J", "\u202egpj.exe"
+    assert written(*names) == [
+        *("caf<0xE9>", "<U+0009>=1", "<U+000D>=1", "x<U+000A>y", "<U+009B>2J", "<U+202E>gpj.exe")
+    ]
 
 
 def test_rounding_up_is_never_below_and_less_than_a_step_above():

@@ -13,6 +13,7 @@ import torch
 from moebench.config.cell import Cell
 from moebench.config.presets import mixture_preset
 from moebench.data.load import load_dataset
+from moebench.limits import Limits
 from moebench.plan import checked_run
 from moebench.results.provenance import usable_cores
 from moebench.training.compiled.engine import CompiledEngine
@@ -70,10 +71,10 @@ def start_up():
 def bounds_and_curve():
     given = {"dataset.source": "heart", "epsilon": 2, "bounds.delta": 0.05, "test_size": 0.25}
     cell = Cell.parse(mixture_preset("paper") | given | {"seed": 0, "runs": 1})
-    trial = Trial(checked_run(cell, 0, load_dataset(cell.dataset), "auto"))
+    trial = Trial(checked_run(cell, 0, load_dataset(cell.dataset), "auto", Limits()))
     training, bounds, curve = median_seconds(
         lambda: train(trial.jobs, cell.method.train, CompiledEngine, "cpu"),
-        trial.fit.certify,
+        partial(trial.fit.certify, (), trial.positions),
         lambda: [trial.curve.note(trial.jobs[0].model, epoch) for epoch in trial.checkpoints()],
     )
     print(f"Beside training on Heart: bounds {bounds / training:.1%}, curve {curve / training:.1%}")

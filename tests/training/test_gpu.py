@@ -2,12 +2,14 @@
 
 import copy
 import math
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 
+from moebench import LDPMixtureClassifier
 from moebench.training.fused.engine import FusedEngine
 from moebench.training.recipe import Recipe
 from moebench.training.stacked import StackedEngine
@@ -80,3 +82,42 @@ def test_the_cuda_graph_trains_as_the_cpu_does(gate, epsilon, recipe):
     for weights, expected in zip(on_cuda, on_cpu, strict=True):
         for name in expected:
             np.testing.assert_allclose(weights[name], expected[name], 0, 5e-5, err_msg=name)
+
+
+def test_estimators_in_many_threads_share_the_card():
+    """Some capture a graph while others replay theirs or launch the Triton kernel."""
+    x = np.random.default_rng(0).normal(size=(300, 8))
+
+    def fitted(number):
+        preset = ("tuned", "paper")[number % 2]
+        model = LDPMixtureClassifier(preset=preset, epochs=5, device=CUDA, random_state=number % 4)
+        return model.fit(x, x[:, 0] > x[:, 1]).predict_proba(x)
+
+    with warnings.catch_warnings(action="error"), ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(fitted, range(32)))
+    alone = [fitted(number) for number in range(4)]
+    for number, found in enumerate(together):
+        np.testing.assert_array_equal(found, alone[number % 4])
+
+
+@pytest.mark.parametrize("engine", ["triton", "torch"])
+@pytest.mark.parametrize("factor", [1e-25, 1e25])
+def test_one_experts_loss_does_not_depend_on_the_rows_length(engine, factor):
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    y, settings = x[:, 0] > x[:, 1], {"preset": "paper", "experts": 1, "epochs": 3, "scale": "none"}
+    expected = LDPMixtureClassifier(**settings, device="cpu").fit(x, y).probit_loss(x, y)
+    model = LDPMixtureClassifier(**settings, device=CUDA, engine=engine).fit(x * factor, y)
+    assert model.probit_loss(x * factor, y) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "device", "engine"),
+    [
+        ("submitit_local", "cuda", "triton"),
+        ("joblib", "cuda", "triton"),
+        ("joblib", "auto", "numba"),
+    ],
+)
+def test_the_device_of_a_local_launchers_jobs(moebench, launcher, device, engine):
+    line = f"-m epsilon=1,2 train.epochs=2 workers=2 hydra/launcher={launcher} device={device}"
+    assert list(moebench(line).csv().engine) == [engine] * 20

@@ -1,0 +1,112 @@
+"""Writing into a folder that may hold a user's files, none of which is ever lost.
+
+A ledger in the folder has a digest of each file that we wrote. Any other file of that name, an
+edited one too, is the user's. Records and saved models need no entry: they are named by run id.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from moebench.errors import UserError
+from moebench.files import write_together
+from moebench.results.record import DamagedFileError, read_json, write_json
+from moebench.results.upgrade import files_of_first_release
+
+LEDGER, LOCK = ".moebench-files.json", ".moebench-lock"
+LEDGER_FORMAT = 1
+
+
+@contextmanager
+def claimed(folder: Path, key: str, names: Iterable[str]) -> Iterator[None]:
+    """Keeps other commands out of `folder`, in which the files `names` may then be written."""
+    check_writable(key, folder)
+    with ExitStack() as stack:
+        if not (folder / LOCK).exists():  # a refusal should leave nothing behind, not even a lock
+            refuse_foreign(folder, names := list(names))
+        try:
+            stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
+        except filelock.Timeout as error:
+            raise UserError(
+                f"Another moebench command is writing to {folder}. Wait for it to end, or choose "
+                f"another {key}."
+            ) from error
+        refuse_foreign(folder, names)
+        yield
+
+
+def check_writable(key: str, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        cause = "it is a file" if folder.is_file() else error.strerror
+        raise UserError(
+            f"{key}={folder} cannot be written to: {cause}. Choose a folder."
+        ) from error
+
+
+def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
+    """Raises if writing any of `names` would cost the user a file. `NAME/` is a subfolder."""
+    ledger, foreign = _ledger(folder), []
+    for name in names:
+        subfolder, _, file = name.rpartition("/")
+        if os.path.lexists(folder / subfolder) and not (folder / subfolder).is_dir():
+            foreign.append(str(folder / subfolder))
+        elif file and os.path.lexists(folder / name) and not _is_ours(folder, name, ledger):
+            foreign.append(str(folder / name))
+    if foreign:
+        it = "it" if len(set(foreign)) == 1 else "them"
+        raise UserError(
+            f"This would overwrite {', '.join(dict.fromkeys(foreign))}. moebench did not write "
+            f"{it}, or not as {it} now. Move {it} away, or choose another output folder."
+        )
+
+
+def write_ours(folder: Path, contents: Mapping[str, str | bytes]) -> None:
+    """Writes the files, unless one of the user's stands in the way."""
+    refuse_foreign(folder, contents)
+    files = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
+    ledger = _ledger(folder)
+    # The ledger goes first and lists both versions, so that a kill leaves no file unaccounted for.
+    for name, content in files.items():
+        present = [_digest((folder / name).read_bytes())] if (folder / name).exists() else []
+        ledger[name] = sorted({*present, _digest(content)})
+    write_json(folder / LEDGER, LEDGER_FORMAT, {"files": ledger})
+    write_together({folder / name: content for name, content in files.items()})
+
+
+def remove_ours(folder: Path, names: Iterable[str]) -> None:
+    """Removes those of the files that we wrote, and a subfolder that this leaves empty."""
+    ledger = _ledger(folder)
+    for name in names:
+        if _is_ours(folder, name, ledger):
+            try:
+                (folder / name).unlink()
+            except OSError as error:
+                raise UserError(f"Cannot remove {folder / name}: {error.strerror}.") from error
+            if "/" in name:
+                with suppress(OSError):  # it still holds other files
+                    (folder / name).parent.rmdir()
+
+
+def _is_ours(folder: Path, name: str, ledger: dict[str, list[str]]) -> bool:
+    path = folder / name
+    is_listed = name in ledger and path.is_file() and not path.is_symlink()
+    return is_listed and _digest(path.read_bytes()) in ledger[name]
+
+
+def _ledger(folder: Path) -> dict[str, list[str]]:
+    try:
+        return dict(read_json(folder / LEDGER, LEDGER_FORMAT)["files"])
+    except (FileNotFoundError, NotADirectoryError, DamagedFileError):
+        return {name: [_digest(content)] for name, content in files_of_first_release(folder)}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

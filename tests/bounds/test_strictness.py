@@ -1,0 +1,235 @@
+"""Rows that repeat: a bound is called strict only where it holds, on both faces of the product."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file
+from scipy import sparse
+
+from moebench import LDPMixtureClassifier, bounds
+from moebench.config.presets import CONF
+from moebench.errors import UserError
+from tests.bounds.test_coverage import covers
+from tests.data.samples import as_csv, load_text, said
+
+CERTIFIED = {"epsilon": None, "preset": "certified", "hidden": 16, "dropout": 0, "epochs": 60}
+LINE = "dataset=file dataset.path=a.csv model=certified epsilon=inf runs=1 train.epochs=3"
+
+
+class IdleCustomers:
+    """Independent rows. Three in ten are all zero, with a coin for a label."""
+
+    word, wrong_word = "coincide", "copies"
+
+    def draw(self, rng, rows=1500):
+        x = rng.normal(size=(rows, 3)) * (rng.random((rows, 1)) > 0.3)
+        return pd.DataFrame(x), np.where(x.any(1), x[:, 0] > 0, rng.random(rows) < 0.5)
+
+    def true_risk(self, model):
+        return model.probit_loss(*self.draw(np.random.default_rng(1), 100_000))
+
+
+class NumberedCopies:
+    """Forty patients with coins for labels, copied fifteen times, and then numbered."""
+
+    word, wrong_word = "copies", "coincide"
+
+    def draw(self, rng):
+        x, y = self.records(rng), rng.random(40) < 0.5
+        order = rng.permutation(np.arange(600) % 40)
+        return self.dressed(x.iloc[order].reset_index(drop=True)), y[order]
+
+    def records(self, rng):
+        return pd.DataFrame(rng.normal(size=(40, 40))).add_prefix("x")
+
+    def dressed(self, table):
+        return table.assign(patient_id=np.arange(len(table)))
+
+    def true_risk(self, model):
+        return 0.5
+
+
+class CategoricalCopies(NumberedCopies):
+    """So few categories that chance alone would make some rows agree."""
+
+    def records(self, rng):
+        return pd.DataFrame(rng.choice([*"abcdefgh"], size=(40, 4))).add_prefix("x")
+
+    def dressed(self, table):
+        return table
+
+
+WORLDS = [IdleCustomers, NumberedCopies, CategoricalCopies]
+
+
+def certificates(world, word, runs):
+    """Whether each run's bound is called strict, and its margin over the true risk."""
+    strict, margins = [], []
+    for seed in range(runs):
+        model = LDPMixtureClassifier(**CERTIFIED, repeats=word, random_state=seed)
+        certificate = model.fit(*world.draw(np.random.default_rng(seed))).certificate()
+        strict.append(certificate["bounds_strict"])
+        margins.append(certificate["bound_split"] - world.true_risk(model))
+    return strict, np.array(margins)
+
+
+@pytest.mark.parametrize("runs", [6, pytest.param(60, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("world", WORLDS)
+def test_only_the_right_word_gives_a_bound_that_covers(world, runs):
+    strict, margins = certificates(world(), world.word, runs)
+    assert all(strict) and covers(margins)
+    assert not covers(certificates(world(), world.wrong_word, runs)[1])
+    assert not any(certificates(world(), "unknown", 2)[0])
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_the_command_line_waits_for_the_users_word_and_says_so(moebench, world):
+    x, y = world().draw(np.random.default_rng(0))
+    x.rename(columns=str).add_prefix("c").assign(y=y).to_csv("a.csv", index=False)
+    for words in ("", "dataset.deduplicate=true"):
+        outcome = moebench(f"{LINE} {words} save_models=true")
+        (run,) = outcome.csv().itertuples()
+        assert not run.bounds_strict and not run.rows_independent
+        assert "dataset.repeats=copies" in run.not_strict_because
+        assert f"† Not strict: {run.not_strict_because}" in " ".join(outcome.stdout.split())
+        assert "Not strict: " in (outcome.out / "bounds.tex").read_text()
+        saved = LDPMixtureClassifier.load(outcome.out / "models" / run.run_id).certificate()
+        assert (saved["bounds_strict"], saved["not_strict_because"]) == (
+            False,
+            run.not_strict_because,
+        )
+
+    outcome = moebench(LINE, f"dataset.repeats={world.word}")
+    (run,) = outcome.csv().itertuples()
+    assert run.bounds_strict and pd.isna(run.not_strict_because) and "†" not in outcome.stdout
+    assert run.n_train + run.n_test == (len(y) if world.word == "coincide" else 40)
+
+
+def test_a_fitted_scaler_is_named_as_the_reason(moebench):
+    outcome = moebench("runs=1 train.epochs=1")
+    assert outcome.csv().rows_independent.all()
+    assert "The scaling" in outcome.csv().not_strict_because[0] and "The scaling" in outcome.stdout
+
+
+def table(rows=200):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.normal(size=(rows, 3)).round(4), columns=[*"abc"]).assign(
+        y=rng.integers(2, size=rows)
+    )
+
+
+@pytest.mark.parametrize(("copies", "independent"), [(0, True), (2, True), (3, False)])
+def test_one_row_in_a_hundred_may_repeat(tmp_path, copies, independent):
+    rows = pd.concat([table(200 - copies), table(200 - copies)[:copies]])
+    assert load_text(tmp_path, as_csv(rows)).independent_rows == independent
+
+
+NUMBERS = np.random.default_rng(1).permutation(10**6)[:400]
+IDENTIFIERS = {
+    "a count": ("n", np.arange(400) + 17, True),
+    "a count with gaps": ("n", np.where(np.arange(400) % 50, np.arange(400), np.nan), True),
+    "named numbers": ("patient_id", NUMBERS, True),
+    "words": ("who", [f"p{number}" for number in NUMBERS], True),
+    "scattered numbers": ("mrn", NUMBERS, False),
+    "named fractions": ("sample id", NUMBERS / 7, False),
+}
+
+
+@pytest.mark.parametrize(("name", "values", "is_sure"), IDENTIFIERS.values(), ids=IDENTIFIERS)
+def test_no_identifier_hides_copies(tmp_path, name, values, is_sure):
+    twice = pd.concat([table(), table()], ignore_index=True)
+    twice.insert(1, name, values)
+    text, keys = as_csv(twice), {"categorical": name} if name == "who" else {}
+    doubted = load_text(tmp_path, text, **keys)
+    assert not doubted.independent_rows and said(doubted.warnings, "200 of 400", repr(name))
+    model = LDPMixtureClassifier(preset="certified", epochs=0)
+    assert not model.fit(twice.drop(columns="y"), twice.y).certificate()["bounds_strict"]
+
+    # A column that may be a measurement costs no row, and the advice leads on from there.
+    told = load_text(tmp_path, text, repeats="copies", **keys)
+    assert (len(told.labels), told.independent_rows) == ((200, True) if is_sure else (400, False))
+    assert is_sure or said(told.warnings, "dataset.drop")
+    dropped = load_text(tmp_path, text, repeats="copies", drop=name)
+    assert (len(dropped.labels), dropped.independent_rows) == (200, True)
+
+
+def test_a_measurement_is_no_identifier(tmp_path):
+    rows = table().assign(b=lambda t: t.b > 0, c=lambda t: t.c > 0)
+    assert load_text(tmp_path, as_csv(rows)).independent_rows
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_the_estimator_sees_copies_in_any_form(form):
+    x, y = table().to_numpy()[:, :3], table().y.to_numpy()
+    numbered = np.c_[np.tile(x, (2, 1)), np.arange(400)]
+    model = LDPMixtureClassifier(preset="certified", epochs=1)
+    assert model.fit(form(numbered[:200]), y).certificate()["bounds_strict"]
+    assert not model.fit(form(numbered), np.tile(y, 2)).certificate()["bounds_strict"]
+    model.set_params(repeats="copies").fit(form(numbered), np.tile(y, 2))
+    assert model.certificate()["bounds_strict"] and model.bound_rows_.max() < 200
+
+
+def test_the_estimators_test_rows_follow_the_rule_too():
+    x, y = table().to_numpy()[:, :3], table().y.to_numpy()
+    model = LDPMixtureClassifier(preset="certified", epochs=1).fit(x[:100], y[:100])
+    fresh, copied = model.certificate(x[100:], y[100:]), np.tile(np.arange(100, 200), 5)
+    assert fresh["bounds_strict"]
+    assert "may be copies" in model.certificate(x[copied], y[copied])["not_strict_because"]
+    assert "repeat a training row" in model.certificate(x, y)["not_strict_because"]
+    model.set_params(repeats="copies").fit(x[:100], y[:100])
+    assert model.certificate(x, y) == model.certificate(x[copied], y[copied]) == fresh
+
+
+def test_words_that_contradict_or_mean_nothing_are_refused(tmp_path):
+    with pytest.raises(UserError, match="Leave one of the two out"):
+        load_text(tmp_path, as_csv(table()), repeats="coincide", deduplicate=True)
+    with pytest.raises(UserError, match="repeats must be one of"):
+        LDPMixtureClassifier(repeats="none").fit(np.eye(2), [0, 1])
+
+
+def test_each_word_has_runs_of_its_own(tmp_path):
+    text = as_csv(pd.concat([table(), table()]))
+    choices = [{"repeats": word} for word in ("unknown", "coincide", "copies")]
+    loaded = [load_text(tmp_path, text, **keys) for keys in (*choices, {"deduplicate": True})]
+    assert len({data.fingerprint for data in loaded}) == 4
+
+
+def test_a_saved_models_bound_can_be_checked_from_its_files(moebench):
+    rows = table().assign(y=lambda t: (t.a > 0).astype(float).mask(t.index % 10 == 0))
+    rows.to_csv("a.csv", index=False)
+    outcome = moebench(LINE, "save_models=true", "train.sharpen=1")
+    (run,) = outcome.csv().itertuples()
+    LDPMixtureClassifier.load(outcome.out / "models" / run.run_id).save("again")
+    model = LDPMixtureClassifier.load("again")
+
+    tensors = load_file("again/weights.safetensors")
+    kls = np.square(tensors["0.experts.weight"].astype(float) - tensors["priors"]).sum(1) / 2
+    assert kls.sum() > 0.01 and (model.priors_ == tensors["priors"]).all()
+    assert list(model.kls_) == json.loads(Path("again/model.json").read_text())["kls"] == list(kls)
+    used = rows.iloc[model.bound_rows_]
+    risk = model.probit_loss(used, used.y)
+    again = bounds.split_bound(risk, kl=kls.sum(), rows=len(used), delta=model.delta)
+    assert again == pytest.approx(run.bound_split, rel=1e-12)
+
+
+def test_presets_copied_under_other_names_are_shown_as_what_they_are(moebench):
+    Path("lab/model").mkdir(parents=True)
+    for preset, name in {"certified": "mine", "logistic": "plain", "tuned": "certified"}.items():
+        text = (CONF / "model" / f"{preset}.yaml").read_text()
+        Path(f"lab/model/my_{preset}.yaml").write_text(
+            text.replace(f"name: {preset}", f"name: {name}")
+        )
+    line = "--config-dir lab -m runs=1 train.epochs=2 train.sharpen=1 epsilon=0.1 save_models=true"
+    outcome = moebench(line, "model=my_certified,my_logistic,my_tuned")
+    runs = outcome.csv().set_index("model")
+    shown = [line.split() for line in outcome.stdout.splitlines() if line.startswith("bound_")]
+    assert [name for name, _ in shown] == ["bound_envelope", "bound_split"]
+    assert float(shown[1][1]) == pytest.approx(runs.bound_split["mine"], abs=1e-5)
+    assert "For plain the loss is the 0-1 error" in outcome.stdout
+    model = LDPMixtureClassifier.load(outcome.out / "models" / runs.run_id["mine"])
+    assert "bound_split" in model.fit(table()[[*"abc"]], table().y).certificate()
+    clash = moebench("-m model=logistic,mlp model.name=rival")
+    assert (clash.status, "Two different models are named 'rival'" in clash.stderr) == (2, True)

@@ -1,0 +1,89 @@
+device: auto
+engine: auto
+workers: null
+out: old
+store: outputs/store
+data_dir: null
+rerun: false
+dry_run: false
+save_models: false
+table:
+  rows: dataset
+  columns: epsilon
+  digits: 5
+cells:
+- dataset: heart
+  epsilon: inf
+  bounds.delta: 0.05
+  model.name: certified
+  model.kind: certified
+  model.version: 1
+  model.experts: 3
+  model.hidden: 64
+  model.gate: response
+  model.intercept: true
+  model.prior_share: auto
+  train.epochs: 2
+  train.lr: 0.07
+  train.batch_size: 64
+  train.optimizer: lazy_adam
+  train.gate_lr_ratio: 0.012
+  train.schedule: cosine
+  train.weight_decay: 0.005
+  train.warmup: 0.1
+  train.dropout: auto
+  train.sharpen: 3.0
+  dataset.positive: null
+  dataset.negative: null
+  dataset.drop: null
+  dataset.categorical: null
+  dataset.scale: auto
+  dataset.deduplicate: false
+  test_size: 0.25
+  seed: 0
+  runs: 1
+- dataset: idle
+  epsilon: inf
+  bounds.delta: 0.05
+  model.name: certified
+  model.kind: certified
+  model.version: 1
+  model.experts: 3
+  model.hidden: 64
+  model.gate: response
+  model.intercept: true
+  model.prior_share: auto
+  train.epochs: 2
+  train.lr: 0.07
+  train.batch_size: 64
+  train.optimizer: lazy_adam
+  train.gate_lr_ratio: 0.012
+  train.schedule: cosine
+  train.weight_decay: 0.005
+  train.warmup: 0.1
+  train.dropout: auto
+  train.sharpen: 3.0
+  dataset.path: idle.csv
+  dataset.test_path: null
+  dataset.target: null
+  dataset.positive: null
+  dataset.negative: null
+  dataset.drop: null
+  dataset.categorical: null
+  dataset.numeric: null
+  dataset.scale: auto
+  dataset.deduplicate: true
+  dataset.format: auto
+  dataset.encoding: null
+  dataset.delimiter: null
+  dataset.decimal: null
+  dataset.header: null
+  dataset.skip_rows: null
+  dataset.sheet: null
+  dataset.missing: null
+  dataset.match_case: false
+  dataset.max_cells: 200000000
+  dataset.max_categories: 10000
+  test_size: 0.25
+  seed: 0
+  runs: 1
