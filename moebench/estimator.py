@@ -131,6 +131,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             trainer(fit.jobs, fit.recipe(trainer))
             fit.complete()
             fit.certify([repeats.doubt] if repeats.doubt else [], repeats.kept)
+        fit.predictor.repeats = word
         self._adopt(fit.predictor, classes.tolist(), repeats)
         self.classes_ = classes
         return self
@@ -167,7 +168,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             return found
         chances, labels = self._chances_and_labels(X_test, y_test)
         table = _as_features(self._predictor.preprocessor.select(self._table(X_test)))
-        kept, doubt = settle_test_rows(table, labels, self._repeats, self.repeats, "repeats")
+        word = self._predictor.repeats
+        kept, doubt = settle_test_rows(table, labels, self._repeats, word, "repeats")
         risk, delta = score(chances[kept], labels[kept]).loss, self._predictor.method.delta
         found["bound_holdout"] = bounds.holdout_bound(risk, rows=len(kept), delta=delta)
         if doubt and doubt not in (reason := found.get("not_strict_because", "")):
@@ -190,7 +192,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         kind, name = settings["kind"], settings["name"]
         is_plain = kind not in ("certified", "aggregate")
         preset = ("paper" if name == "paper" else "tuned") if is_plain else kind
-        model.set_params(preset=preset, random_state=predictor.seed)
+        model.set_params(preset=preset, repeats=predictor.repeats, random_state=predictor.seed)
         model.set_params(
             epsilon=float(values.get("epsilon", 2)), scale=predictor.preprocessor.scale
         )

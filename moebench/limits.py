@@ -19,6 +19,10 @@ class Limits:
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Limits":
+        if not isinstance(values, Mapping):
+            raise UserError(
+                f"limits must be a mapping such as {{'epochs': 10**7}}; got {values!r}."
+            )
         names = [field.name for field in fields(cls)]
         for name in values.keys() - set(names):
             hint = did_you_mean(str(name), names) or f" There are {', '.join(names)}."

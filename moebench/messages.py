@@ -21,5 +21,11 @@ def warn(message: str) -> None:
     tell(f"Warning: {message}", "yellow")
 
 
+def warn_by_data_set(warnings: dict[str, list[str]]) -> None:
+    for dataset, texts in warnings.items():
+        for text in texts:
+            warn(f"{dataset}: {text}")
+
+
 def error(message: str) -> None:
     tell(f"Error: {message}", "red")

@@ -39,7 +39,15 @@ class Run:
         kinds = getattr(self.data.features, "dtypes", ())
         categories = [list(map(str, getattr(kind, "categories", ()))) for kind in kinds]
         places = hashlib.sha256(self.data.source_rows.data).hexdigest()
-        return _digest([self.data.template.to_dict(), categories, self.data.classes, places])
+        return _digest(
+            [
+                self.data.template.to_dict(),
+                categories,
+                self.data.classes,
+                places,
+                self.cell.dataset.repeats,
+            ]
+        )
 
 
 @dataclass

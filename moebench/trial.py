@@ -29,6 +29,7 @@ class Trial:
         raw, labels = data.rows(train), data.labels[train]
         self.positions = data.source_rows[train]
         self.fit = Fit(run.cell.method, data.preprocessor(), raw, labels, run.seed)
+        self.predictor.repeats = run.cell.dataset.repeats
         self.sides = {
             "train": (self.fit.rows, labels),
             "test": (self.predictor.features(data.rows(test)), data.labels[test]),

@@ -17,7 +17,7 @@ from moebench.commands.predictions import add_reading_options, read_predictions
 from moebench.data import cells
 from moebench.errors import UserError, counted
 from moebench.report.text import csv_text, printable_in
-from moebench.results.ownership import claimed, refuse_foreign, write_ours
+from moebench.results.ownership import AGGREGATE_LEDGER, claimed, refuse_foreign, write_ours
 
 _MOST_UNUSED_SHOWN = 20
 
@@ -39,8 +39,8 @@ def main(argv: list[str]) -> int:
     if options.out is not None:
         folder, name = options.out.parent, options.out.name
         sheet = csv_text(["model", "weight"], zip(read.models, weights, strict=True))
-        with claimed(folder, "--out", [name]):
-            write_ours(folder, {name: sheet})
+        with claimed(folder, "--out", [name], AGGREGATE_LEDGER):
+            write_ours(folder, {name: sheet}, AGGREGATE_LEDGER)
         messages.tell(f"Wrote {options.out}.")
     return 0
 
@@ -93,7 +93,7 @@ def _check(options: argparse.Namespace) -> None:
         options.out = Path(options.out).expanduser() / "weights.csv"
         if options.out.resolve() == Path(options.file).expanduser().resolve():
             raise UserError(f"--out would overwrite {options.file}; name another folder.")
-        refuse_foreign(options.out.parent, [options.out.name])
+        refuse_foreign(options.out.parent, [options.out.name], AGGREGATE_LEDGER)
 
 
 def _prior(words: list[str], models: list[str]) -> list[float]:

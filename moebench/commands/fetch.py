@@ -25,8 +25,7 @@ def main(argv: list[str]) -> int:
         for dataset in dict.fromkeys(cell.dataset for cell in sweep.cells):
             try:
                 data = load_dataset(dataset, sweep.execution.data_dir)
-                for warning in data.warnings:
-                    messages.warn(f"{dataset.label}: {warning}")
+                messages.warn_by_data_set({dataset.label: data.warnings})
                 messages.tell(f"{dataset.label}: {len(data.labels):,} rows, ready.")
             except DataUnavailableError as error:
                 messages.error(str(error))

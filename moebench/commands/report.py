@@ -42,6 +42,7 @@ def main(argv: list[str]) -> int:
             )
         if not held.records.keys() <= results.records.keys():  # since it was read, above
             raise UserError(f"Another moebench command has just changed {out}. Try again.")
+        messages.warn_by_data_set(results.warnings)
         _gather(results, held, folders, out)
         publish(results, out, draw=True)
     return 0

@@ -87,9 +87,7 @@ def _checked_plan(sweep: Sweep, store: Store) -> Plan:
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
     plan = make_plan(sweep.cells, execution, store, messages.tell)
     check_table_options(execution.table, [entry.settings for entry in plan.results.entries])
-    for dataset, warnings in plan.results.warnings.items():
-        for warning in warnings:
-            messages.warn(f"{dataset}: {warning}")
+    messages.warn_by_data_set(plan.results.warnings)
     if plan.runs or execution.dry_run:  # otherwise the report is about to say the same
         for reason in dict.fromkeys(e.failure for e in plan.results.entries if e.failure):
             messages.warn(reason)

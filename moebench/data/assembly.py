@@ -10,7 +10,7 @@ from moebench.data import audit, cells
 from moebench.data.dataset import Dataset, Features, Split, take_rows
 from moebench.data.labels import to_signs
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.repeats import are_many, repeat_warnings, settle_repeats
+from moebench.data.repeats import Repeats, repeat_warnings, repeated, settle_repeats
 from moebench.data.settings import DataSettings
 from moebench.errors import UserError, counted
 
@@ -46,8 +46,9 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     features, labels = _keep(examples.features, kept), signs[kept]
 
     word = settings.repeats
+    n_train = examples.fixed_split and int(np.isin(kept, examples.fixed_split[0]).sum())
     repeats = settle_repeats(
-        features, labels, word, "dataset.repeats", settings.deduplicate, examples.names
+        features, labels, word, "dataset.repeats", settings.deduplicate, examples.names, n_train
     )
     if removed := len(labels) - len(repeats.kept):
         account.append(f"Left out {counted(removed, 'repeated row')}.")
@@ -81,19 +82,19 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         folds,
         kept,
         tuple(doubts),
-        _standing(doubts, examples, bool(removed), word == "coincide" and are_many(repeats.hashes)),
+        _standing(repeats, word, examples, thinned=bool(removed)),
         account,
         warnings,
     )
 
 
-def _standing(doubts: list[str], examples: Examples, thinned: bool, vouched: bool) -> bool | str:
+def _standing(repeats: Repeats, word: str, examples: Examples, thinned: bool) -> bool | str:
     """What the fingerprint holds about the rows' independence, which the content may not show."""
-    if vouched:
-        return "stratified, coincide" if doubts else "coincide"
-    # The doubts about a built-in set follow from its content, and its run ids are published.
-    is_built_in = examples.account is None
-    return not doubts or (is_built_in and not thinned)
+    if word != "unknown" and repeated(repeats.hashes).any():
+        return f"{word}, stratified" if examples.stratified else word
+    # The doubt about a whole built-in set follows from its content, and its run ids are published.
+    is_built_in = examples.account is None and not thinned
+    return is_built_in or not (repeats.doubt or examples.stratified)
 
 
 def _keep(features: Features, rows: np.ndarray) -> Features:

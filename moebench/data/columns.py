@@ -25,6 +25,9 @@ _DATE = re.compile(rf"([a-z]{{3,9}},? )?({_DAY})(,?[ t]{_TIME})?|{_TIME}", re.IG
 _DATE_NAME = re.compile(r"(^|[ _.-])(date|timestamp)($|[ _.-])", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"|index|level_0|rownames?|row|#|x|v1|\.\.\.1", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[ _.-])(id|key|no|nr|number|index)$|^id[ _.-])|[a-z]I[dD]$")
+_BOOKKEEPING_NAME = re.compile(
+    r"(^|[ _.-])(date|timestamp|created|updated)($|[ _.-])|^(unnamed: \d+|level_0)$", re.IGNORECASE
+)
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -209,9 +212,16 @@ def is_identifier(name: str, column: pd.Series) -> bool:
 
 
 def may_be_identifier(name: str, column: pd.Series) -> bool:
-    """Also any whole numbers that nearly all differ, and any varied values under such a name."""
-    is_named = _IDENTIFIER_NAME.search(name) and len(column) >= _LEAST_ROWS_OF_IDENTIFIER
-    return bool(is_named and column.nunique() > len(column) / 2) or _labels_rows(column)
+    """Also what else may tell copies apart: a count, a date, or many values under such a name."""
+    if len(column) < _LEAST_ROWS_OF_IDENTIFIER:
+        return False
+    if _labels_rows(column):
+        return True
+    if _IDENTIFIER_NAME.search(name) or _BOOKKEEPING_NAME.search(name):
+        return column.nunique() >= _LEAST_ROWS_OF_IDENTIFIER
+    if cells.holds_numbers(column.dtype):
+        return bool((np.diff(column.to_numpy(dtype=float, na_value=np.nan)) > 0).all())
+    return _are_dates(pd.Index(column.iloc[:1000].dropna().unique()).astype(str))
 
 
 def _labels_rows(column: pd.Series) -> bool:

@@ -19,7 +19,6 @@ from moebench.data.dataset import Features, Split, take_rows
 from moebench.errors import counted
 
 STRAY_SHARE = 0.01  # of the rows
-_SEEN = "Over 1% of the test rows repeat a training row ({}=copies or coincide says why)."
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,13 @@ def settle_repeats(
     key: str,
     deduplicate: bool = False,
     names: list[str] | None = None,
+    n_train: int | None = None,
 ) -> Repeats:
-    """`word` is the value of the setting `key`. `names` are those of a sparse matrix's columns."""
-    identifiers, sure = {}, []
-    for position, name, column in _filled_columns(features, names):
-        if may_be_identifier(name, column):
-            identifiers[position] = name
-            sure += [position] if is_identifier(name, column) else []
-    if len(identifiers) == features.shape[1]:  # nothing would be left to tell rows apart
-        identifiers, sure = {}, []
+    """`word` is the value of the setting `key`. `names` are those of a sparse matrix's columns.
+
+    With `n_train`, the rows after so many are a test set that came separately.
+    """
+    identifiers, sure = _identifiers(features, names, n_train)
     hashes, kept = row_hashes(features, labels, identifiers), np.arange(len(labels))
 
     # Rows are doubted on a suspicion about a column, but are not removed on one.
@@ -55,12 +52,15 @@ def settle_repeats(
         kept = np.flatnonzero(~repeated(row_hashes(features, labels, sure)))
     elif deduplicate:
         kept = np.flatnonzero(~repeated(row_hashes(features, labels)))
-    doubt = _doubt_about(hashes[kept], word, key)
     if word != "copies" and len(kept) < len(labels):
         doubt = (
             "Repeated rows were removed, which changes the distribution unless they are copies "
             f"({key}=copies says that they are)."
         )
+    else:
+        # A large set must not dilute the copies in a small one.
+        sides = np.split(repeated(hashes[kept]), np.searchsorted(kept, [n_train or len(labels)]))
+        doubt = _doubt_about(sides, word, key)
     return Repeats(kept, hashes[kept], identifiers, doubt)
 
 
@@ -72,16 +72,33 @@ def settle_test_rows(
     if training is None:
         return own.kept, own.doubt
     hashes = row_hashes(take_rows(features, own.kept), labels[own.kept], training.identifiers)
-    is_new = ~np.isin(hashes, training.hashes)
-    if word == "copies" and is_new.any():
-        return own.kept[is_new], own.doubt
-    overlap = "" if word == "coincide" or is_new.mean() >= 1 - STRAY_SHARE else _SEEN.format(key)
-    return own.kept, own.doubt or overlap
+    is_seen = np.isin(hashes, training.hashes)
+    if word == "copies" and not is_seen.all():
+        return own.kept[~is_seen], own.doubt
+    return own.kept, own.doubt or _doubt_about([is_seen], word, key)
 
 
-def _doubt_about(hashes: np.ndarray, word: str, key: str) -> str:
-    """Why rows with these hashes may not be independent draws; empty if they may pass as such."""
-    if word == "coincide" or not are_many(hashes):
+def _identifiers(
+    features: Features, names: list[str] | None, n_train: int | None
+) -> tuple[dict[int, str], set[int]]:
+    """The columns that may be identifiers, by position, and those of them that surely are."""
+    possible, sure = {}, set()
+    for position, name, column in _filled_columns(features, names):
+        # Each file may count its own rows from 1.
+        sides = [column.iloc[:n_train], column.iloc[n_train:]] if n_train else [column]
+        if any(may_be_identifier(name, side) for side in sides):
+            possible[position] = name
+            sure |= {position} if is_identifier(name, sides[0]) else set()
+    # Some column must be left to tell rows apart.
+    sure = sure if len(sure) < features.shape[1] else set()
+    if len(possible) == features.shape[1]:
+        possible = {position: possible[position] for position in sure}
+    return possible, sure
+
+
+def _doubt_about(sides: list[np.ndarray], word: str, key: str) -> str:
+    """Each side says of its rows whether they repeat another. Empty if they pass as independent."""
+    if word == "coincide" or all(side.sum() <= STRAY_SHARE * len(side) for side in sides):
         return ""
     if word == "copies":
         return (
@@ -89,14 +106,9 @@ def _doubt_about(hashes: np.ndarray, word: str, key: str) -> str:
             "kept. If it is one, leave it out."
         )
     return (
-        "Over 1% of the rows repeat another, and may be copies "
+        "Over 1% of the training or test rows repeat another row, and may be copies "
         f"({key}=copies or coincide says which)."
     )
-
-
-def are_many(hashes: np.ndarray) -> bool:
-    """Whether more than a stray few rows repeat an earlier one."""
-    return bool(repeated(hashes).sum() > STRAY_SHARE * len(hashes))
 
 
 def repeated(hashes: np.ndarray) -> np.ndarray:
@@ -149,7 +161,7 @@ def repeat_warnings(repeats: Repeats, word: str, split: Split | None) -> Iterato
     )
     yield (
         f"{n_repeats:,} of {n_rows:,} rows repeat an earlier row{aside}, and {overlap} test rows "
-        f"repeat a training row. {advice}" + " Until then no bound is strict." * are_many(hashes)
+        f"repeat a training row. {advice}" + " Until then no bound is strict." * bool(repeats.doubt)
     )
 
 

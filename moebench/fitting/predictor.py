@@ -48,6 +48,7 @@ class Predictor:
     members: list[Mixture] = field(default_factory=list)
     weights: np.ndarray = field(default_factory=lambda: np.ones(1))
     certificate: dict[str, Any] = field(default_factory=dict)
+    repeats: str = "unknown"  # the user's word on repeated rows
     # With a split bound: the experts' prior means, and the rows that the bound was computed on.
     priors: np.ndarray | None = None
     bound_rows: np.ndarray | None = None
@@ -90,6 +91,7 @@ class Predictor:
             "preprocessing": self.preprocessor.to_dict(),
             "member_weights": self.weights.tolist(),
             "certificate": self.certificate,
+            "repeats": self.repeats,
         }
         if self.priors is not None:
             tensors["priors"] = torch.from_numpy(self.priors)
@@ -127,6 +129,7 @@ class Predictor:
         preprocessor = Preprocessor.from_dict(saved["preprocessing"])
         weights = np.array(saved["member_weights"])
         predictor = cls(method, saved["seed"], preprocessor, [], weights, saved["certificate"])
+        predictor.repeats = saved.get("repeats", "unknown")
         tensors = safetensors.torch.load(content)
         for index, epsilon in enumerate(method.epsilons):
             member = predictor.add_member(epsilon)

@@ -109,7 +109,10 @@ def _fault(choice: Choice, gate: str, experts: int, hidden: int, recipe: Recipe)
         return [end.detach() - begin for end, begin in zip(model.parameters(), start, strict=True)]
 
     for epsilon in (3.0, math.inf):
-        expected = moves(*_GENERAL, epsilon)
+        try:
+            expected = moves(*_GENERAL, epsilon)
+        except Exception:  # no fault of the engine's, such as too little memory; the runs will tell
+            return None
         try:
             found = moves(*choice, epsilon)
         except Exception as error:  # compilers and drivers raise whatever they like

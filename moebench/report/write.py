@@ -70,9 +70,7 @@ def write_report(results: Results, out: Path, draw: bool) -> None:
     files = others | {name: csv_text(*sheet) for name, sheet in csv_files.items()}
     is_same = all(_content(out / name) == files[name].encode() for name in _DRAWN_FROM)
     write_ours(out, files)
-    outdated = {*_COMPARISON, *(() if is_same else _DRAWN)}
-    if b",member_epsilon," in _content(out / "weights.csv"):  # not that of `moebench aggregate`
-        outdated.add("weights.csv")
+    outdated = {*_COMPARISON, "weights.csv", *(() if is_same else _DRAWN)}
     # Before drawing, so that an interruption leaves no old figure beside new tables.
     remove_ours(out, outdated - files.keys())
     if draw:

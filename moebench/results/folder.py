@@ -83,6 +83,8 @@ class Results:
             return str(error)
         warnings = self.warnings.get(entry.settings["dataset"], [])
         self.records[entry.run_id] = with_reasons(record, entry.settings, warnings)
+        if warnings:
+            self.warnings[entry.settings["dataset"]] = warnings
         return ""
 
 

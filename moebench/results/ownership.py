@@ -7,7 +7,7 @@ edited one too, is the user's. Records and saved models need no entry: they are 
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -18,17 +18,21 @@ from moebench.files import write_together
 from moebench.results.record import DamagedFileError, read_json, write_json
 from moebench.results.upgrade import files_of_first_release
 
-LEDGER, LOCK = ".moebench-files.json", ".moebench-lock"
+# `moebench aggregate` has a ledger of its own, as a sweep writes a weights.csv too.
+LEDGER, AGGREGATE_LEDGER = ".moebench-files.json", ".moebench-aggregate.json"
+LOCK = ".moebench-lock"
 LEDGER_FORMAT = 1
 
 
 @contextmanager
-def claimed(folder: Path, key: str, names: Iterable[str]) -> Iterator[None]:
+def claimed(
+    folder: Path, key: str, names: Sequence[str], ledger_name: str = LEDGER
+) -> Iterator[None]:
     """Keeps other commands out of `folder`, in which the files `names` may then be written."""
     check_writable(key, folder)
     with ExitStack() as stack:
         if not (folder / LOCK).exists():  # a refusal should leave nothing behind, not even a lock
-            refuse_foreign(folder, names := list(names))
+            refuse_foreign(folder, names, ledger_name)
         try:
             stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
         except filelock.Timeout as error:
@@ -36,7 +40,7 @@ def claimed(folder: Path, key: str, names: Iterable[str]) -> Iterator[None]:
                 f"Another moebench command is writing to {folder}. Wait for it to end, or choose "
                 f"another {key}."
             ) from error
-        refuse_foreign(folder, names)
+        refuse_foreign(folder, names, ledger_name)
         yield
 
 
@@ -51,9 +55,9 @@ def check_writable(key: str, folder: Path) -> None:
         ) from error
 
 
-def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
+def refuse_foreign(folder: Path, names: Iterable[str], ledger_name: str = LEDGER) -> None:
     """Raises if writing any of `names` would cost the user a file. `NAME/` is a subfolder."""
-    ledger, foreign = _ledger(folder), []
+    ledger, foreign = _ledger(folder, ledger_name), []
     for name in names:
         subfolder, _, file = name.rpartition("/")
         if os.path.lexists(folder / subfolder) and not (folder / subfolder).is_dir():
@@ -61,29 +65,31 @@ def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
         elif file and os.path.lexists(folder / name) and not _is_ours(folder, name, ledger):
             foreign.append(str(folder / name))
     if foreign:
-        it = "it" if len(set(foreign)) == 1 else "them"
         raise UserError(
-            f"This would overwrite {', '.join(dict.fromkeys(foreign))}. moebench did not write "
-            f"{it}, or not as {it} now. Move {it} away, or choose another output folder."
+            f"This would overwrite {', '.join(dict.fromkeys(foreign))}, which this command did not "
+            "write, or which someone has edited. Choose another output folder, or move away what "
+            "is in the way."
         )
 
 
-def write_ours(folder: Path, contents: Mapping[str, str | bytes]) -> None:
+def write_ours(
+    folder: Path, contents: Mapping[str, str | bytes], ledger_name: str = LEDGER
+) -> None:
     """Writes the files, unless one of the user's stands in the way."""
-    refuse_foreign(folder, contents)
+    refuse_foreign(folder, contents, ledger_name)
     files = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
-    ledger = _ledger(folder)
+    ledger = _ledger(folder, ledger_name)
     # The ledger goes first and lists both versions, so that a kill leaves no file unaccounted for.
     for name, content in files.items():
         present = [_digest((folder / name).read_bytes())] if (folder / name).exists() else []
         ledger[name] = sorted({*present, _digest(content)})
-    write_json(folder / LEDGER, LEDGER_FORMAT, {"files": ledger})
+    write_json(folder / ledger_name, LEDGER_FORMAT, {"files": ledger})
     write_together({folder / name: content for name, content in files.items()})
 
 
 def remove_ours(folder: Path, names: Iterable[str]) -> None:
     """Removes those of the files that we wrote, and a subfolder that this leaves empty."""
-    ledger = _ledger(folder)
+    ledger = _ledger(folder, LEDGER)
     for name in names:
         if _is_ours(folder, name, ledger):
             try:
@@ -101,11 +107,17 @@ def _is_ours(folder: Path, name: str, ledger: dict[str, list[str]]) -> bool:
     return is_listed and _digest(path.read_bytes()) in ledger[name]
 
 
-def _ledger(folder: Path) -> dict[str, list[str]]:
+def _ledger(folder: Path, name: str) -> dict[str, list[str]]:
     try:
-        return dict(read_json(folder / LEDGER, LEDGER_FORMAT)["files"])
+        ledger = dict(read_json(folder / name, LEDGER_FORMAT)["files"])
     except (FileNotFoundError, NotADirectoryError, DamagedFileError):
-        return {name: [_digest(content)] for name, content in files_of_first_release(folder)}
+        ledger = {}
+    # A plan that the ledger does not know was written by moebench 0.1, before it or since.
+    has_plan = name == LEDGER and (folder / "plan.json").is_file()
+    if not ledger or (has_plan and not _is_ours(folder, "plan.json", ledger)):
+        for file, content in files_of_first_release(folder, aggregated=name != LEDGER):
+            ledger[file] = [*ledger.get(file, ()), _digest(content)]
+    return ledger
 
 
 def _digest(content: bytes) -> str:

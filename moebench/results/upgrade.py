@@ -39,10 +39,14 @@ _REPEATS = re.compile(r"([\d,]+) of ([\d,]+) rows repeat an earlier row")
 _OLD_RULE = (
     "The rows may be copies, or a distorted sample, which moebench 0.1 let pass. Run it again."
 )
+_UNCHECKED = (
+    "moebench 0.1 judged these rows independent, but an identifier could hide copies from it. Run "
+    "them again before you quote a bound."
+)
 
 
-def files_of_first_release(folder: Path) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each file in `folder` that moebench 0.1 wrote."""
+def files_of_first_release(folder: Path, aggregated: bool) -> Iterator[tuple[str, bytes]]:
+    """Each file in `folder` that 0.1 wrote for a sweep, or for `moebench aggregate`."""
 
     def matching(signatures: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
         for pattern, signature in signatures.items():
@@ -50,9 +54,10 @@ def files_of_first_release(folder: Path) -> Iterator[tuple[str, bytes]]:
                 if path.is_file() and re.match(signature, content := path.read_bytes(), re.DOTALL):
                     yield path.relative_to(folder).as_posix(), content
 
-    if any(matching({"plan.json": _PLAN})):
+    if aggregated:
+        yield from matching({"weights.csv": _AGGREGATED})
+    elif any(matching({"plan.json": _PLAN})):
         yield from matching(_SIGNATURES)
-    yield from matching({"weights.csv": _AGGREGATED})
 
 
 def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:
@@ -64,7 +69,8 @@ def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:
 def with_reasons(record: Record, settings: dict[str, Any], warnings: list[str]) -> Record:
     """An old record under today's rule of strictness, as far as its plan shows the facts.
 
-    A stored verdict is not overturned for a single repeated row, however small the table.
+    A stored verdict is not overturned for a single repeated row, however small the table. One
+    that stands, on a user's own data, adds to `warnings`.
     """
     if "not_strict_because" in record.details:
         return record
@@ -81,4 +87,7 @@ def with_reasons(record: Record, settings: dict[str, Any], warnings: list[str]) 
         metrics, reason = metrics | {"bounds_strict": False, "rows_independent": False}, _OLD_RULE
     elif not metrics.get("bounds_strict", True):
         reason = "The preprocessing was fitted on the rows that the bound is computed on."
+    is_own_data = "dataset.target" in settings
+    if is_own_data and metrics.get("rows_independent") and _UNCHECKED not in warnings:
+        warnings.append(_UNCHECKED)
     return replace(record, metrics=metrics, details=record.details | {"not_strict_because": reason})

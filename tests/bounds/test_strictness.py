@@ -134,6 +134,9 @@ IDENTIFIERS = {
     "named numbers": ("patient_id", NUMBERS, True),
     "words": ("who", [f"p{number}" for number in NUMBERS], True),
     "scattered numbers": ("mrn", NUMBERS, False),
+    "an id that recurs": ("patient_id", np.arange(400) % 130, False),
+    "rising times": ("at", np.cumsum(NUMBERS / 7), False),
+    "times by name": ("timestamp", NUMBERS / 7, False),
     "named fractions": ("sample id", NUMBERS / 7, False),
 }
 
@@ -151,6 +154,7 @@ def test_no_identifier_hides_copies(tmp_path, name, values, is_sure):
     # A column that may be a measurement costs no row, and the advice leads on from there.
     told = load_text(tmp_path, text, repeats="copies", **keys)
     assert (len(told.labels), told.independent_rows) == ((200, True) if is_sure else (400, False))
+    assert told.fingerprint != doubted.fingerprint  # or the store would give the other's reason
     assert is_sure or said(told.warnings, "dataset.drop")
     dropped = load_text(tmp_path, text, repeats="copies", drop=name)
     assert (len(dropped.labels), dropped.independent_rows) == (200, True)
@@ -172,15 +176,56 @@ def test_the_estimator_sees_copies_in_any_form(form):
     assert model.certificate()["bounds_strict"] and model.bound_rows_.max() < 200
 
 
-def test_the_estimators_test_rows_follow_the_rule_too():
+def test_the_estimators_test_rows_follow_the_rule_too(tmp_path):
     x, y = table().to_numpy()[:, :3], table().y.to_numpy()
     model = LDPMixtureClassifier(preset="certified", epochs=1).fit(x[:100], y[:100])
     fresh, copied = model.certificate(x[100:], y[100:]), np.tile(np.arange(100, 200), 5)
     assert fresh["bounds_strict"]
     assert "may be copies" in model.certificate(x[copied], y[copied])["not_strict_because"]
-    assert "repeat a training row" in model.certificate(x, y)["not_strict_because"]
+    assert "may be copies" in model.certificate(x, y)["not_strict_because"]
     model.set_params(repeats="copies").fit(x[:100], y[:100])
     assert model.certificate(x, y) == model.certificate(x[copied], y[copied]) == fresh
+    model.save(tmp_path)
+    assert LDPMixtureClassifier.load(tmp_path).certificate(x[copied], y[copied]) == fresh
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series(pd.date_range("2020-01-01", periods=130).astype(str).tolist() * 4, name="seen"),
+        pd.Series(np.arange(520) % 130, name="Unnamed: 0"),
+    ],
+    ids=["dates", "a saved index"],
+)
+def test_what_a_file_leaves_out_hides_no_copies_from_the_estimator(column):
+    twice = pd.concat([table(), table()], ignore_index=True).join(column)
+    model = LDPMixtureClassifier(preset="certified", epochs=0).fit(twice.drop(columns="y"), twice.y)
+    assert not model.certificate()["bounds_strict"]
+
+
+def test_an_identifier_among_large_whole_numbers_hides_no_copies(tmp_path):
+    rows = (table(1000) * [10**4, 10**4, 10**4, 1]).round()
+    numbered = pd.concat([rows, rows[:20]]).assign(id=range(1020))
+    assert not load_text(tmp_path, as_csv(numbered), target="y").independent_rows
+
+
+FRESH = table(20_000)
+SEPARATE_FILES = {
+    "copies in a small training file": (pd.concat([FRESH[:20]] * 10), FRESH[20:]),
+    "copies in a small test file": (FRESH[20:], pd.concat([FRESH[:20]] * 10)),
+    "training rows as test rows": (FRESH, FRESH[:100]),
+    "each file counts from 0": (
+        pd.concat([FRESH[:150]] * 2).assign(patient=range(300)),
+        FRESH[150:400].assign(patient=range(250)),
+    ),
+}
+
+
+@pytest.mark.parametrize(("train", "test"), SEPARATE_FILES.values(), ids=SEPARATE_FILES)
+def test_a_training_and_a_test_file_are_each_judged(tmp_path, train, test):
+    test.to_csv(tmp_path / "test.csv", index=False)
+    data = load_text(tmp_path, as_csv(train), test_path=tmp_path / "test.csv", target="y")
+    assert not data.independent_rows and said(data.warnings, "no bound is strict")
 
 
 def test_words_that_contradict_or_mean_nothing_are_refused(tmp_path):

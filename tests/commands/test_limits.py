@@ -72,6 +72,7 @@ def test_each_limit_is_its_key(moebench, name, amount):
         ({"epochs": 10**9}, "limits.epochs"),
         ({"epochs": 1e308}, "at most"),
         ({"limits": {"weights": 100}}, "limits.weights"),
+        ({"limits": 5}, "must be a mapping"),
         ({"limits": {"epoch": 100}}, "Did you mean 'epochs'"),
     ],
 )

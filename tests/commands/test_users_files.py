@@ -121,6 +121,9 @@ def test_aggregate_replaces_its_own_weights_and_no_others(moebench):
     assert [aggregate("out").status, aggregate("out", "--nu", "1").status] == [0, 0]
     weights = Path("out/weights.csv").read_bytes()
     assert (moebench(QUICK).status, Path("out/weights.csv").read_bytes()) == (0, weights)
+    assert_refused(lambda: moebench(f"model=aggregate {QUICK}"), "out/weights.csv")
+    moebench(f"model=aggregate {QUICK}", out="sweep")
+    assert_refused(lambda: aggregate("sweep"), "sweep/weights.csv")
 
 
 @pytest.mark.parametrize("name", ["model.json", "weights.safetensors"])

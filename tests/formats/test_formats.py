@@ -58,6 +58,12 @@ def test_a_folder_of_the_first_release_is_ours_but_for_the_users_files(moebench)
     assert moebench("-m epsilon=1,2 runs=1 train.epochs=1", out="old", draw=True).status == 0
     Path("old/.moebench-files.json").unlink()  # that release drew figures and the page as we do
     assert moebench("report old", out=None).status == 0
+    shutil.copytree(FIRST_FOLDER, "old", dirs_exist_ok=True)  # as if it had run there again
+    assert moebench("report old", out=None).status == 0
+
+
+def test_the_first_releases_verdict_on_a_users_file_comes_with_a_warning(moebench):
+    assert "Run them again before you quote" in moebench(f"report {SAMPLES[0]}").stderr
 
 
 def test_what_the_first_release_wrongly_called_strict_is_not(moebench):
