@@ -46,6 +46,10 @@ def bound(values):
     return "vacuous" if (values == 1).all() else rounded_up(values.mean(), 4)
 
 
+def marked(cell, column):
+    return bound(cell[column]) + ("" if cell.bounds_strict.all() else "†")
+
+
 def papers_best(sets):
     cells = read("table1", "comparison.csv").query("risk == 'test' and dataset != 'heart'")
     best = cells.groupby("dataset").published_mean.min()
@@ -62,7 +66,7 @@ def certified():
 
 def headline():
     runs, sets = read("gates"), PAPERS_SETS
-    certificates = certified().groupby("dataset").bound_split
+    certificates = certified().query("not `dataset.deduplicate`").groupby("dataset")
     rows = [
         ["test loss, the paper's best cell", *papers_best(sets)],
         [
@@ -75,7 +79,10 @@ def headline():
         ],
         [
             "certificate, `model=certified`",
-            *(bound(certificates.get_group(s)) if s in certificates.groups else "" for s in sets),
+            *(
+                marked(certificates.get_group(s), "bound_split") if s in certificates.groups else ""
+                for s in sets
+            ),
         ],
     ]
     return table(["", *map(NAMES.get, sets)], rows)
@@ -184,16 +191,15 @@ def bounds_against_experts():
 
 def split_bounds():
     pbgnet = {"ads": 0.058, "mnist_1v7": 0.009, "mnist_4v9": 0.028, "mnist_5v6": 0.017}
-    assert certified().bounds_strict.all()
     rows = [
         [
-            NAMES[s],
-            bound(c.bound_split),
+            NAMES[s] + (", distinct rows" if is_distinct else ", all rows" * (s == "ads")),
+            marked(c, "bound_split"),
             f"{c.test_loss.mean():.4f}",
-            bound(c.bound_holdout),
-            pbgnet.get(s, ""),
+            marked(c, "bound_holdout"),
+            "" if is_distinct else pbgnet.get(s, ""),
         ]
-        for s, c in certified().groupby("dataset")
+        for (s, is_distinct), c in certified().groupby(["dataset", "dataset.deduplicate"])
     ]
     return table(["", "`bound_split`", "test loss", "`bound_holdout`", "PBGNet"], rows)
 
@@ -251,12 +257,16 @@ def bench_scaling():
     return _bench("scaling")
 
 
+def bench_cuda():
+    return _bench("cuda")
+
+
 def bench_aggregation():
     return _bench("aggregation")
 
 
 QUOTED = {
-    "docs/performance.md": [bench_step, bench_scaling, bench_aggregation],
+    "docs/performance.md": [bench_step, bench_scaling, bench_cuda, bench_aggregation],
     "README.md": [main_job, headline, tally],
     "docs/reproduction.md": [tally, agreement, label_leak, unused_epsilon, without_ldp],
     "docs/models.md": [models, training_times],
