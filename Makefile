@@ -21,7 +21,7 @@ test-all: .venv/.test .venv/.test-all lint
 
 test-gpu: .venv/.test .venv/.test-all
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device.')"
-	$(BIN)/pytest -q -m gpu tests/training
+	$(BIN)/pytest -q -m gpu tests/engines
 
 lint: .venv/.test
 	$(BIN)/ruff check .

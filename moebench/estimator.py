@@ -22,24 +22,25 @@ from sklearn.utils.validation import (
 )
 from threadpoolctl import threadpool_limits
 
-from moebench import bounds, checks
-from moebench.certificates import divergences, strictness
-from moebench.config.presets import mixture_preset
+from moebench import bounds
+from moebench.core import checks
+from moebench.core.errors import UserError
+from moebench.core.limits import Limits
 from moebench.data.dataset import Features
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
-from moebench.errors import UserError
-from moebench.evaluation import says_positive, score
-from moebench.fitting.feasibility import check_feasible
-from moebench.fitting.fit import Fit
-from moebench.fitting.predictor import Predictor
-from moebench.fitting.routing import gate_probabilities, sample_answers
-from moebench.fitting.selection import candidates, first_sound
-from moebench.limits import Limits
-from moebench.method import Method
-from moebench.training.loop import train
+from moebench.engines.loop import train
+from moebench.evaluation.certificates import divergences, strictness
+from moebench.evaluation.losses import says_positive, score
+from moebench.learners.feasibility import check_feasible
+from moebench.learners.mixture import Fit
+from moebench.learners.predictor import Predictor
+from moebench.learners.presets import mixture_preset
+from moebench.learners.routing import gate_probabilities, sample_answers
+from moebench.learners.selection import candidates, first_sound
+from moebench.learners.settings import Method
 
 
 class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):

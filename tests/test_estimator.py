@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from moebench import LDPMixtureClassifier, bounds
+from moebench.core.errors import UserError
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings
-from moebench.errors import UserError
-from moebench.fitting import fit
+from moebench.learners import mixture as fit
 
 X, Y = load_breast_cancer(return_X_y=True)
 PRESETS = ["tuned", "paper", "certified", "aggregate"]
@@ -114,7 +114,7 @@ def test_only_the_posterior_sees_the_split_bounds_rows(monkeypatch):
     rows, risk = len(bounded), first.probit_loss(X[bounded], Y[bounded])
     expected = bounds.kl_inverse(risk, (kl + np.log(2 * rows**0.5 / 0.05)) / rows)
     assert first.certificate()["bound_split"] == pytest.approx(expected)
-    monkeypatch.setattr("moebench.fitting.posterior.minimise_split_bound", lambda *arguments: None)
+    monkeypatch.setattr("moebench.learners.posterior.minimise_split_bound", lambda *arguments: None)
     unmoved = LDPMixtureClassifier(np.inf, **settings).fit(X, Y)
     assert unmoved.certificate()["bound_split"] > expected + 0.001
 

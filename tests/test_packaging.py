@@ -30,4 +30,4 @@ def test_an_installed_copy_runs_from_any_folder(tmp_path, route):
     run(sys.executable, "-S", "site/bin/moebench", *words, env=os.environ | {"PYTHONPATH": path})
     assert list(pd.read_csv(tmp_path / "out/runs.csv").engine) == ["numba"] * 4
     assert {"report.html", "comparison.csv"} <= {p.name for p in (tmp_path / "out").iterdir()}
-    assert list((tmp_path / "site/moebench/training/compiled").rglob("*.nbc"))
+    assert list((tmp_path / "site/moebench/engines/numba").rglob("*.nbc"))

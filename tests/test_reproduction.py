@@ -43,7 +43,7 @@ def test_no_ldp_mixture_reaches_the_published_train_loss(seed):
         ones = np.ones(len(chosen))
         assert linprog(np.zeros(13), -rows[chosen], -ones, bounds=(None, None)).status == 2
     assert len(sets) >= 5
-    published = pd.read_csv(files("moebench.report") / "published.csv", comment="#")
+    published = pd.read_csv(files("moebench.report.statistics") / "published.csv", comment="#")
     published = published.query("dataset == 'heart'").set_index("epsilon").train_mean
     for epsilon in (2, 4):
         assert math.exp(-epsilon) * len(sets) / 2 / len(rows) > published[epsilon]

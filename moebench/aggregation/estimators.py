@@ -12,10 +12,10 @@ from sklearn.utils import Tags, check_array, column_or_1d, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from moebench import checks
 from moebench.aggregation.losses import Floats
 from moebench.aggregation.q import q_aggregate
-from moebench.errors import UserError
+from moebench.core import checks
+from moebench.core.errors import UserError
 
 
 class _QAggregation(BaseEstimator):

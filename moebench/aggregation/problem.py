@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from moebench import checks
 from moebench.aggregation.losses import LOSSES, Floats, Loss
-from moebench.errors import UserError
+from moebench.core import checks
+from moebench.core.errors import UserError
 
 # Logits of probabilities are clipped here unless `bound` is given: p stays in [0.0067, 0.9933].
 LOGIT_BOUND = 5.0

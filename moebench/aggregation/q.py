@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from moebench import checks
 from moebench.aggregation.losses import Floats, Loss
 from moebench.aggregation.objective import objective_of
 from moebench.aggregation.problem import Problem, Scale, pose, table
 from moebench.aggregation.solver import solve, solve_greedily
-from moebench.errors import UserError
+from moebench.core import checks
+from moebench.core.errors import UserError
 
 
 @dataclass(frozen=True, eq=False)

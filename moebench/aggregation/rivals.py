@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from moebench import checks
 from moebench.aggregation.losses import Floats
 from moebench.aggregation.problem import Problem, pose
 from moebench.aggregation.q import aggregate
+from moebench.core import checks
 
 RIVALS = ("best", "stacking", "exponential", "star")
 

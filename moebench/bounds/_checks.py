@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 
 Floats = NDArray[np.float64]
 

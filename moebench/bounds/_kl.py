@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from moebench.bounds import _checks as check
 from moebench.bounds._checks import Floats
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 
 _ULP = float(np.finfo(np.float64).eps)
 _BELOW_ONE = 1 - _ULP / 2

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from moebench.bounds import _checks as check
 from moebench.bounds._kl import UPWARD, kl_inverse, maurer_budget, round_up
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 
 
 def envelope_bound(

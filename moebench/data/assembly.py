@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.errors import UserError, counted
 from moebench.data import audit, cells
 from moebench.data.dataset import Dataset, Features, Split, take_rows
 from moebench.data.labels import to_signs
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, repeat_warnings, repeated, settle_repeats
 from moebench.data.settings import DataSettings
-from moebench.errors import UserError, counted
 
 
 @dataclass

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.errors import counted
 from moebench.data import cells
 from moebench.data.dataset import Features, take_rows
-from moebench.errors import counted
 
 _RARE_CLASS = 16  # a random quarter of the rows misses this many one time in a hundred
 _SCREENED_ROWS = 500  # of each class, in the first look for a leak

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from moebench.errors import UserError, did_you_mean
+from moebench.core.errors import UserError, did_you_mean
 
 MISSING = ("?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "#na", "<na>", "\\n")
 # Among words these may be categories; among numbers they can only be gaps.

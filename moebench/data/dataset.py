@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.errors import UserError
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
-from moebench.errors import UserError
 
 Features: TypeAlias = pd.DataFrame | sparse.csr_array  # of float64 and categorical columns
 Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from moebench.core.errors import UserError, did_you_mean
 from moebench.data import cells
 from moebench.data.settings import DataSettings
-from moebench.errors import UserError, did_you_mean
 
 _MOST_CLASSES = 20  # a numeric target with more values than this is taken for a measurement
 

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from moebench.data import builtin, cells
+from moebench.core.errors import UserError
+from moebench.data import cells
 from moebench.data.assembly import Examples, assemble
 from moebench.data.dataset import Dataset
 from moebench.data.settings import DataSettings
-from moebench.errors import UserError
+from moebench.data.sources import builtin
 
 
 def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Dataset:
@@ -26,11 +27,11 @@ def _examples(settings: DataSettings, data_dir: Path | None) -> Examples:
     # The readers are imported on demand, to keep the start on built-in data quick.
     match settings.source:
         case "file":
-            from moebench.data.tables import from_files
+            from moebench.data.sources.tables import from_files
 
             return from_files(settings)
         case "openml":
-            from moebench.data.openml_source import from_openml
+            from moebench.data.sources.openml import from_openml
 
             return from_openml(settings)
         case "ads":

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.columns import is_categorical
+from moebench.data.readers.columns import is_categorical
 from moebench.data.settings import SCALES
-from moebench.errors import UserError
 
 PREPROCESSOR_FORMAT = 1
 Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.errors import counted
 from moebench.data import cells
-from moebench.data.columns import is_identifier, may_be_identifier
 from moebench.data.dataset import Features, Split, take_rows
-from moebench.errors import counted
+from moebench.data.readers.columns import is_identifier, may_be_identifier
 
 STRAY_SHARE = 0.01  # of the rows
 

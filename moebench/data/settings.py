@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from pathlib import PurePath
 from typing import Any
 
-from moebench import checks
-from moebench.errors import UserError, did_you_mean
+from moebench.core import checks
+from moebench.core.errors import UserError, did_you_mean
 
 
 class DataUnavailableError(UserError):

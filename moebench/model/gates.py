@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 
 # A vector shorter than this counts as zero: its norm would lose digits in float32.
 NEGLIGIBLE_NORM = 1e-12

@@ -7,15 +7,22 @@ from typing import Any
 
 import jinja2
 
-from moebench.errors import counted
-from moebench.report import comparison
+from moebench.core.errors import counted
+from moebench.core.text import without_controls
 from moebench.report.cells import Cell, grouped, swept_keys
-from moebench.report.differences import differences_from_no_ldp, finding
-from moebench.report.layout import lay_out
+from moebench.report.figures.plot import Chart
 from moebench.report.names import title, titles
-from moebench.report.plot import Chart
-from moebench.report.tables import BOLD_NOTE, BOUNDS, bounds_table, loss_table, summary_table
-from moebench.report.text import listed, setting_text, without_controls
+from moebench.report.statistics import comparison
+from moebench.report.statistics.differences import differences_from_no_ldp, finding
+from moebench.report.tables.content import (
+    BOLD_NOTE,
+    BOUNDS,
+    bounds_table,
+    loss_table,
+    summary_table,
+)
+from moebench.report.tables.layout import lay_out
+from moebench.report.text import listed, setting_text
 from moebench.results.folder import Results
 
 

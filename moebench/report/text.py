@@ -10,25 +10,11 @@ from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
+from moebench.core.text import code_point, printable, without_controls
+
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # Spreadsheets in East Asian locales read the full-width signs as formulas too.
 _FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]")
-# Control characters, line separators, overrides of the writing direction, and the stand-ins for
-# the bytes of a file name that is not UTF-8.
-_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_ASCII = str.maketrans(
-    {
-        "ε": "eps",
-        "β": "beta",
-        "ν": "nu",
-        "±": "+-",
-        "−": "-",
-        "≥": ">=",
-        "†": "!",
-        "‡": "?",
-        "─": "-",
-    }
-)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -72,30 +58,6 @@ def rounded_up(value: float, digits: int) -> str:
 def listed(words: Sequence[str]) -> str:
     """The words as prose: "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def code_point(character: str) -> str:
-    """The stand-in for a character that an output cannot show."""
-    if "\udc80" <= character <= "\udcff":  # how Python holds a byte that is not UTF-8
-        return f"<0x{ord(character) - 0xDC00:02X}>"
-    return f"<U+{ord(character):04X}>"
-
-
-def without_controls(text: str) -> str:
-    return _CONTROL.sub(lambda found: code_point(found[0]), text)
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with no character that a terminal would obey."""
-    spaced = re.sub(r"\s", " ", text)
-    return "".join(char if char.isprintable() else code_point(char) for char in spaced)
-
-
-def printable_in(encoding: str, text: str) -> str:
-    """`printable`, in the characters that a stream's encoding has."""
-    if not encoding.lower().startswith("utf"):
-        text = text.translate(_ASCII)
-    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def markdown(text: str) -> str:

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from moebench.report import comparison, sheets
 from moebench.report.cells import Cell, cells_of
-from moebench.report.differences import differences_from_no_ldp
-from moebench.report.latex import tabular
-from moebench.report.layout import lay_out
-from moebench.report.tables import bounds_table, loss_table
+from moebench.report.statistics import comparison
+from moebench.report.statistics.differences import differences_from_no_ldp
+from moebench.report.tables import sheets
+from moebench.report.tables.content import bounds_table, loss_table
+from moebench.report.tables.latex import tabular
+from moebench.report.tables.layout import lay_out
 from moebench.report.text import csv_text
 from moebench.results.folder import Results
 from moebench.results.ownership import remove_ours, write_ours
@@ -83,8 +84,8 @@ def _content(path: Path) -> bytes:
 
 def _draw(results: Results, cells: list[Cell], out: Path) -> None:
     # Imported here: matplotlib and jinja2 take longer to load than a single cell to train.
-    from moebench.report.charts import charts_of
-    from moebench.report.drawing import render
+    from moebench.report.figures.charts import charts_of
+    from moebench.report.figures.drawing import render
     from moebench.report.page import page
 
     figures, files = [], dict[str, bytes]()

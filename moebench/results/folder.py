@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from moebench.results.ownership import write_ours
 from moebench.results.record import DamagedFileError, Record, as_json, read_json
 from moebench.results.upgrade import with_later_keys, with_reasons

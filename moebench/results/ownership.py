@@ -13,8 +13,8 @@ from pathlib import Path
 
 import filelock
 
-from moebench.errors import UserError
-from moebench.files import write_together
+from moebench.core.errors import UserError
+from moebench.core.files import write_together
 from moebench.results.record import DamagedFileError, read_json, write_json
 from moebench.results.upgrade import files_of_first_release
 

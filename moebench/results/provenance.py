@@ -2,47 +2,33 @@
 
 import datetime
 import functools
-import hashlib
 import os
 import platform
 import subprocess
-from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import moebench
+from moebench.core.digests import PACKAGE, source_digest
 
-PACKAGE = Path(moebench.__file__).parent
 _NUMERICAL = (
     "aggregation",
-    "baselines.py",
     "bounds",
-    "certificates.py",
-    "curve.py",
     "data/assembly.py",
     "data/cells.py",
     "data/dataset.py",
     "data/preprocessing.py",
-    "evaluation.py",
-    "fitting",
-    "method.py",
+    "data/repeats.py",
+    "engines",
+    "evaluation",
+    "learners",
     "model",
-    "training",
-    "trial.py",
+    "sweep/run.py",
 )
 _CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _PACKAGES = ("torch", "numba", "numpy", "scipy", "pandas", "scikit-learn", "hydra-core")
-
-
-def source_digest(paths: Iterable[Path]) -> str:
-    """A digest of Python files, and of those under folders, whatever their line endings."""
-    digest = hashlib.sha256()
-    for path in paths:
-        for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
-            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()[:16]
 
 
 @functools.cache

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from moebench.errors import UserError
-from moebench.files import write_atomically
+from moebench.core.errors import UserError
+from moebench.core.files import write_atomically
 
 RECORD_FORMAT = 1
 

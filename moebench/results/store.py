@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from moebench.files import write_together
+from moebench.core.files import write_together
 from moebench.results.folder import model_path, record_path
 from moebench.results.provenance import numerics_digest
 from moebench.results.record import DamagedFileError, NewerFormatError, Record

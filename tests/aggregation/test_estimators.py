@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from moebench.aggregation.estimators import QAggregationClassifier, QAggregationRegressor
 from moebench.aggregation.q import q_aggregate
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 
 X, Y = make_friedman1(300, random_state=0)
 X_CLASSES, CODES = make_classification(300, flip_y=0.1, random_state=0)

@@ -10,7 +10,7 @@ import pytest
 from scipy.special import expit
 
 from moebench.aggregation.q import q_aggregate
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from tests.aggregation.problems import dictionary, risk
 
 F, Y = dictionary(100, 4)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from moebench.aggregation.rivals import RIVALS, rival_weights
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from tests.aggregation.problems import cvxpy_solution, dictionary, risk
 
 F, Y = dictionary()

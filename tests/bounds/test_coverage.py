@@ -10,8 +10,9 @@ import torch
 from scipy.special import expit
 from scipy.stats import binom
 
-from moebench import LDPMixtureClassifier, bounds, certificates
-from moebench.fitting import posterior
+from moebench import LDPMixtureClassifier, bounds
+from moebench.evaluation import certificates
+from moebench.learners import posterior
 
 DELTA = 0.05
 LDP_BOUNDS = {"bound_catoni", "bound_seeger", "bound_rademacher", "bound_envelope"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from moebench import bounds
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from tests.bounds import exact
 from tests.bounds.exact import mp
 

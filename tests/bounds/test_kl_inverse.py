@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from moebench.bounds import kl_inverse
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from tests.bounds import exact
 
 RISKS = [0, 5e-324, 1e-300, 1e-17, 1e-9, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-9, 1 - 2**-53, 1]

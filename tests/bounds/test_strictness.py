@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 from scipy import sparse
 
 from moebench import LDPMixtureClassifier, bounds
-from moebench.config.presets import CONF
-from moebench.errors import UserError
+from moebench.core.errors import UserError
+from moebench.learners.presets import CONF
 from tests.bounds.test_coverage import covers
 from tests.data.samples import as_csv, load_text, said
 

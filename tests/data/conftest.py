@@ -1,6 +1,6 @@
 import pytest
 
-from moebench.data import openml_http
+from moebench.data.sources import openml_http
 from tests.data.openml_server import OpenMLServer, closed_address
 
 

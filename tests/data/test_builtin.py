@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer
 
-from moebench.data import builtin
-from moebench.data.cache import cached
+from moebench.core.errors import UserError
 from moebench.data.settings import DataUnavailableError
-from moebench.errors import UserError
+from moebench.data.sources import builtin
+from moebench.data.sources.cache import cached
 from tests.data.openml_server import page
 from tests.data.samples import encoded, load, public_data, said
 

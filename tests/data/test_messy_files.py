@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from moebench.data.reading import find_column, read_table
-from moebench.errors import UserError
+from moebench.core.errors import UserError
+from moebench.data.readers.reading import find_column, read_table
 from tests.data.samples import as_csv, encoded, load, load_text, patients, said
 
 TABLE = patients()

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from moebench.core.errors import UserError
 from moebench.data.settings import DataUnavailableError
-from moebench.errors import UserError
 from tests.data.openml_server import closed_address, page, refusal
 from tests.data.samples import load, load_text, public_data, said
 

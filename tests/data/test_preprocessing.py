@@ -11,8 +11,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
+from moebench.core.errors import UserError
 from moebench.data.preprocessing import Preprocessor
-from moebench.errors import UserError
 from tests.data.samples import as_csv, dense, encoded, load_text, patients
 
 

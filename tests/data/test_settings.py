@@ -7,8 +7,8 @@ from importlib.resources import files
 import pytest
 import yaml
 
+from moebench.core.errors import UserError
 from moebench.data.settings import DataSettings
-from moebench.errors import UserError
 from tests.data.samples import public_data
 
 CONF = files("moebench.conf")

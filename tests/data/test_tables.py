@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from tests.data.samples import as_csv, encoded, load, load_text, patients, public_data, said
 
 TABLE = patients()

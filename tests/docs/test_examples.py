@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from moebench.config.presets import CONF, choices, flatten, mixture_preset, schema
+from moebench.learners.presets import CONF, choices, flatten, mixture_preset, schema
 from moebench.model import gates
 
 ROOT = Path(__file__).parents[2]

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import sparse
 
-from moebench.certificates import certify
-from moebench.errors import UserError
-from moebench.evaluation import chance_of_positive, score, summarise
+from moebench.core.errors import UserError
+from moebench.evaluation.certificates import certify
+from moebench.evaluation.losses import chance_of_positive, score, summarise
 from moebench.model.mixture import new_mixture
 
 
@@ -50,7 +50,7 @@ def test_the_start_is_the_same_for_every_gate_and_epsilon_and_leaves_torch_alone
 
 @pytest.mark.parametrize("density", [0.02, 1])
 def test_the_summary_matches_dense_arithmetic_in_any_blocks(density, monkeypatch):
-    monkeypatch.setattr("moebench.evaluation._CELLS_PER_BLOCK", 100)
+    monkeypatch.setattr("moebench.evaluation.losses._CELLS_PER_BLOCK", 100)
     model, random = mixture(features=60), np.random.default_rng(0)
     rows = sparse.random_array((50, 60), density=density, rng=random, dtype=np.float32).tocsr()
     labels, prices = random.choice([-1, 1], 50), random.random((4, 1))

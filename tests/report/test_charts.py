@@ -5,8 +5,8 @@ import matplotlib
 import pytest
 
 from moebench.report.cells import cells_of
-from moebench.report.charts import charts_of
-from moebench.report.drawing import render
+from moebench.report.figures.charts import charts_of
+from moebench.report.figures.drawing import render
 from moebench.report.write import FIGURES
 from tests.report import synthetic
 from tests.report.synthetic import plausible, results_of, settings

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from moebench.report.cells import cells_of
-from moebench.report.differences import best_cells, differences_from_no_ldp, finding
+from moebench.report.statistics.differences import best_cells, differences_from_no_ldp, finding
 from moebench.results.folder import Results
 from tests.report.synthetic import add_cell, results_of, settings
 

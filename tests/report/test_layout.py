@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from moebench.report.cells import cells_of
-from moebench.report.layout import lay_out
 from moebench.report.names import titles
-from moebench.report.options import check_table_options
+from moebench.report.tables.layout import lay_out
+from moebench.report.tables.options import check_table_options
 from moebench.results.folder import Results, TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, settings

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from moebench.report.significance import corrected_t_test, holm, welch_test
+from moebench.report.statistics.significance import corrected_t_test, holm, welch_test
 
 
 @pytest.mark.parametrize("pairs", [2, 3, 10, 50])

@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from moebench.report.terminal import print_summary
+from moebench.report.tables.terminal import print_summary
 from moebench.results.folder import Results, TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, settings

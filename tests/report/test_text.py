@@ -5,7 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from moebench.report.text import csv_text, latex, markdown, printable, rounded_up
+from moebench.core.text import printable
+from moebench.report.text import csv_text, latex, markdown, rounded_up
 
 
 def written(*row):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from moebench.report.sheets import METRICS
+from moebench.report.tables.sheets import METRICS
 from moebench.report.write import write_report
 from moebench.results.folder import Results
 from tests.report import synthetic
@@ -167,7 +167,7 @@ def test_every_run_failed(tmp_path, draw):
 def test_without_drawing_nothing_heavy_is_imported(tmp_path):
     script = """
 import sys, pathlib
-import moebench.report.options, moebench.report.terminal
+import moebench.report.tables.options, moebench.report.tables.terminal
 from moebench.report.write import write_report
 from tests.report.synthetic import table1
 write_report(table1(runs=2), pathlib.Path(sys.argv[1]), draw=False)

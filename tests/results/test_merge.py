@@ -1,6 +1,6 @@
 import pytest
 
-from moebench.errors import UserError
+from moebench.core.errors import UserError
 from moebench.report.cells import cells_of
 from moebench.results.folder import Results, TableOptions, record_path
 from moebench.results.merge import merge_folders

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from moebench.engines.base import Job
+from moebench.engines.recipe import Recipe
+from moebench.engines.torch import StackedEngine
+from moebench.engines.triton.engine import FusedEngine
 from moebench.model.mixture import new_mixture
-from moebench.training.engine import Job
-from moebench.training.fused.engine import FusedEngine
-from moebench.training.recipe import Recipe
-from moebench.training.stacked import StackedEngine
 
 # Training rows, features and non-zeros a row, about as in the paper's data sets.
 SHAPES = {
@@ -59,7 +59,7 @@ def step_microseconds(engine, least_seconds=1.0):
 
 
 def compare(name, shape, device):
-    from moebench.training.compiled.engine import CompiledEngine
+    from moebench.engines.numba.engine import CompiledEngine
 
     splits = [synthetic_rows(*shape, seed) for seed in range(SEEDS)]
     # Each engine gets as many of a data set's runs as it can stack.

@@ -10,15 +10,15 @@ from functools import partial
 import pandas as pd
 import torch
 
-from moebench.config.cell import Cell
-from moebench.config.presets import mixture_preset
+from moebench.core.limits import Limits
 from moebench.data.load import load_dataset
-from moebench.limits import Limits
-from moebench.plan import checked_run
+from moebench.engines.loop import train
+from moebench.engines.numba.engine import CompiledEngine
+from moebench.learners.presets import mixture_preset
 from moebench.results.provenance import usable_cores
-from moebench.training.compiled.engine import CompiledEngine
-from moebench.training.loop import train
-from moebench.trial import Trial
+from moebench.sweep.cell import Cell
+from moebench.sweep.plan import checked_run
+from moebench.sweep.run import Trial
 from tests.speed.step import median_seconds, multiply_adds, ours, random_rows, start
 
 

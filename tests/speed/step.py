@@ -12,12 +12,12 @@ from scipy import sparse
 
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings
+from moebench.engines.base import Job
+from moebench.engines.numba.engine import CompiledEngine
+from moebench.engines.numba.simd import LANES, splat, sum_of_lanes
+from moebench.engines.recipe import Recipe
+from moebench.engines.shuffle import epoch_orders
 from moebench.model.mixture import new_mixture
-from moebench.training.compiled.engine import CompiledEngine
-from moebench.training.compiled.simd import LANES, splat, sum_of_lanes
-from moebench.training.engine import Job
-from moebench.training.recipe import Recipe
-from moebench.training.shuffle import epoch_orders
 
 EPSILON, RATE, EXPERTS, HIDDEN = 2.0, 0.1, 100, 64
 CHECKED_STEPS = 200

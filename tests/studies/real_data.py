@@ -23,10 +23,10 @@ from sklearn.tree import DecisionTreeRegressor
 import moebench
 from moebench.aggregation.q import q_aggregate
 from moebench.aggregation.rivals import RIVALS, rival_weights
+from moebench.core.errors import UserError
 from moebench.data.load import load_dataset
-from moebench.data.reading import read_table
+from moebench.data.readers.reading import read_table
 from moebench.data.settings import DataSettings
-from moebench.errors import UserError
 
 EPSILONS = (0.5, 2, 4, 5, 10, math.inf)
 # Each target is mapped from [0, this] to [−1, 1], so that b = 1 throughout.

@@ -1,0 +1,51 @@
+"""What the commands that fill an output folder share."""
+
+import datetime
+import itertools
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from rich.console import Console
+
+from moebench.core import messages
+from moebench.core.errors import counted
+from moebench.report.cells import cells_of
+from moebench.report.tables.terminal import print_summary
+from moebench.report.write import write_report
+from moebench.results.folder import Results
+from moebench.results.ownership import check_writable
+
+
+def new_folder() -> Path:
+    """A folder under outputs/ that no other process has been given."""
+    check_writable("out", Path("outputs"))
+    stamp = datetime.datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    for number in itertools.count(1):
+        folder = Path("outputs", stamp if number == 1 else f"{stamp}_{number}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def publish(results: Results, out: Path, draw: bool) -> int:
+    """Write the report and print its table. Returns the exit status: 1 if a run is missing."""
+    results.write_plan(out)
+    try:  # the table first, as figures take a while; but a fault in printing must not cost them
+        if results.records:
+            print_summary(results, Console())
+    finally:
+        write_report(results, out, draw)
+    reasons = Counter(reason for cell in cells_of(results) for _, reason in cell.failures())
+    for reason, count in reasons.items():
+        messages.error(f"{counted(count, 'run')} missing (see failures.csv). {reason}")
+    if not results.records:
+        messages.tell(f"No run finished; the plan is in {out}.")
+    elif draw:
+        messages.tell(f"Results are in {out}; open {out / 'report.html'}.")
+    else:
+        messages.tell(f"Results are in {out}. For figures: moebench report {shlex.quote(str(out))}")
+    return 1 if reasons else 0

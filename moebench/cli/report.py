@@ -1,0 +1,71 @@
+"""`moebench report DIR...`: merge and redraw results. Trains nothing, and loads no torch."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+
+from moebench.cli.outputs import new_folder, publish
+from moebench.cli.parser import Parser
+from moebench.core import messages
+from moebench.core.errors import UserError, counted
+from moebench.report.tables.options import check_table_options
+from moebench.report.write import report_files
+from moebench.results.folder import Results, TableOptions
+from moebench.results.merge import merge_folders
+from moebench.results.ownership import claimed
+from moebench.results.store import model_digest, read_model, write_run
+
+_OPTIONS = [field.name for field in fields(TableOptions)]
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(prog="moebench report", description="Merge output folders and draw them.")
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
+    parser.add_argument("--out", type=Path, help="default: DIR if there is one, else a new folder")
+    parser.add_argument("--rows", metavar="KEY", help="or table.rows=KEY")
+    parser.add_argument("--columns", metavar="KEY", help="or table.columns=KEY")
+    parser.add_argument("--digits", type=int, metavar="N", help="or table.digits=N")
+    options = parser.parse_intermixed_args([_as_option(word) for word in argv])
+
+    folders = [folder.expanduser() for folder in options.folders]
+    results = merge_folders(folders)
+    given = {name: getattr(options, name) for name in _OPTIONS}
+    results.table = replace(results.table, **{k: v for k, v in given.items() if v is not None})
+    check_table_options(results.table, [entry.settings for entry in results.entries])
+
+    out = options.out.expanduser() if options.out else folders[0] if len(folders) == 1 else None
+    out = out or new_folder()
+    with claimed(out, "--out", ["plan.json", "records/", *report_files(results, draw=True)]):
+        held = Results.read(out) if (out / "plan.json").exists() else Results([])
+        if held.entries and not any(map(out.samefile, folders)):
+            raise UserError(
+                f"--out {out} holds other results. Name it as a DIR too, or choose another."
+            )
+        if not held.records.keys() <= results.records.keys():  # since it was read, above
+            raise UserError(f"Another moebench command has just changed {out}. Try again.")
+        messages.warn_by_data_set(results.warnings)
+        _gather(results, held, folders, out)
+        publish(results, out, draw=True)
+    return 0
+
+
+def _gather(results: Results, held: Results, folders: list[Path], out: Path) -> None:
+    """Copies each record that `out` lacks, with its own saved model if a folder has that."""
+    replaced = 0
+    for run_id, record in results.records.items():
+        present, wanted = read_model(out, run_id), record.details.get("model", {}).get("files")
+        models = [present, *(read_model(folder, run_id) for folder in folders)]
+        model = max(models, key=lambda model: (model_digest(model) == wanted, len(model)))
+        if model != present or held.records.get(run_id) != record:
+            write_run(out, record, {} if model == present else model)
+            replaced += bool(present) and model != present
+    if replaced:
+        messages.tell(f"Note: later runs replaced {counted(replaced, 'saved model')} in {out}.")
+
+
+def _as_option(word: str) -> str:
+    """A sweep's spelling, such as table.digits=3, means the same here."""
+    key = word.partition("=")[0]
+    if key.startswith("table.") and "=" in word and key.removeprefix("table.") not in _OPTIONS:
+        raise UserError(f"There is no key {key}; table has {', '.join(_OPTIONS)}.")
+    is_setting = "=" in word and (key == "out" or key.startswith("table."))
+    return "--" + word.removeprefix("table.") if is_setting else word

@@ -1,0 +1,61 @@
+"""`moebench --help`, which loads neither torch nor Hydra."""
+
+import textwrap
+
+from moebench.learners.presets import choices
+
+_USAGE = """\
+moebench trains mixtures of linear experts whose gate is epsilon-locally differentially
+private (LDP), and reports their probit losses and risk bounds as CSV and LaTeX.
+
+Usage:
+  moebench dataset=heart epsilon=2                    ten runs, one cell
+  moebench -m dataset=heart,ads epsilon=inf,0.5,2     a sweep, one table
+  moebench experiment=table1                          the paper's Table 1
+  moebench dataset=file dataset.path=a.csv dataset.target=label model=tuned
+  moebench report DIR... [--out DIR]                  merge and draw results
+  moebench aggregate FILE --target COLUMN [--out DIR] Q-aggregate predictions
+  moebench fetch DATASET...                           fill the cache
+
+Keys, written KEY=VALUE (the default comes first):
+{keys}
+
+Options:
+  -m, --multirun      sweep over values separated by commas
+  --cfg job           print the resolved settings, and stop
+  --config-dir DIR    also look in DIR/dataset, DIR/model and DIR/experiment
+  --version, --help   each command has a --help too
+
+docs/configuration.md lists every key. Finished runs are stored, so a command resumes.
+"""
+
+
+def main(argv: list[str]) -> int:
+    def listing(group: str, default: str) -> str:
+        return ", ".join([default, *(name for name in choices(group) if name != default)])
+
+    keys = {
+        "dataset": listing("dataset", "heart"),
+        "model": listing("model", "paper"),
+        "experiment": listing("experiment", "null"),
+        "epsilon": "2; any number from 0 up; inf for no LDP",
+        "model.gate": "frobenius, box, response",
+        "model.*": "experts (100), hidden (64), intercept (false)",
+        "train.*": "epochs, lr, batch_size, optimizer and more; set by the model",
+        "runs, seed": "10, 0; run k has the seed `seed + k`",
+        "test_size": "0.25",
+        "device": "auto, cpu, cuda",
+        "engine": "auto, numba, triton, torch",
+        "workers": "all the cores that the process may use",
+        "out, store": "a new folder under outputs/, and outputs/store",
+        "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads and MNIST",
+        "switches": "rerun, dry_run and save_models: false, true",
+        "limits.*": "cells, runs, epochs, experts, hidden, weights: raise one if it is meant",
+        "table.*": "rows (dataset), columns (epsilon), digits (5)",
+    }
+    lines = [
+        textwrap.fill(text, 88, initial_indent=f"  {key:<14}", subsequent_indent=" " * 16)
+        for key, text in keys.items()
+    ]
+    print(_USAGE.format(keys="\n".join(lines)), end="")
+    return 0

@@ -1,1 +1,0 @@
-"""From the command line to checked settings. Nothing further down sees a DictConfig."""

@@ -1,0 +1,1 @@
+"""Errors, checks, files, digests and messages, which every floor above may use."""

@@ -1,0 +1,176 @@
+"""Where a table starts in a sheet of cells, whether it has a header, and its decimal mark."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from moebench.core.errors import UserError, counted
+from moebench.data import cells
+from moebench.data.readers.raw import Reading, column_names
+
+Grid = list[list[str]]  # the first rows, with their cells stripped
+
+_THREE_DIGITS_AFTER = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_DECIMAL_COMMA = re.compile(
+    r"[+-]?(([0-9]*|[0-9]{1,3}([. '\u00a0\u202f][0-9]{3})+),[0-9]+([eE][+-]?[0-9]+)?"
+    r"|[1-9][0-9]{0,2}(\.[0-9]{3}){2,})"
+)
+_DECIMAL_POINT = re.compile(
+    r"[+-]?(([0-9]*|[0-9]{1,3}([, '\u00a0\u202f][0-9]{3})+)\.[0-9]+([eE][+-]?[0-9]+)?"
+    r"|[1-9][0-9]{0,2}(,[0-9]{3}){2,})"
+)
+
+
+@dataclass
+class Layout:
+    first_data_row: int
+    names: list[str]
+    header: list[str] | None  # as written
+
+
+def usual_width(grid: Grid) -> tuple[int, float]:
+    """The commonest number of cells in a row, and the share of rows that have it."""
+    widths = Counter(len(row) for row in grid if any(row) and not row[0].startswith("#"))
+    widths = widths or Counter(map(len, grid))
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    return width, count / max(1, widths.total())
+
+
+def find_layout(grid: Grid, reading: Reading) -> Layout:
+    """`grid` starts after the rows that the user asked to skip."""
+    width, _ = usual_width(grid)
+    filled = [at for at, row in enumerate(grid) if any(row)]
+    if not filled:
+        raise UserError(f"{reading.name} has no rows of data.")
+    start = filled[0]
+    if reading.settings.skip_rows is None:
+        start = _skip_titles(grid, filled, width, reading)
+    if titles := filled.index(start):
+        reading.notes.append(
+            f"Skipped {counted(titles, 'title row')} ({reading.key('skip_rows')} sets how "
+            "many rows to skip)."
+        )
+
+    first, body = grid[start], [row for row in grid[start + 1 :] if len(row) == width and any(row)]
+    has_header = reading.settings.header
+    if has_header is None:
+        has_header = _is_header(_fit_header(first, body, width), body, reading)
+    if has_header is None:
+        raise UserError(
+            f"Cannot tell whether the first row of {reading.name} ({cells.listing(first)}) names "
+            f"the columns. Set {reading.key('header', 'true')} or {reading.key('header', 'false')}."
+        )
+    if not has_header:
+        reading.notes.append(
+            f"No header found, so the columns are column_1 to column_{width} "
+            f"({reading.key('header', 'true')} if there is one)."
+        )
+        return Layout(start, column_names([""] * width, reading), None)
+    header = _fit_header(first, body, width)
+    if len(header) != width:
+        raise UserError(
+            f"The header of {reading.name} has {len(first)} cells, but most rows have {width}. "
+            f"Mend it, or set {reading.key('delimiter')} or {reading.key('skip_rows')}."
+        )
+    # NumPy writes its header as a comment.
+    names = column_names([re.sub(r"^# (?!of )", "", header[0]), *header[1:]], reading)
+    return Layout(start + 1, names, header)
+
+
+def _skip_titles(grid: Grid, filled: list[int], width: int, reading: Reading) -> int:
+    """The first row of the table proper."""
+    counts = {at: sum(map(bool, grid[at])) for at in filled}
+    fullest = max((n for at, n in counts.items() if len(grid[at]) == width), default=0)
+
+    def heads_a_table(at: int) -> bool:
+        body = [row for row in grid[at + 1 :] if len(row) == width and any(row)]
+        header = _fit_header(grid[at], body, width)
+        return len(header) == width and bool(_is_header(header, body, reading))
+
+    # Above a header anything short is a title. Without one, only a lone remark is.
+    for at, following in pairwise(filled[:50]):
+        if counts[at] > max(1, fullest / 2):
+            if grid[at][0].startswith("#") and heads_a_table(following):
+                continue
+            if heads_a_table(at):
+                return at
+            if len(grid[at]) == width:
+                break
+    for at in filled:
+        lone_remark = counts[at] == 1 < fullest and not cells.looks_numeric("".join(grid[at]))
+        if not (lone_remark or (grid[at][0].startswith("#") and len(grid[at]) != width)):
+            return at
+    return filled[0]
+
+
+def _fit_header(header: list[str], body: Grid, width: int) -> list[str]:
+    """Allow for a delimiter at the end of lines, and for R's header, which skips the row names."""
+    if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
+        return (header + [""] * width)[:width]
+    if len(header) == width - 1 and len({row[0] for row in body}) == len(body):
+        return ["", *header]
+    return header
+
+
+def _is_header(first: list[str], body: Grid, reading: Reading) -> bool | None:
+    """Compare the first row with the rest, column by column. None where that settles nothing."""
+    body = [row for row in body if row != first]
+    above_numbers, above_words = [], []
+    for cell, *column in zip(first, *body, strict=False):
+        values = [value for value in column if not cells.looks_missing(value)]
+        if cells.looks_missing(cell) or not values:
+            continue
+        if sum(map(cells.looks_numeric, values)) > len(values) / 2:
+            above_numbers.append(cell)
+        elif len(distinct := {value.casefold() for value in values}) <= (len(values) + 1) / 2:
+            above_words.append(cell.casefold() in distinct)
+    numbers = [cell for cell in above_numbers if cells.looks_numeric(cell)]
+    n_words, n_recurring = len(above_numbers) - len(numbers), sum(above_words)
+    target = reading.settings.target
+
+    if n_words > len(numbers):
+        return True
+    if n_recurring > len(above_words) / 2:
+        return False
+    if target and not cells.looks_numeric(target):
+        wanted = cells.name_key(target)
+        if any(cells.name_key(cell) == wanted for cell in first):
+            return True
+    if not above_numbers:
+        return True if n_recurring <= len(above_words) / 10 else None
+    # Numbers can be names too: 0, 1, 2 as pandas writes them, or years.
+    whole = [int(cell) for cell in numbers if cell.isascii() and cell.isdigit()]
+    counts_up = len(whole) == len(numbers) and all(b == a + 1 for a, b in pairwise(whole))
+    labelled = n_words > 0 or (bool(above_words) and n_recurring == 0)
+    if counts_up and len(whole) >= (2 if labelled else 3):
+        return True
+    return None if n_words or (labelled and len(body) >= 20) else False
+
+
+def find_decimal(texts: Iterable[str], reading: Reading, delimiter: str = "") -> str:
+    """The decimal mark that these cells use. 1,234 alone could be either."""
+    if reading.settings.decimal is not None:
+        return reading.settings.decimal
+    commas = points = 0
+    unsure = {}
+    for text in texts:
+        text = text.strip(" \u00a0\u202f$€£¥%()−-")
+        if _THREE_DIGITS_AFTER.fullmatch(text):
+            unsure[text[-4]] = text
+        elif "," in text or "." in text:
+            commas += _DECIMAL_COMMA.fullmatch(text) is not None
+            points += _DECIMAL_POINT.fullmatch(text) is not None
+    if commas > points:
+        reading.notes.append("Decimal commas.")
+        return ","
+    # Semicolons come from the countries where a point groups thousands.
+    example = unsure.get(",") or (unsure.get(".") if delimiter == ";" else None)
+    if example and not points:
+        raise UserError(
+            f"{example!r} in {reading.name} could be a fraction or a number in the thousands. "
+            f"Name the decimal mark: {reading.key('decimal', 'point')} or "
+            f"{reading.key('decimal', 'comma')}."
+        )
+    return "."

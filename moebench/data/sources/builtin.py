@@ -1,0 +1,225 @@
+"""The paper's data sets, read as its protocol has them."""
+
+import gzip
+import hashlib
+import importlib.util
+import io
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from moebench.data.assembly import Examples
+from moebench.data.settings import DataUnavailableError
+from moebench.data.sources.cache import Arrays, cached, keep
+
+# The md5 of each publisher's file, unpacked.
+CHECKSUMS = {
+    "ad.data": "889d28cc6f87a6f5a8c18f26b7b0c616",
+    "train-images-idx3-ubyte": "6bbc9ace898e44ae57da46a324031adb",
+    "train-labels-idx1-ubyte": "a25bea736e30d166cdddb491f175f624",
+    "t10k-images-idx3-ubyte": "2646ac647ad5339dbf082846283269ea",
+    "t10k-labels-idx1-ubyte": "27ae3e4e09519cfbb04c329615203637",
+}
+# The sha256 of the publishers' data once decoded, which OpenML's copy should have too.
+DIGESTS = {
+    "ads": "10c5cc6d71e8c58f3a71d3a42aab0fce68b746f9604e1b3a61e93a91a106e8e0",
+    "mnist": "a25d8cb22710070d864d7856a7fe80164720f70c2d280346bae9d8923a910a5d",
+}
+_MNIST_FILES = [name for name in CHECKSUMS if name.endswith("ubyte")]
+_ADS_ARCHIVES = ("internet+advertisements.zip", "ad-dataset.zip")
+_ADS_COLUMNS, _MNIST_COLUMNS = 1558, 784
+_Table = tuple[np.ndarray, np.ndarray]  # a dense matrix and its labels
+
+
+def heart(leak_label: bool = False) -> Examples:
+    """Cleveland heart disease: Janosi, Steinbrunn, Pfisterer and Detrano; UCI, CC BY 4.0."""
+    path = Path(__file__).with_name("heart.csv")
+    table = pd.read_csv(path, comment="#", dtype=float)
+    target = table["disease"].map({0: "absent", 1: "present"})
+    return Examples(table if leak_label else table.drop(columns="disease"), target)
+
+
+def breast_cancer() -> Examples:
+    """Wisconsin Diagnostic, from scikit-learn's file: importing the package takes a second."""
+    spec = importlib.util.find_spec("sklearn")
+    assert spec is not None and spec.origin is not None
+    path = Path(spec.origin).parent / "datasets" / "data" / "breast_cancer.csv"
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    measures = (
+        *("radius", "texture", "perimeter", "area", "smoothness", "compactness", "concavity"),
+        *("concave points", "symmetry", "fractal dimension"),
+    )
+    names = [form.format(m) for form in ("mean {}", "{} error", "worst {}") for m in measures]
+    target = pd.Series(np.where(table[:, -1] == 0, "malignant", "benign"), name="diagnosis")
+    return Examples(pd.DataFrame(table[:, :-1], columns=names), target)
+
+
+def ads(data_dir: Path | None) -> Examples:
+    """Internet Advertisements: N. Kushmerick; UCI, CC BY 4.0. Missing cells are 0."""
+    warnings: list[str] = []
+    arrays = _load(_ADS, data_dir, warnings)
+    parts = (arrays["values"], arrays["columns"], arrays["starts"])
+    matrix = sparse.csr_array(parts, shape=(len(arrays["is_ad"]), _ADS_COLUMNS))
+    target = pd.Series(np.where(arrays["is_ad"], "ad", "nonad"), name="class")
+    return Examples(matrix, target, warnings=warnings)
+
+
+def mnist(digits: tuple[int, ...], data_dir: Path | None) -> Examples:
+    """The digits' rows among all 70,000: LeCun, Cortes and Burges; CC BY-SA 3.0."""
+    warnings: list[str] = []
+    arrays = _load(_MNIST, data_dir, warnings)
+    rows = np.isin(arrays["digits"], digits)
+    target = pd.Series(arrays["digits"][rows], name="digit")
+    return Examples(_to_sparse(arrays["pixels"][rows]), target, divisor=255.0, warnings=warnings)
+
+
+def _to_sparse(pixels: np.ndarray) -> sparse.csr_array:
+    """Several times faster than SciPy's conversion, which goes by way of coordinates."""
+    inked = pixels != 0
+    places = np.flatnonzero(inked).astype(np.int32)
+    starts = np.concatenate([[0], np.cumsum(np.count_nonzero(inked, axis=1))]).astype(np.int32)
+    parts = (pixels.ravel()[places], places % pixels.shape[1], starts)
+    return sparse.csr_array(parts, shape=pixels.shape)
+
+
+def _read_ads(data_dir: Path | None) -> _Table | None:
+    content = _publishers_file(data_dir, "ad.data", _ADS_ARCHIVES)
+    if content is None:
+        return None
+    lines = content.replace(b"?", b"0").decode().splitlines()
+    values = np.loadtxt(lines, delimiter=",", usecols=range(_ADS_COLUMNS), ndmin=2)
+    return values, np.array([line.rpartition(",")[2].strip(" .") for line in lines])
+
+
+def _pack_ads(values: np.ndarray, labels: np.ndarray) -> Arrays:
+    matrix = sparse.csr_array(np.nan_to_num(values, copy=False))
+    parts = {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
+    return {**parts, "is_ad": labels == "ad"}
+
+
+def _read_mnist(data_dir: Path | None) -> _Table | None:
+    files = [content for name in _MNIST_FILES if (content := _publishers_file(data_dir, name))]
+    if len(files) < len(_MNIST_FILES):
+        return None
+    pixels = np.concatenate([np.frombuffer(f, np.uint8, offset=16) for f in files[0::2]])
+    labels = np.concatenate([np.frombuffer(f, np.uint8, offset=8) for f in files[1::2]])
+    return pixels.reshape(-1, _MNIST_COLUMNS), labels
+
+
+def _pack_mnist(pixels: np.ndarray, labels: np.ndarray) -> Arrays:
+    return {"pixels": pixels, "digits": labels.astype(np.uint8)}
+
+
+@dataclass(frozen=True)
+class _Published:
+    """A data set that comes from its publisher's files, or else from OpenML's copy."""
+
+    title: str
+    files: str  # and where to download them
+    read_files: Callable[[Path | None], _Table | None]
+    openml_id: int
+    n_columns: int
+    dtype: type
+    pack: Callable[[np.ndarray, np.ndarray], Arrays]
+
+
+_ADS = _Published(
+    title="Ads",
+    files="https://archive.ics.uci.edu/static/public/51/internet+advertisements.zip "
+    "(or the older ad-dataset.zip, or the ad.data in either)",
+    read_files=_read_ads,
+    openml_id=40978,
+    n_columns=_ADS_COLUMNS,
+    dtype=float,
+    pack=_pack_ads,
+)
+_MNIST = _Published(
+    title="MNIST",
+    files=", ".join(f"{name}.gz" for name in _MNIST_FILES)
+    + " from https://ossci-datasets.s3.amazonaws.com/mnist/ (add each name to that address)",
+    read_files=_read_mnist,
+    openml_id=554,
+    n_columns=_MNIST_COLUMNS,
+    dtype=np.uint8,
+    pack=_pack_mnist,
+)
+
+
+def _load(data: _Published, data_dir: Path | None, warnings: list[str]) -> Arrays:
+    name = data.title.lower()
+    unnamed = "a folder, and name it with data_dir=FOLDER or MOEBENCH_DATA_DIR"
+    place = f"{data_dir} (data_dir)" if data_dir else unnamed
+    advice = f"put {data.files} in {place}"
+
+    def build() -> Arrays:
+        return data.pack(*(data.read_files(data_dir) or _from_openml(data, advice)))
+
+    arrays = cached(name, build, warnings)
+    if digest(arrays) == DIGESTS[name]:
+        return arrays
+    if table := data.read_files(data_dir):  # they have come since OpenML's copy was cached
+        arrays = data.pack(*table)
+        keep(name, arrays, warnings)
+    else:
+        warnings.append(
+            f"OpenML's copy of {data.title} differs from the publisher's data, so results may "
+            f"differ too. To use the publisher's, {advice}."
+        )
+    return arrays
+
+
+def digest(arrays: Arrays) -> str:
+    """The same on every platform, and whichever width SciPy gives its indices."""
+    sha256 = hashlib.sha256()
+    for name, values in sorted(arrays.items()):
+        sha256.update(f"{name} {values.shape};".encode())
+        dtype = "u1" if values.itemsize == 1 else "<f8"
+        sha256.update(np.ascontiguousarray(values, dtype=dtype).data)
+    return sha256.hexdigest()
+
+
+def _publishers_file(
+    data_dir: Path | None, name: str, archives: tuple[str, ...] = ()
+) -> bytes | None:
+    """The unpacked, checked content of a file in `data_dir`, or None if it is not there."""
+    if data_dir is None:
+        return None
+
+    def unzip(packed: bytes) -> bytes:
+        return zipfile.ZipFile(io.BytesIO(packed)).read(name)
+
+    forms: dict[str, Callable[[bytes], bytes]] = {name: bytes, f"{name}.gz": gzip.decompress}
+    for file_name, unpack in (forms | dict.fromkeys(archives, unzip)).items():
+        path = Path(data_dir).expanduser() / file_name
+        try:
+            if not path.is_file():
+                continue
+            content = unpack(path.read_bytes())
+        except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile) as error:
+            raise DataUnavailableError(
+                f"Cannot read {path} ({error}). Download it again, or remove it to use OpenML."
+            ) from error
+        if hashlib.md5(content, usedforsecurity=False).hexdigest() != CHECKSUMS[name]:
+            raise DataUnavailableError(
+                f"{path} is not the publisher's file: unpacked, {name} should have the md5 "
+                f"{CHECKSUMS[name]}. Download it again, or remove it to use OpenML."
+            )
+        return content
+    return None
+
+
+def _from_openml(data: _Published, advice: str) -> _Table:
+    from moebench.data.sources.openml import download_matrix
+
+    try:
+        return download_matrix(data.openml_id, data.n_columns, data.dtype)
+    except DataUnavailableError as error:
+        raise DataUnavailableError(
+            f"{data.title} is not on this machine. {error} To work offline, {advice}."
+        ) from error

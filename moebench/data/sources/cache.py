@@ -1,0 +1,85 @@
+"""Downloaded and decoded data, kept as arrays that are checked on every load."""
+
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from moebench.core.errors import UserError
+from moebench.core.files import replacing
+
+CACHE_FORMAT = 1  # part of the folder's name, so releases never read each other's files
+Arrays = dict[str, np.ndarray]
+
+
+def cache_folder() -> Path:
+    root = os.environ.get("MOEBENCH_CACHE_DIR") or platformdirs.user_cache_dir("moebench")
+    return Path(root).expanduser() / f"data-v{CACHE_FORMAT}"
+
+
+def cached(name: str, build: Callable[[], Arrays], warnings: list[str]) -> Arrays:
+    """The arrays kept under `name`. Where they are absent or damaged, one process builds them."""
+    path = _path(name)
+    if (arrays := _read(path)) is not None:
+        return arrays
+
+    import filelock
+
+    lock = filelock.FileLock(path.with_suffix(".lock"))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        warnings.append(_not_kept(f"Cannot write {path}: {error.strerror or error}."))
+        return build()
+    try:
+        if (arrays := _read(path)) is not None:
+            return arrays
+        damage = f"The cached {path} was cut short or damaged" if path.exists() else None
+        try:
+            arrays = build()
+        except UserError as error:
+            raise type(error)(f"{damage}. {error}" if damage else str(error)) from error
+        if damage:
+            warnings.append(f"{damage}, and has been made again.")
+        keep(name, arrays, warnings)
+        return arrays
+    finally:
+        lock.release()
+
+
+def keep(name: str, arrays: Arrays, warnings: list[str]) -> None:
+    """Replace what is kept under `name` in one step, so that no reader meets half of it."""
+    try:
+        with replacing(_path(name)) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)  # type: ignore[arg-type]
+    except UserError as error:
+        warnings.append(_not_kept(str(error)))
+
+
+def _path(name: str) -> Path:
+    return cache_folder() / f"{name}.npz"
+
+
+def _read(path: Path) -> Arrays | None:
+    """None if the file is absent or damaged: a zip archive checks its own length and CRCs."""
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            arrays = {
+                member.removesuffix(".npy"): np.load(io.BytesIO(archive.read(member)))
+                for member in archive.namelist()
+            }
+            # zipfile ignores the count at the archive's end, so damage can hide a member from it.
+            file.seek(-12, os.SEEK_END)
+            return arrays if int.from_bytes(file.read(2), "little") == len(arrays) else None
+    except (OSError, ValueError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
+        return None
+
+
+def _not_kept(cause: str) -> str:
+    return f"{cause} The data is used but not cached; MOEBENCH_CACHE_DIR names another folder."

@@ -1,0 +1,186 @@
+"""From a table and the user's keys to features and a target."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from moebench.core.errors import UserError, counted
+from moebench.data import cells
+from moebench.data.assembly import Examples
+from moebench.data.readers.columns import Interpreter, keep_features
+from moebench.data.readers.raw import RawTable, Reading, SparseTable
+from moebench.data.readers.reading import columns_in_use, read_raw
+from moebench.data.settings import DataSettings
+
+
+def from_files(settings: DataSettings) -> Examples:
+    reading = Reading(str(settings.path), settings)
+    table = read_raw(reading)
+    if settings.test_path is None:
+        return from_table(table, reading)
+
+    second = Reading(settings.test_path, settings)
+    test = read_raw(second)
+    reading.notes += [
+        f"{second.name}: {note}" for note in second.notes if note not in reading.notes
+    ]
+    joined: RawTable | SparseTable
+    if isinstance(table, RawTable) and isinstance(test, RawTable):
+        n_train, joined = len(table.frame), _join_dense(table, test, reading, second.name)
+    elif isinstance(table, SparseTable) and isinstance(test, SparseTable):
+        n_train, joined = table.matrix.shape[0], _join_sparse(table, test, second.name)
+    else:
+        raise UserError(f"{reading.name} and {second.name} must be both sparse or both dense.")
+    examples = from_table(joined, reading)
+    rows = np.arange(len(examples.target))
+    reading.notes.append(f"{second.name} holds the {len(rows) - n_train:,} test rows of every run.")
+    return replace(examples, fixed_split=(rows[:n_train], rows[n_train:]))
+
+
+def from_table(
+    table: RawTable | SparseTable, reading: Reading, ignored: Collection[str] = ()
+) -> Examples:
+    """The account of the result is `reading.notes`."""
+    if isinstance(table, RawTable):
+        examples = _from_dense(table, reading, ignored)
+    else:
+        examples = _from_sparse(table, reading, ignored)
+    if examples.features.shape[1] == 0:
+        raise UserError(
+            " ".join([f"{reading.name} has no features to learn from.", *reading.notes])
+        )
+    return examples
+
+
+def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> Examples:
+    settings, interpreter = reading.settings, Interpreter(table, reading)
+    target = settings.target and interpreter.find(settings.target, "target")
+    names = [name for name in columns_in_use(interpreter, target) if name not in ignored]
+    if not names:
+        raise UserError(f"{reading.name} has no columns left to use.")
+    if not target:
+        target = names[-1]
+        _note_default_target(target, reading)
+
+    labels = table.frame[target]
+    numbers, stray = cells.to_numbers(labels, table.decimal, settings.missing)
+    labels = pd.Series(interpreter.categories(labels) if stray.any() else numbers, name=target)
+    if not stray.any() and np.isinf(numbers).any():
+        place = table.place(int(np.isinf(numbers).argmax()))
+        raise UserError(f"The target, column {target!r}, has an infinite value in {place}.")
+    warnings: list[str] = []
+    frame = interpreter.interpret([name for name in names if name != target])
+    frame = keep_features(frame, set(interpreter.named("categorical")), reading, warnings)
+    return Examples(frame, labels, decimal=table.decimal, account=reading.notes, warnings=warnings)
+
+
+def _note_default_target(target: str, reading: Reading) -> None:
+    reading.notes.append(
+        f"The target is the last column, {target!r} ({reading.key('target')} names another)."
+    )
+
+
+def _join_dense(train: RawTable, test: RawTable, reading: Reading, test_name: str) -> RawTable:
+    names = list(train.frame.columns)
+    if not (train.named and test.named):
+        if test.frame.shape[1] != len(names):
+            raise UserError(
+                f"dataset.test_path: {test_name} has {test.frame.shape[1]} columns, but "
+                f"{reading.name} has {len(names)}."
+            )
+        matched = test.frame.set_axis(names, axis=1)
+    else:
+        # The test file need not hold what is left out anyway.
+        probe = Interpreter(train, replace(reading, notes=[]))
+        known = set(test.frame.columns)
+        own = {
+            name: name
+            if name in known
+            else cells.find_name(test.frame.columns, name, "dataset.test_path", f" in {test_name}")
+            for name in columns_in_use(probe)
+        }
+        matched = pd.DataFrame(
+            {n: test.frame[own[n]] if n in own else test.frame.get(n, np.nan) for n in names}
+        )
+    if test.decimal != train.decimal:
+        for name in names:
+            numbers, stray = cells.to_numbers(matched[name], test.decimal, reading.settings.missing)
+            matched[name] = matched[name] if stray.any() else numbers
+    frame = pd.concat([train.frame, matched], ignore_index=True)
+    return replace(train, frame=frame, rows=train.rows + test.rows)
+
+
+def _join_sparse(train: SparseTable, test: SparseTable, test_name: str) -> SparseTable:
+    """A LIBSVM file ends at its last used column, so the two may differ in width."""
+    names = max(train.names, test.names, key=len)
+    shorter = min(test.names, train.names, key=len)
+    if names[: len(shorter)] != shorter or train.nominal != test.nominal:
+        raise UserError(f"dataset.test_path: {test_name} declares other columns than dataset.path.")
+    for table in (train, test):
+        table.matrix.resize((table.matrix.shape[0], len(names)))
+    return SparseTable(sparse.vstack([train.matrix, test.matrix], "csr"), names, train.nominal)
+
+
+def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str]) -> Examples:
+    settings, matrix, names = reading.settings, table.matrix, table.names
+    is_libsvm = names[:2] == ["label", "column_0"]
+
+    def find(name: str, key: str) -> int:
+        name = f"column_{name}" if is_libsvm and name.isdecimal() else name
+        return names.index(cells.find_name(names, name, reading.key(key), f" in {reading.name}"))
+
+    if settings.categorical or settings.numeric:
+        reading.notes.append(
+            "dataset.categorical and dataset.numeric do not apply to sparse files."
+        )
+    if np.isinf(matrix.data).any():
+        entry = int(np.isinf(matrix.data).argmax())
+        raise UserError(
+            f"Column {names[matrix.indices[entry]]!r} has an infinite value in row "
+            f"{np.searchsorted(matrix.indptr, entry, side='right')} of the data of {reading.name}."
+        )
+    if is_libsvm:
+        target = 0
+    elif settings.target:
+        target = find(settings.target, "target")
+    else:
+        target = len(names) - 1
+        _note_default_target(names[target], reading)
+    values = matrix[:, [target]].toarray()[:, 0]
+    labels = pd.Series(values, name=names[target])
+    if target in table.nominal:
+        labels = labels.map(dict(enumerate(table.nominal[target])))
+
+    dropped = [find(name, "drop") for name in settings.drop]
+    if dropped:
+        shown = cells.listing(names[at] for at in dropped)
+        reading.notes.append(f"Left out {shown}, as dataset.drop asks.")
+    if is_libsvm and not (matrix.indices == 1).any():
+        dropped.append(1)  # the file counts from 1
+    if gaps := int(np.isnan(matrix.data).sum() - np.isnan(values).sum()):
+        reading.notes.append(f"{counted(gaps, 'missing cell')} taken as 0.")
+    features, feature_names = _encode_sparse(table, {target, *dropped, *map(names.index, ignored)})
+    return Examples(features, labels, names=feature_names, account=reading.notes)
+
+
+def _encode_sparse(table: SparseTable, left_out: set[int]) -> tuple[sparse.csr_array, list[str]]:
+    """A nominal column becomes an indicator for each declared value but its first, the zero."""
+    matrix = table.matrix
+    widths = np.ones(len(table.names), dtype=np.int32)
+    is_nominal = np.zeros(len(table.names), dtype=bool)
+    for at, values in table.nominal.items():
+        widths[at], is_nominal[at] = len(values) - 1, True
+    widths[list(left_out)] = 0
+    matrix.data[np.isnan(matrix.data) | (widths[matrix.indices] == 0)] = 0
+    matrix.eliminate_zeros()
+
+    columns = (np.cumsum(widths, dtype=np.int32) - widths)[matrix.indices]
+    coded = is_nominal[matrix.indices]
+    columns[coded] += matrix.data[coded].astype(np.int32) - 1
+    matrix.data[coded] = 1
+    parts = (matrix.data, columns, matrix.indptr.astype(np.int32 if matrix.nnz < 2**31 else int))
+    features = sparse.csr_array(parts, shape=(matrix.shape[0], int(widths.sum())))
+    return features, [table.names[at] for at in np.repeat(np.arange(len(widths)), widths)]

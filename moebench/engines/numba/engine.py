@@ -1,0 +1,68 @@
+"""Feeds jobs to the compiled kernel. It releases the GIL, so runs spread over threads."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from moebench.engines.base import Engine, Job
+from moebench.engines.gate_form import KERNEL_GATES, gate_form
+from moebench.engines.numba import layout
+from moebench.engines.numba.batches import new_optimiser
+from moebench.engines.numba.examples import examples_of
+from moebench.engines.numba.kernel import Epochs, train_epochs
+from moebench.engines.recipe import Recipe
+from moebench.engines.shuffle import row_keys
+
+
+class CompiledEngine(Engine):
+    name = "numba"
+
+    def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
+        super().__init__(jobs, recipe, device)
+        (self.job,) = jobs
+        gate, rows = self.job.model.gate, self.job.rows
+        features, hidden, experts = rows.shape[1], gate.layer2.in_features, gate.experts
+        self.weights = layout.zero_weights(features, hidden, experts)
+        layout.copy_in(self.job.model, self.weights)
+        self.form = gate_form(gate)
+        self.scratch = layout.new_scratch(hidden, experts, self.form.floor)
+        self.examples = examples_of(self.job, recipe.dropout)
+        self.optimiser = new_optimiser(recipe, features, hidden, experts)
+
+    @staticmethod
+    def refusal(gate: str, experts: int, hidden: int, recipe: Recipe, device: str) -> str | None:
+        if device != "cpu":
+            return "it runs on the CPU only"
+        return None if gate in KERNEL_GATES else f"it has no gate {gate!r}"
+
+    @staticmethod
+    def stack_key(job: Job) -> object:
+        return id(job)
+
+    def run_epochs(self, first: int, stop: int) -> None:
+        numbers = np.arange(first, stop)
+        keys = row_keys(np.int64(self.job.seed), numbers[:, None], np.arange(len(self.job.labels)))
+        factors = np.array([self.recipe.rate_factor(epoch) for epoch in range(first, stop)])
+        warm = np.array([self.recipe.warms_up(epoch) for epoch in range(first, stop)])
+        epochs = Epochs(first, keys, keys.argsort(-1), factors, warm)
+        with _denormals_flushed():
+            train_epochs(
+                self.weights, self.optimiser, self.scratch, self.form, self.examples, epochs
+            )
+
+    def write_back(self) -> None:
+        layout.copy_out(self.weights, self.job.model)
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """For this thread alone. Saturated experts make denormals, which many CPUs take slowly."""
+    was_flushing = math.ulp(0.0) * 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)

@@ -1,0 +1,99 @@
+"""The kernel's memory: weights transposed, rows padded to whole vectors, buffers aligned."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from moebench.engines.numba.simd import LANES
+from moebench.model.mixture import Mixture
+
+_CACHE_LINE = 64
+_NEVER_CHOSEN = -1e30  # the bias of a padding expert
+
+
+class Weights(NamedTuple):
+    """Each is [inputs, outputs]; a bias is one row. Also the layout of gradients and moments."""
+
+    w1: np.ndarray
+    b1: np.ndarray
+    w2: np.ndarray
+    b2: np.ndarray
+    w3: np.ndarray
+    b3: np.ndarray
+    experts: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One example's intermediate values."""
+
+    hidden: np.ndarray  # [h] before the ReLU, later its delta
+    active: np.ndarray  # the hidden units that the ReLU lets through
+    activations: np.ndarray  # their values
+    u: np.ndarray  # [h]
+    u_delta: np.ndarray  # [h]
+    scaled: np.ndarray  # [h] a layer's inputs times the step
+    partial: np.ndarray  # [h, LANES] unfinished dot products
+    scores: np.ndarray  # [n] W3 u, after the tanh for `box`
+    softmax: np.ndarray  # [n] not yet divided by its sum; later the scores' delta
+    margins: np.ndarray  # [n] later the experts' delta
+    bells: np.ndarray  # [n] exp(−margin²/2)
+    losses: np.ndarray  # [n]
+    floors: np.ndarray  # [n] what `response` gives every expert; 0 for padding
+    zeros: np.ndarray  # [n]
+    counting: np.ndarray  # 0, 1, 2, ...
+
+
+def padded(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    size = math.prod(shape) * 4
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(np.float32).reshape(shape)
+
+
+def zero_weights(features: int, hidden: int, experts: int) -> Weights:
+    h, n = padded(hidden), padded(experts)
+    shapes = (features, h), (1, h), (h, h), (1, h), (h, n), (1, n), (features, n)
+    return Weights(*(aligned_zeros(*shape) for shape in shapes))
+
+
+def new_scratch(hidden: int, experts: int, floor: float) -> Scratch:
+    h, n = padded(hidden), padded(experts)
+    floats = {
+        name: aligned_zeros(h) for name in ("hidden", "activations", "u", "u_delta", "scaled")
+    }
+    for name in ("scores", "softmax", "margins", "bells", "losses", "floors", "zeros"):
+        floats[name] = aligned_zeros(n)
+    floats["floors"][:experts] = floor
+    return Scratch(
+        **floats,
+        active=np.zeros(h, np.uint32),
+        partial=aligned_zeros(h, LANES),
+        counting=np.arange(h, dtype=np.uint32),
+    )
+
+
+def copy_in(model: Mixture, weights: Weights) -> None:
+    weights.b3[:] = _NEVER_CHOSEN
+    for parameter, packed in _pairs(model, weights):
+        packed[:] = parameter
+
+
+def copy_out(weights: Weights, model: Mixture) -> None:
+    for parameter, packed in _pairs(model, weights):
+        parameter[:] = packed
+
+
+def _pairs(model: Mixture, weights: Weights) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Views of each parameter and of its place in the kernel's memory, in the same shape."""
+    pairs = []
+    for parameter, packed in zip(model.parameters(), weights, strict=True):
+        view = torch.atleast_2d(parameter.detach()).numpy()
+        view = view.T if parameter.ndim == 2 else view
+        pairs.append((view, packed[: view.shape[0], : view.shape[1]]))
+    return pairs

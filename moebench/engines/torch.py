@@ -1,0 +1,176 @@
+"""The general engine: autograd on the definition, for a stack of runs at once, on any device.
+
+A step reads and writes only tensors that stay on the device, its own counters included. So it
+never waits for the host, and on CUDA it is captured once and replayed as a graph.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from moebench.engines.base import CUDA_LOCK, Engine, Job
+from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
+from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
+
+_EXPERTS = "experts.weight"
+_INPUT_WEIGHTS = ("gate.layer1.weight", _EXPERTS)
+
+
+class StackedEngine(Engine):
+    """Shapes: r runs, m rows, b rows of a batch, d features."""
+
+    name = "torch"
+
+    def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
+        super().__init__(jobs, recipe, device)
+        is_cuda = torch.device(device).type == "cuda"
+        self.turn = CUDA_LOCK if is_cuda else nullcontext()
+        with self.turn:
+            self._upload()
+            self.replay = self._captured() if is_cuda else None
+
+    def run_epochs(self, first: int, stop: int) -> None:
+        with self.turn:
+            for epoch in range(first, stop):
+                self._start_epoch(epoch)
+                for _ in range(self.batches):
+                    (self.replay or self._step)()
+            if self.seeds.is_cuda:
+                torch.cuda.current_stream(self.device).synchronize()
+
+    def write_back(self) -> None:
+        with self.turn:
+            for run, job in enumerate(self.jobs):
+                for name, parameter in job.model.named_parameters():
+                    parameter.detach().copy_(self.weights[name][run])
+
+    def _upload(self) -> None:
+        jobs, recipe, device = self.jobs, self.recipe, self.device
+        self.template = copy.deepcopy(jobs[0].model).to(device)
+        models = [dict(job.model.named_parameters()) for job in jobs]
+        self.weights = {
+            name: torch.stack([model[name].detach() for model in models]).to(device)
+            for name in models[0]
+        }
+        self.moments = {
+            name: (torch.zeros_like(weight), torch.zeros_like(weight))
+            for name, weight in self.weights.items()
+            if recipe.optimizer != "sgd"
+        }
+        self.row_count, self.features = jobs[0].rows.shape
+        batch_size = min(recipe.batch_size, self.row_count)
+        self.batches = math.ceil(self.row_count / batch_size)
+
+        self._upload_rows()
+        self.seeds = torch.tensor([[job.seed] for job in jobs], device=device)
+        self.slots = torch.arange(batch_size, device=device)
+        # The last batch is filled up with a row that gets no weight, to keep shapes fixed.
+        self.order = self.seeds.new_zeros(len(jobs), self.batches * batch_size)
+        self.position = self.seeds.new_zeros(())
+        self.steps = torch.zeros((), dtype=torch.float64, device=device)
+        self.keys = self.seeds.new_zeros(len(jobs), self.row_count)
+        self.factor = torch.ones((), device=device)
+        self.warm = torch.zeros((), dtype=torch.bool, device=device)
+
+    def _start_epoch(self, epoch: int) -> None:
+        rows = torch.arange(self.row_count, device=self.device)
+        offsets = torch.arange(len(self.jobs), device=self.device)[:, None] * self.row_count
+        self.keys.copy_(row_keys(self.seeds, epoch, rows))
+        self.order[:, : self.row_count] = self.keys.argsort(-1) + offsets
+        self.warm.fill_(self.recipe.warms_up(epoch))
+        self.position.zero_()
+        self.factor.fill_(self.recipe.rate_factor(epoch))
+
+    def _upload_rows(self) -> None:
+        """All runs' rows, end to end in CSR form."""
+
+        def joined(arrays: list[np.ndarray]) -> Tensor:
+            return torch.from_numpy(np.concatenate(arrays)).to(self.device)
+
+        lengths = [np.diff(job.rows.indptr).astype(np.int64) for job in self.jobs]
+        longest = max(1, max(int(length.max()) for length in lengths))
+        self.reach = torch.arange(longest, device=self.device)
+        self.lengths = joined(lengths)
+        self.starts = self.lengths.cumsum(0) - self.lengths
+        # Reading a short row as if it were the longest must stay inside the arrays.
+        spare = np.zeros(longest, np.int32)
+        self.columns = joined([*(job.rows.indices for job in self.jobs), spare])
+        self.values = joined([*(job.rows.data for job in self.jobs), spare.astype(np.float32)])
+        self.labels = joined([job.labels.astype(np.float32) for job in self.jobs])
+
+    def _next_batch(self) -> tuple[Tensor, Tensor, Tensor]:
+        """x [r, b, d], y [r, b], and each row's share of the batch's mean [b]."""
+        slots = self.position + self.slots
+        self.position += len(self.slots)
+        real = slots < self.row_count
+        rows = self.order.index_select(1, slots)
+        cells = self.starts[rows][..., None] + self.reach
+        present = (self.reach < self.lengths[rows][..., None]) & real[:, None]
+        columns, values = self.columns[cells].long(), self.values[cells]
+        if dropout := self.recipe.dropout:
+            draws = scramble(self.keys.flatten()[rows][..., None] + columns)
+            present = present & (draws >= dropout_threshold(dropout))
+            values = values / (1 - dropout)
+        x = values.new_zeros(*rows.shape, self.features)
+        x.scatter_add_(-1, columns, torch.where(present, values, 0))
+        return x, self.labels[rows], real / real.sum()
+
+    def _objective(self, weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+        losses = torch.func.functional_call(self.template, weights, (x, y))
+        if not self.recipe.warmup:
+            return losses
+        return torch.where(self.warm, -(1 + WARMUP_SOFTENING - losses).log(), losses)
+
+    def _step(self) -> None:
+        x, y, shares = self._next_batch()
+        with torch.enable_grad():
+            leaves = {name: w.detach().requires_grad_() for name, w in self.weights.items()}
+            total = (torch.vmap(self._objective)(leaves, x, y) * shares).sum()
+            gradients = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
+        self.steps += 1
+        seen = (x != 0).any(1, keepdim=True) if self.recipe.optimizer == "lazy_adam" else None
+        for name, gradient in zip(leaves, gradients, strict=True):
+            self._move(name, gradient, seen if name in _INPUT_WEIGHTS else None)
+
+    def _move(self, name: str, gradient: Tensor, seen: Tensor | None) -> None:
+        """One parameter's update; with `seen` [r, 1, d], only for the batch's features."""
+
+        def assign(tensor: Tensor, new: Tensor) -> None:
+            tensor.copy_(new if seen is None else torch.where(seen, new, tensor))
+
+        recipe, weight, move = self.recipe, self.weights[name], gradient
+        rate = self.factor * (recipe.lr * (1 if name == _EXPERTS else recipe.gate_lr_ratio))
+        if name in self.moments:
+            (mean, variance), (beta1, beta2) = self.moments[name], ADAM_BETAS
+            assign(mean, mean * beta1 + gradient * (1 - beta1))
+            assign(variance, variance * beta2 + gradient * gradient * (1 - beta2))
+            spread = (variance / (1 - beta2**self.steps)).sqrt() + ADAM_EPSILON
+            move = mean / (1 - beta1**self.steps) / spread
+        decays = recipe.weight_decay and not name.endswith("bias")
+        kept = weight * (1 - rate * recipe.weight_decay) if decays else weight
+        assign(weight, kept - move * rate)
+
+    def _captured(self) -> Callable[[], None]:
+        """The step as a CUDA graph. Capture needs a few real steps first, which are undone."""
+        moments = [tensor for pair in self.moments.values() for tensor in pair]
+        state = [*self.weights.values(), *moments, self.steps]
+        saved = [tensor.clone() for tensor in state]
+        # Streams come from pools. This one is not that of a Triton engine, which may be waiting.
+        side_stream = torch.cuda.Stream(priority=-1)
+        side_stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side_stream):
+            for _ in range(3):
+                self._step()
+                self.position.zero_()
+        torch.cuda.current_stream().wait_stream(side_stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=side_stream, capture_error_mode="thread_local"):
+            self._step()
+        for tensor, original in zip(state, saved, strict=True):
+            tensor.copy_(original)
+        return graph.replay

@@ -1,0 +1,1 @@
+"""A trained model and rows in; losses, certificates and learning curves out."""

@@ -1,1 +1,0 @@
-"""Raw training rows in, a predictor out: the one path of the command line and the estimator."""

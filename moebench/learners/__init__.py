@@ -1,0 +1,1 @@
+"""Training rows in, a predictor out: the one path of the command line and the estimator."""

@@ -1,0 +1,48 @@
+"""`train.dropout=auto`: two small pilot runs on the training rows decide whether to use dropout.
+
+It helps where features are redundant, as pixels are, and does harm where each one counts, as the
+squares of a board game do.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from moebench.engines.base import Job
+from moebench.engines.recipe import Recipe
+from moebench.evaluation.losses import chance_of_positive
+from moebench.learners.settings import Method
+from moebench.model.mixture import new_mixture
+
+Trainer = Callable[[Sequence[Job], Recipe], object]
+
+AUTOMATIC_DROPOUT = 0.4
+_MOST_ROWS = 4000
+_LEAST_CHECKED_ROWS = 10
+_STANDARD_ERRORS = 1.5  # by which doing without must win
+
+
+def chosen_dropout(method: Method, job: Job, train: Trainer) -> float:
+    """Looks at the job's rows alone. The pilots have no LDP, so every ε gets the same choice."""
+    order = np.random.default_rng([job.seed, 2]).permutation(len(job.labels))[:_MOST_ROWS]
+    checked, fitted = np.split(order, [len(order) // 4])
+    if len(checked) < _LEAST_CHECKED_ROWS:
+        return AUTOMATIC_DROPOUT
+
+    def losses(dropout: float) -> np.ndarray:
+        sizes = job.rows.shape[1], method.model.experts, method.model.hidden
+        pilot = new_mixture(method.model.gate, *sizes, math.inf, job.seed)
+        recipe = replace(method.train, dropout=dropout)
+        train([Job(pilot, job.rows[fitted], job.labels[fitted], job.seed)], recipe)
+        return np.abs(chance_of_positive(pilot, job.rows[checked]) - (job.labels[checked] > 0))
+
+    harm = losses(AUTOMATIC_DROPOUT) - losses(0.0)
+    is_clear = harm.mean() > _STANDARD_ERRORS * harm.std(ddof=1) / math.sqrt(len(harm))
+    return 0.0 if is_clear else AUTOMATIC_DROPOUT
+
+
+def pilot_rows(rows: int) -> float:
+    """How many rows the two pilots train on, for estimates of time."""
+    return 1.5 * min(rows, _MOST_ROWS)

@@ -1,0 +1,67 @@
+"""The files under conf/, as far as they can be read without Hydra."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from moebench.core import checks
+from moebench.core.errors import UserError
+from moebench.core.limits import Limits
+from moebench.data.settings import DataSettings
+from moebench.engines.recipe import Recipe
+from moebench.learners.settings import MIXTURE_KINDS, ModelSettings
+
+CONF = Path(str(files("moebench.conf"))).resolve()
+_OF_AGGREGATE = ("name", "kind", "members", "epsilons", "weighing_share")
+
+
+def choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def schema() -> dict[str, Any]:
+    """Every key of the sections whose defaults stand in dataclasses."""
+    return {
+        "dataset": asdict(DataSettings()),
+        "model": asdict(ModelSettings()),
+        "train": asdict(Recipe()),
+        "limits": asdict(Limits()),
+    }
+
+
+def mixture_preset(name: str) -> dict[str, Any]:
+    """The flat `model.*` and `train.*` settings of a preset that trains mixtures."""
+    values = _preset(checks.one_of(("tuned", "paper", "certified", "aggregate"))("preset", name))
+    return with_members(values, _preset)
+
+
+def with_members(
+    values: dict[str, Any], settings_of: Callable[[str], dict[str, Any]]
+) -> dict[str, Any]:
+    """An aggregate takes all but its own few keys from its members' preset."""
+    if values["model.kind"] != "aggregate":
+        return values
+    name = str(values["model.members"])
+    members = settings_of(name)
+    if members["model.kind"] not in MIXTURE_KINDS:
+        raise UserError(f"model.members must be paper, tuned or certified; got {name!r}.")
+    own = {f"model.{key}": values[f"model.{key}"] for key in _OF_AGGREGATE}
+    return members | own | {"model.member_kind": members["model.kind"]}
+
+
+def _preset(name: str) -> dict[str, Any]:
+    merged = OmegaConf.merge(schema(), OmegaConf.load(CONF / "model" / f"{name}.yaml"))
+    values = flatten(OmegaConf.to_container(merged, resolve=True))
+    return {key: value for key, value in values.items() if key.startswith(("model.", "train."))}
+
+
+def flatten(nested: Any, prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        is_section = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,1 @@
+"""The tests that compare cells with each other and with the paper."""

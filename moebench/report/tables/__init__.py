@@ -1,0 +1,1 @@
+"""What the tables say, and their forms: CSV, LaTeX and the terminal."""

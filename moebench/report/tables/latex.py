@@ -1,0 +1,92 @@
+"""A table as a bare booktabs `tabular`."""
+
+import textwrap
+from itertools import groupby
+
+from moebench.report.cells import Label
+from moebench.report.names import title
+from moebench.report.tables.content import BOLD_NOTE, BOUNDS, Block, Table, Value
+from moebench.report.text import latex
+
+_LINE_NAMES = {
+    "R_S": "$R_S$",
+    "R_T": "$R_T$",
+    "epsilon_certified": r"Certified $\epsilon$",
+    **BOUNDS,
+}
+_NAME_WIDTH = 18  # characters, beyond which a data set's name goes on to its block's next line
+
+
+def tabular(table: Table) -> str:
+    """The table for `\\input`; it needs booktabs and no other package."""
+    has_settings = any(len(block.labels) > 1 for block in table.blocks)
+    first_keys = {key for block in table.blocks for key, _ in block.labels[:1]}
+    stub = ["Dataset" if first_keys == {"dataset"} else "", *["Setting"] * has_settings, "Risk"]
+    width = len(stub) + len(table.columns)
+
+    lines = [rf"\begin{{tabular}}{{{'l' * len(stub)}{'r' * len(table.columns)}}}"]
+    if table.has_bold:
+        lines.append(f"% Bold: {BOLD_NOTE}")
+    lines += [r"\toprule", _row([*stub, *(latex(column.title) for column in table.columns)])]
+    for _, blocks in groupby(table.blocks, lambda block: block.labels[:1]):
+        for position, block in enumerate(blocks):
+            lines.append(rf"\cmidrule(l){{2-{width}}}" if position else r"\midrule")
+            lines += _block(block, has_settings, is_first=not position)
+    lines += [r"\bottomrule", *_notes(table, width), r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def _row(fields: list[str]) -> str:
+    return " & ".join(fields) + r" \\"
+
+
+def _block(block: Block, has_settings: bool, is_first: bool) -> list[str]:
+    height = len(block.lines)
+    columns = [_spread(block.labels[:1] if is_first else [], height)]
+    if has_settings:
+        columns.append(_spread(block.labels[1:], height))
+    columns.append([_line_name(line.name) for line in block.lines])
+    return [
+        _row([*(column[index] for column in columns), *map(_value, line.values)])
+        for index, line in enumerate(block.lines)
+    ]
+
+
+def _line_name(name: str) -> str:
+    return _LINE_NAMES.get(name) or latex(name)
+
+
+def _spread(labels: list[Label], height: int) -> list[str]:
+    """The labels over a block's lines, as Table 1 does, to keep the column narrow."""
+    pieces = [
+        piece
+        for key, value in labels
+        for piece in (_wrapped(title(key, value)) if key == "dataset" else [title(key, value)])
+    ]
+    if len(pieces) > height:
+        joint = " " if len(labels) == 1 else ", "
+        pieces[height - 1 :] = [joint.join(pieces[height - 1 :])]
+    return [latex(piece) for piece in pieces] + [""] * (height - len(pieces))
+
+
+def _wrapped(name: str) -> list[str]:
+    if latex(name).count("U+") > 2:  # each stand-in is as wide as several letters
+        return textwrap.wrap(name, max(4, -(-len(name) // 4)))
+    return textwrap.wrap(name, _NAME_WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _value(value: Value) -> str:
+    text = rf"\textbf{{{value.text}}}" if value.bold else value.text
+    # Marks hang in the margin, so that the digits stay aligned.
+    return text + (rf"\rlap{{{latex(value.marks)}}}" if value.marks else "")
+
+
+def _notes(table: Table, width: int) -> list[str]:
+    """Notes under the rule, wrapped to about the table's width and unable to stretch it."""
+    names = (_line_name(line.name) for block in table.blocks for line in block.lines)
+    characters = max(map(len, names), default=0) + 10 * width
+    return [
+        rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {latex(piece)}}}}} \\"
+        for note in table.notes
+        for piece in textwrap.wrap(note, characters, break_on_hyphens=False)
+    ]

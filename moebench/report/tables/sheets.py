@@ -1,0 +1,168 @@
+"""The header and rows of each CSV file."""
+
+from typing import Any
+
+from moebench.report.cells import LEADING_KEYS, Cell, Label, swept_keys
+from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
+from moebench.report.statistics.differences import Difference, finding
+from moebench.report.tables.content import NOT_STRICT, PARTIAL, Block, Table, notes_on
+from moebench.report.text import setting_text
+
+Sheet = tuple[list[str], list[list[Any]]]
+
+METRICS = (
+    "n_train",
+    "n_test",
+    "train_loss",
+    "test_loss",
+    "train_error",
+    "test_error",
+    "epsilon_observed",
+    "effective_experts",
+    "seconds",
+    "epsilon_certified",
+    "bound_catoni",
+    "bound_seeger",
+    "bound_rademacher",
+    "bound_envelope",
+    "bound_split",
+    "bound_holdout",
+    "bounds_strict",
+    "rows_independent",
+    "generic_floor",
+    "dropout_chosen",
+    "train_squared_loss",
+    "test_squared_loss",
+)
+
+
+def setting_fields(settings: dict[str, Any], keys: list[str]) -> list[str | None]:
+    return [None if settings.get(key) is None else setting_text(settings[key]) for key in keys]
+
+
+def cell_note(cell: Cell) -> str:
+    return LABEL_LEAK_NOTE if cell.dataset == LABEL_LEAK else ""
+
+
+def runs_sheet(cells: list[Cell]) -> Sheet:
+    present = {key for cell in cells for entry in cell.entries for key in entry.settings}
+    others = sorted(present - {*LEADING_KEYS, "protocol"})
+    rows = [
+        [
+            entry.run_id,
+            *setting_fields(entry.settings, [*LEADING_KEYS]),
+            entry.seed,
+            record.engine,
+            *(record.metrics.get(metric) for metric in METRICS),
+            record.details.get("not_strict_because"),
+            *setting_fields(entry.settings, others),
+            entry.data_id,
+        ]
+        for cell in cells
+        for entry in cell.entries
+        if (record := cell.records.get(entry.seed))
+    ]
+    results = [*METRICS, "not_strict_because"]
+    return ["run_id", *LEADING_KEYS, "seed", "engine", *results, *others, "data_id"], rows
+
+
+def failures_sheet(cells: list[Cell]) -> Sheet:
+    keys = [*LEADING_KEYS, *swept_keys(cells)]
+    rows = [
+        [entry.run_id, *setting_fields(cell.settings, keys), entry.seed, reason]
+        for cell in cells
+        for entry, reason in cell.failures()
+    ]
+    return ["run_id", *keys, "seed", "reason"], rows
+
+
+def summary_sheet(cells: list[Cell]) -> Sheet:
+    keys = [*LEADING_KEYS, *swept_keys(cells)]
+    metrics = ["train_loss", "test_loss", "train_error", "test_error"]
+    metrics += ["train_squared_loss", "test_squared_loss"]
+    rows = [
+        [
+            *setting_fields(cell.settings, keys),
+            len(cell.records),
+            *(figure for metric in metrics for figure in (cell.mean(metric), cell.std(metric))),
+            len(cell.failures()),
+            cell_note(cell),
+        ]
+        for cell in cells
+    ]
+    figures = [f"{metric}_{figure}" for metric in metrics for figure in ("mean", "std")]
+    return [*keys, "runs", *figures, "failed", "note"], rows
+
+
+def weights_sheet(cells: list[Cell]) -> Sheet:
+    keys = ["dataset", "model", *swept_keys(cell for cell in cells if cell.member_weights())]
+    rows = [
+        [*setting_fields(cell.settings, keys), seed, setting_text(float(member)), weights[run]]
+        for cell in cells
+        for run, seed in enumerate(cell.records)
+        for member, weights in cell.member_weights().items()
+    ]
+    return [*keys, "seed", "member_epsilon", "weight"], rows
+
+
+def differences_sheet(cells: list[Cell], families: list[list[Difference]]) -> Sheet:
+    keys = [*LEADING_KEYS, *swept_keys(cells)]
+    rows = [
+        [
+            *setting_fields(each.cell.settings, keys),
+            each.pairs,
+            each.mean,
+            *((*each.test.interval, each.test.t, each.test.p_value) if each.test else [None] * 4),
+            each.p_holm,
+            each.verdict,
+            finding(family),
+        ]
+        for family in families
+        for each in family
+    ]
+    figures = ["pairs", "difference", "ci_low", "ci_high", "t", "p_value", "p_holm"]
+    return [*keys, *figures, "verdict", "finding"], rows
+
+
+def table_sheet(table: Table) -> Sheet:
+    """A table's figures as plain numbers; what the other formats mark goes in a `note` column."""
+    keys = list(dict.fromkeys(key for block in table.blocks for key, _ in block.labels))
+    headings = [_heading(column.labels) for column in table.columns]
+    rows = [
+        [*setting_fields(dict(block.labels), keys), line.name, *(v.text for v in line.values)]
+        for block in table.blocks
+        for line in block.lines
+    ]
+    notes = [note for block in table.blocks for note in _line_notes(block, headings)]
+    if not any(notes):
+        return [*keys, "risk", *headings], rows
+    noted = [[*row, note] for row, note in zip(rows, notes, strict=True)]
+    return [*keys, "risk", *headings, "note"], noted
+
+
+def _heading(labels: list[Label]) -> str:
+    if labels == [("epsilon", "inf")]:
+        return "No LDP"
+    return " ".join(
+        setting_text(value) if key in ("dataset", "model") else f"{key}={setting_text(value)}"
+        for key, value in labels
+    )
+
+
+def _line_notes(block: Block, headings: list[str]) -> list[str]:
+    notes = []
+    for line in block.lines:
+        places = list(zip(headings, block.cells, line.values, strict=True))
+        parts = [
+            f"{heading}: {len(cell.records)} of {len(cell.entries)} runs."
+            for heading, cell, value in places
+            if cell and PARTIAL in value.marks
+        ]
+        if loose := [heading for heading, _, value in places if NOT_STRICT in value.marks]:
+            parts.append(f"Not strict: {', '.join(loose)}.")
+        if line.name == "generic_floor":
+            parts.append("For comparison; no certificate.")
+        if line is block.lines[0]:
+            parts += notes_on([Block(block.labels, block.cells, [])])
+        notes.append(" ".join(parts))
+    return notes

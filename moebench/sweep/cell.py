@@ -1,0 +1,89 @@
+"""The typed settings that the rest of the package works from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from moebench.core import checks
+from moebench.core.errors import UserError
+from moebench.core.limits import Limits
+from moebench.data.settings import DataSettings
+from moebench.learners.settings import Method
+from moebench.results.folder import TableOptions
+
+_SEED_LIMIT = 2**32  # torch's generator reads no more bits
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One combination of settings, and the seeds of its runs."""
+
+    dataset: DataSettings
+    method: Method
+    test_size: float
+    seeds: range
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Cell":
+        first = checks.whole(0)("seed", values["seed"])
+        seeds = range(first, first + checks.whole(1)("runs", values["runs"]))
+        if seeds.stop > _SEED_LIMIT:
+            raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {seeds.stop}.")
+        test_size = checks.fraction("test_size", values["test_size"])
+        data = DataSettings.parse(section(values, "dataset"))
+        return cls(data, Method.parse(values), test_size, seeds)
+
+    def ignores(self, key: str) -> str | None:
+        """The choice because of which `key` does not apply here, if it does not."""
+        if key.startswith("dataset.") and not self.dataset.applies(key):
+            return f"dataset={self.dataset.label}"
+        if key == "test_size" and (self.dataset.test_path or self.dataset.task):
+            return f"the fixed splits of dataset={self.dataset.label}"
+        of_method = key == "epsilon" or key.startswith(("model.", "train."))
+        if of_method and not self.method.applies(key):
+            return f"model={self.method.model.name}"
+        return None
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where and how a sweep runs. None of it enters a run's identity."""
+
+    device: str
+    engine: str
+    workers: int | None
+    out: Path | None
+    store: Path
+    data_dir: Path | None
+    rerun: bool
+    dry_run: bool
+    save_models: bool
+    table: TableOptions
+    limits: Limits
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Execution":
+        def folder(key: str) -> Any:
+            return None if values[key] in (None, "") else Path(str(values[key])).expanduser()
+
+        if folder("store") is None:
+            raise UserError("store must be a folder; to train again regardless, use rerun=true.")
+        workers = values["workers"]
+        digits = checks.whole(1)("table.digits", values["table.digits"])
+        return cls(
+            device=str(values["device"]),
+            engine=str(values["engine"]),
+            workers=None if workers in (None, "auto") else checks.whole(1)("workers", workers),
+            table=TableOptions(str(values["table.rows"]), str(values["table.columns"]), digits),
+            limits=Limits.parse(section(values, "limits")),
+            out=folder("out"),
+            store=folder("store"),
+            data_dir=folder("data_dir"),
+            **{key: checks.switch(key, values[key]) for key in ("rerun", "dry_run", "save_models")},
+        )
+
+
+def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The flat settings under `name`, without it."""
+    return {k.removeprefix(f"{name}."): v for k, v in values.items() if k.startswith(f"{name}.")}

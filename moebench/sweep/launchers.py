@@ -1,0 +1,190 @@
+"""Hands a plan to one of Hydra's launchers: a job for each cell, through the same runner."""
+
+import copy
+import json
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, open_dict
+from rich.console import Console
+
+from moebench.core import messages, process
+from moebench.core.files import write_atomically
+from moebench.results.folder import record_path
+from moebench.results.provenance import usable_cores
+from moebench.results.record import DamagedFileError, Record
+from moebench.results.store import Store
+from moebench.sweep.cell import Cell, Execution
+from moebench.sweep.plan import Plan, make_plan
+from moebench.sweep.progress import Progress
+from moebench.sweep.scheduling import Runner, batches_of
+
+_LOCAL = ("joblib", "submitit_local")
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class CellJobs:
+    """The function that the launcher calls; a job's number picks its cell and its runs."""
+
+    jobs: list[tuple[Cell, set[str]]]
+    execution: Execution
+    out: Path
+    workers: int | None  # None: the cores that the job finds itself with
+    predecessors: dict[str, Record | None]  # what `out` held for each run before the launch
+    parent: int | None  # the command's process, if the jobs run on its machine
+    gpus: dict[str, str] | None  # that process's CUDA_VISIBLE_DEVICES, if jobs are to inherit it
+
+    def successor(self, run_id: str) -> Record | None:
+        """The run's record, once one of these jobs has written it."""
+        record = _whole_record(self.out, run_id)
+        return None if record == self.predecessors[run_id] else record
+
+    def __call__(self, config: DictConfig) -> None:
+        if self.parent:
+            process.end_with(self.parent)
+        if self.gpus is not None:
+            os.environ.pop(_VISIBLE_GPUS, None)
+            os.environ.update(self.gpus)
+        cell, planned = self.jobs[config.job]
+        # A requeued job has some of its runs done already.
+        wanted = {run_id for run_id in planned if not self.successor(run_id)}
+        try:
+            failures = self._train(cell, planned, wanted)
+        except Exception as error:
+            failures = dict.fromkeys(wanted, str(error))
+        for run_id, reason in failures.items():
+            write_atomically(_failure_path(self.out, run_id), json.dumps(reason))
+
+    def _train(self, cell: Cell, planned: set[str], wanted: set[str]) -> dict[str, str]:
+        store = Store(self.execution.store, messages.warn)
+        plan = make_plan([cell], replace(self.execution, rerun=True), store, lambda line: None)
+        runs = [run for run in plan.runs if run.run_id in wanted]
+        if not planned <= {run.run_id for run in plan.runs}:
+            changed = f"The data of {cell.dataset.label} changed after the sweep began."
+            return dict.fromkeys(wanted, plan.results.entries[0].failure or changed)
+        workers = min(self.workers or usable_cores(), usable_cores())
+        progress = Progress({run.run_id: run.seconds for run in runs}, Console(quiet=True))
+        runner = Runner(self.execution, store, self.out, progress)
+        runner.run(batches_of(runs, self.execution, workers, messages.warn), workers)
+        return runner.failures
+
+
+def launch(
+    plan: Plan,
+    launcher: str,
+    config: DictConfig,
+    execution: Execution,
+    out: Path,
+    progress: Progress,
+) -> None:
+    """Returns once the jobs have ended, with their records and failures in the plan."""
+    cells: dict[Cell, set[str]] = defaultdict(set)
+    for run in plan.runs:
+        cells[run.cell].add(run.run_id)
+        _failure_path(out, run.run_id).unlink(missing_ok=True)
+    config = copy.deepcopy(config)
+    at_once, workers = _fit_to_machine(launcher, config, len(cells), execution)
+    is_local = launcher in _LOCAL
+    if is_local and execution.device == "auto" and execution.engine != "triton":
+        # Each job would find its few cores outdone by the GPU, and all would queue for that one.
+        execution = replace(execution, device="cpu")
+    # submitit_local hides every GPU from a job that asks for none.
+    hides_gpus = launcher == "submitit_local" and config.hydra.launcher.gpus_per_node is None
+    task = CellJobs(
+        list(cells.items()),
+        execution,
+        out.resolve(),
+        workers,
+        {run.run_id: _whole_record(out, run.run_id) for run in plan.runs},
+        os.getpid() if is_local else None,
+        {k: v for k, v in os.environ.items() if k == _VISIBLE_GPUS} if hides_gpus else None,
+    )
+
+    with open_dict(config):
+        config.hydra.sweep.dir = str(out.resolve() / "launcher").replace("${", "\\${")
+        config.hydra.hydra_logging = {"version": 1, "root": {"level": "ERROR"}}
+    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks())
+    plugin = Plugins.instance().instantiate_launcher(context, task, config)
+    deaths: dict[str, str] = {}
+
+    def wait_for(numbers: range) -> None:
+        try:
+            plugin.launch([[f"+job={number}"] for number in numbers], numbers.start)
+        except Exception as error:  # each launcher has its own kinds
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            for number in numbers:
+                reason = f"A job of the {launcher} launcher died ({cause})"
+                deaths.update(dict.fromkeys(task.jobs[number][1], reason))
+
+    # A launcher stops waiting at the first job that dies, so each gets a call of its own where
+    # the others would outlive it.
+    pool, bystanders = ThreadPoolExecutor(at_once or 1), process.children()
+    singles = [range(number, number + 1) for number in range(len(cells))]
+    try:
+        calls = [
+            pool.submit(wait_for, each) for each in (singles if at_once else [range(len(cells))])
+        ]
+        while wait(calls, timeout=1).not_done:
+            for run_id in filter(task.successor, task.predecessors.keys() - progress.finished):
+                progress.finish(run_id)
+            progress.refresh()
+    except KeyboardInterrupt:
+        pool.shutdown(wait=False, cancel_futures=True)
+        if is_local:  # a cluster's jobs go on, and `moebench report` shows what they finish
+            process.kill_children(sparing=bystanders)
+        _collect(plan, task, {})
+        raise
+    pool.shutdown()
+    _collect(plan, task, deaths)
+
+
+def share_cores(
+    cores: int, jobs: int, jobs_at_once: int | None = None, threads: int | None = None
+) -> tuple[int, int]:
+    """How many jobs run at once on this machine, and the threads of each, within `cores`."""
+    at_once = max(1, min(jobs, jobs_at_once or cores, cores // (threads or 1)))
+    return at_once, min(cores // at_once, threads or cores)
+
+
+def _fit_to_machine(
+    launcher: str, config: DictConfig, jobs: int, execution: Execution
+) -> tuple[int | None, int | None]:
+    """How many jobs to keep going (None: the launcher sees to it), and the threads of each."""
+    settings, cores = config.hydra.launcher, execution.workers or usable_cores()
+    if launcher == "joblib":
+        asked = settings.n_jobs if settings.n_jobs > 0 else max(1, cores + 1 + settings.n_jobs)
+        settings.n_jobs, threads = share_cores(cores, jobs, jobs_at_once=asked)
+        return None, threads
+    if launcher == "submitit_local":  # it would start every job that it is given
+        return share_cores(cores, jobs, threads=settings.cpus_per_task)
+    return settings.get("array_parallelism"), execution.workers
+
+
+def _collect(plan: Plan, task: CellJobs, deaths: dict[str, str]) -> None:
+    for run in plan.runs:
+        failure = _failure_path(task.out, run.run_id)
+        if record := task.successor(run.run_id):
+            plan.results.records[run.run_id] = record
+        elif failure.exists():
+            plan.fail(run.run_id, json.loads(failure.read_text()))
+        elif run.run_id in deaths:
+            plan.fail(run.run_id, deaths[run.run_id])
+
+
+def _whole_record(out: Path, run_id: str) -> Record | None:
+    try:
+        return Record.read(record_path(out, run_id))
+    except (FileNotFoundError, DamagedFileError):
+        return None
+
+
+def _failure_path(out: Path, run_id: str) -> Path:
+    return out / "launcher" / "failures" / f"{run_id}.json"

@@ -1,0 +1,195 @@
+"""Spreads runs over the cores or the GPU, and stores each one as it finishes."""
+
+import queue
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from moebench.core.errors import UserError
+from moebench.engines.base import Job
+from moebench.engines.loop import Watcher, train
+from moebench.engines.recipe import Recipe
+from moebench.learners.predictor import as_read_by_pandas
+from moebench.learners.selection import Choice, candidates, first_sound
+from moebench.results.record import Record
+from moebench.results.store import ModelFiles, Store, model_digest, write_run
+from moebench.sweep.cell import Execution
+from moebench.sweep.plan import Run, saves_model
+from moebench.sweep.progress import Progress
+from moebench.sweep.run import Trial
+
+Result = TypeVar("Result")
+_NONZEROS_PER_BATCH = 2 * 10**8  # bounds the memory of runs that are trained together
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Runs that are trained together. Baselines have no engine."""
+
+    runs: list[Run]
+    choice: Choice | None
+
+    @property
+    def engine(self) -> str:
+        return self.choice[0].name if self.choice else "scikit-learn"
+
+    @property
+    def device(self) -> str:
+        return self.choice[1] if self.choice else "cpu"
+
+
+def batches_of(
+    runs: Sequence[Run], execution: Execution, workers: int, warn: Callable[[str], None]
+) -> list[Batch]:
+    """Picks an engine for each run, and gathers the runs that it trains together."""
+
+    def family(run: Run) -> tuple[Any, ...]:
+        return run.data, run.cell.test_size, replace(run.cell.method, epsilon=0.0)
+
+    sizes = Counter(map(family, runs))
+    choices: dict[tuple[Any, ...], Choice | None] = {}
+    groups = defaultdict(list)
+    for run in runs:
+        key, method = family(run), run.cell.method
+        if key not in choices and method.trains_mixtures:
+            ranked = candidates(method, execution.engine, execution.device, sizes[key] / workers)
+            choices[key] = first_sound(ranked, method, warn)
+        choice = choices.get(key)
+        shared = {"triton": None, "torch": method.epsilon}
+        groups[key, shared.get(choice[0].name if choice else "", run.run_id)].append(run)
+
+    batches = []
+    for (key, _), group in groups.items():
+        nonzeros = len(group[0].data.labels) * max(1.0, group[0].data.nonzeros_per_row)
+        size = max(1, int(_NONZEROS_PER_BATCH / nonzeros))
+        batches += [
+            Batch(group[i : i + size], choices.get(key)) for i in range(0, len(group), size)
+        ]
+    return batches
+
+
+def interruptibly(action: Callable[[], Result], if_slow: Callable[[], None]) -> Result:
+    """Waits for `action` in another thread: this one would not see Ctrl-C inside a compiler."""
+    future: Future[Result] = Future()
+
+    def act() -> None:
+        try:
+            future.set_result(action())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=act, daemon=True).start()
+    if not wait([future], timeout=2).done:
+        if_slow()
+    return future.result()
+
+
+class _Stopped(Exception):
+    """Ends a worker's training once the sweep has been stopped."""
+
+
+class Runner:
+    """`records` and `failures` fill as runs end, and hold what there is after an interruption."""
+
+    def __init__(self, execution: Execution, store: Store, out: Path, progress: Progress) -> None:
+        self.execution, self.store, self.out, self.progress = execution, store, out, progress
+        self.records: dict[str, Record] = {}
+        self.failures: dict[str, str] = {}
+        self.stopped = threading.Event()
+        self.write_error: UserError | None = None
+
+    def run(self, batches: Sequence[Batch], workers: int) -> None:
+        torch.set_num_threads(1)  # runs fill the cores, and sums keep one order on any machine
+        # On CUDA the torch engine holds the device, and would count its wait for it as training.
+        alone = [batch for batch in batches if (batch.engine, batch.device) == ("torch", "cuda")]
+        try:
+            self._spread([batch for batch in batches if batch not in alone], workers)
+            self._spread(alone, 1)
+        finally:
+            self.stopped.set()
+        if self.write_error:
+            raise self.write_error
+
+    def _spread(self, batches: Sequence[Batch], workers: int) -> None:
+        waiting: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
+        workers = min(workers, len(batches))
+        for item in [*batches, *[None] * workers]:
+            waiting.put(item)
+
+        def work() -> None:
+            while not self.stopped.is_set() and (batch := waiting.get()):
+                self._attempt(batch.runs, partial(self._train, batch))
+
+        # Daemons, unlike an executor's threads, let Ctrl-C end the process in mid-epoch.
+        threads = [threading.Thread(target=work, daemon=True) for _ in range(workers)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(0.25)
+                self.progress.refresh()
+
+    def _attempt(self, runs: list[Run], action: Callable[[], None]) -> None:
+        """Whatever goes wrong fails these runs and no others."""
+        try:
+            action()
+        except _Stopped:
+            pass
+        except Exception as error:
+            reason = (
+                str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            )
+            for run in runs:
+                self.failures[run.run_id] = reason
+                self.progress.finish(run.run_id)
+
+    def _train(self, batch: Batch) -> None:
+        trials = [Trial(run) for run in batch.runs]
+        owners = {id(job): trial for trial in trials for job in trial.jobs}
+
+        def advance(jobs_done: float) -> None:
+            if self.stopped.is_set():
+                raise _Stopped
+            for run in batch.runs:
+                self.progress.advance(run.run_id, jobs_done / len(owners))
+
+        seconds = 0.0
+        if batch.choice:
+            watcher = Watcher(
+                advance,
+                trials[0].checkpoints(),
+                lambda job, epoch: owners[id(job)].curve.note(job.model, epoch),
+            )
+            trainer = partial(train, engine=batch.choice[0], device=batch.choice[1])
+            alike: dict[Recipe, list[Job]] = defaultdict(list)
+            for trial in trials:
+                alike[trial.recipe(trainer)] += trial.jobs
+            seconds = sum(trainer(jobs, recipe, watcher=watcher) for recipe, jobs in alike.items())
+        gpu = torch.cuda.get_device_name() if batch.device == "cuda" else None
+        for trial in trials:
+            share = seconds / len(trials)
+            self._attempt([trial.run], partial(self._keep, trial, batch.engine, gpu, share))
+
+    def _keep(self, trial: Trial, engine: str, gpu: str | None, seconds: float) -> None:
+        """Into the store, then the output folder. If either cannot be written, the sweep stops."""
+        run, record = trial.run, trial.finish(engine, gpu, seconds)
+        model: ModelFiles = {}
+        if saves_model(run, self.execution):
+            model = trial.predictor.files(as_read_by_pandas(run.data.classes))
+            record.details["model"] = {"names": run.model_names(), "files": model_digest(model)}
+        try:
+            self.store.keep(record, model)
+            write_run(self.out, record, model)
+        except UserError as error:
+            self.write_error = error
+            self.stopped.set()
+            raise
+        self.records[run.run_id] = record
+        self.progress.finish(run.run_id)

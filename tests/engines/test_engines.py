@@ -1,0 +1,151 @@
+import copy
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import csr_array
+from scipy.stats import chisquare
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from moebench.engines import shuffle
+from moebench.engines.loop import Watcher, train
+from moebench.engines.numba.engine import CompiledEngine
+from moebench.engines.recipe import Recipe
+from moebench.engines.torch import StackedEngine
+from tests.engines.reference import new_job, trained_by_autograd
+
+GATES = ["frobenius", "box", "response"]
+ADAM = Recipe(epochs=3, lr=0.01, batch_size=7, optimizer="adam")
+TUNED = replace(
+    ADAM, optimizer="lazy_adam", gate_lr_ratio=0.3, schedule="cosine", warmup=0.5, dropout=0.3
+)
+RECIPES = {
+    "batches": Recipe(epochs=3, batch_size=6, lr=0.5),
+    "one batch": Recipe(epochs=3, batch_size=1000, lr=0.5),
+    "two rates": Recipe(epochs=2, gate_lr_ratio=2, weight_decay=0.05),
+    "all in place": Recipe(epochs=3, schedule="cosine", warmup=0.3, dropout=0.4, lr=0.03),
+    "adam": replace(ADAM, weight_decay=0.5),
+    "lazy": replace(ADAM, optimizer="lazy_adam", batch_size=2, weight_decay=0.5),
+    "tuned": TUNED,
+}
+engines = pytest.mark.parametrize("engine", [CompiledEngine, StackedEngine])
+
+
+def check(engine, job, recipe, tolerance=1e-3):
+    """Each parameter's move, to a share of that move's size and a few units of rounding."""
+    start, expected = copy.deepcopy(job.model), trained_by_autograd(job, recipe)
+    train([job], recipe, engine, "cpu")
+    assert not torch.equal(start.experts.weight, job.model.experts.weight)
+    models = (model.requires_grad_(False).parameters() for model in (start, job.model, expected))
+    for before, found, right in zip(*models, strict=True):
+        rounding = 1e-7 * math.sqrt(len(job.labels) * recipe.epochs) * (1 + right.abs().max())
+        assert (found - right).abs().max() <= tolerance * (right - before).abs().max() + rounding
+    job.model.requires_grad_(True)
+
+
+@engines
+@pytest.mark.parametrize("epsilon", [0, 1e-6, 2, 1000, math.inf])
+@pytest.mark.parametrize("gate", GATES)
+def test_every_step_matches_autograd(engine, gate, epsilon):
+    job = new_job(gate, epsilon, rows=4, experts=100, hidden=64)
+    for row in range(4):
+        one = replace(job, rows=job.rows[[row]], labels=job.labels[[row]])
+        check(engine, one, Recipe(epochs=1, lr=1.0 if epsilon != 1000 else 0.01), 2e-4)
+
+
+@engines
+@pytest.mark.parametrize("epsilon", [5, math.inf])
+@pytest.mark.parametrize("gate", GATES)
+def test_whole_epochs_match_autograd(engine, gate, epsilon):
+    job = new_job(gate, epsilon, rows=150 if engine is CompiledEngine else 20)
+    dense = job.rows.toarray()
+    dense[3] = 0
+    check(engine, replace(job, rows=csr_array(dense)), Recipe(epochs=2))
+
+
+@engines
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("gate", GATES)
+def test_recipes_match_torch_optimisers(engine, gate, name):
+    check(engine, new_job(gate, 5.0, features=14), RECIPES[name], 3e-3)
+
+
+@pytest.mark.parametrize(("experts", "hidden"), [(1, 1), (2, 3), (9, 17), (57, 120), (250, 40)])
+def test_the_kernel_takes_any_size(experts, hidden):
+    for recipe in (Recipe(epochs=1), RECIPES["batches"]):
+        check(CompiledEngine, new_job(experts=experts, hidden=hidden), recipe)
+
+
+def test_the_kernel_follows_steps_that_change_the_size_of_w3_greatly():
+    job = new_job(epsilon=10.0, rows=3)
+    job.model.gate.layer3.weight.detach().mul_(0.02)
+    check(CompiledEngine, job, Recipe(epochs=1, lr=0.3))
+
+
+@engines
+@pytest.mark.parametrize("recipe", [Recipe(epochs=4), replace(TUNED, epochs=4, sharpen=3)])
+def test_pauses_and_company_change_no_bit(engine, recipe):
+    alone, together = new_job(seed=1), [new_job(seed=seed) for seed in range(3)]
+    train([alone], recipe, engine, "cpu")
+    train(together, recipe, engine, "cpu", Watcher(checkpoints={1, 2, 3}))
+    assert all(map(torch.equal, alone.model.parameters(), together[1].model.parameters()))
+
+
+def test_nan_spreads_in_the_kernel_as_in_torch():
+    job = new_job()
+    job.model.gate.layer1.bias.detach()[0] = math.nan
+    train([job], Recipe(epochs=1), CompiledEngine, "cpu")
+    assert job.model.experts.weight.isnan().any()
+
+
+def test_the_kernel_leaves_denormals_as_it_found_them():
+    train([new_job()], Recipe(epochs=1), CompiledEngine, "cpu")
+    assert np.float32(1e-40) * np.float32(2) > 0
+
+
+def test_a_step_of_the_general_engine_never_reads_a_value_on_the_host():
+    """Tensors without data raise wherever a GPU would have to synchronise."""
+    engine = StackedEngine([new_job(seed=seed) for seed in range(2)], TUNED, "cpu")
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        for name, value in vars(engine).items():
+            fake = torch.utils._pytree.tree_map_only(torch.Tensor, mode.from_tensor, value)
+            setattr(engine, name, fake)
+        engine.run_epochs(0, 1)
+        with pytest.raises(RuntimeError):
+            engine.weights["experts.weight"].sum().item()
+
+
+def test_running_out_of_memory_splits_the_stack_and_changes_nothing():
+    sizes = []
+
+    class Cramped(StackedEngine):
+        def run_epochs(self, first, stop):
+            if first and len(self.jobs) > 2:
+                raise torch.OutOfMemoryError
+            sizes.append(len(self.jobs))
+            super().run_epochs(first, stop)
+
+    cramped, roomy = ([new_job(seed=seed) for seed in range(5)] for _ in range(2))
+    train(cramped, ADAM, Cramped, "cpu", Watcher(checkpoints={1}))
+    train(roomy, ADAM, StackedEngine, "cpu")
+    assert set(sizes) == {5, 3, 2, 1}
+    for first, second in zip(cramped, roomy, strict=True):
+        assert all(map(torch.equal, first.model.parameters(), second.model.parameters()))
+
+
+def test_shuffles_are_uniform_and_the_same_in_numpy_and_torch():
+    orders = shuffle.epoch_orders(np.int64(3), np.arange(24_000)[:, None], np.arange(4))
+    _, counts = np.unique(orders, axis=0, return_counts=True)
+    assert len(counts) == 24
+    assert chisquare(counts).pvalue > 0.001
+    in_torch = shuffle.epoch_orders(torch.tensor(3), torch.arange(50)[:, None], torch.arange(4))
+    assert (in_torch.numpy() == orders[:50]).all()
+
+
+def test_dropout_drops_its_share_of_features_independently():
+    keys = shuffle.row_keys(np.int64(0), np.int64(0), np.arange(50_000))
+    kept = shuffle.scramble(keys[:, None] + np.arange(6)) >= shuffle.dropout_threshold(0.3)
+    assert kept.mean(0) == pytest.approx(0.7, abs=0.01)
+    assert np.corrcoef(kept.T) == pytest.approx(np.eye(6), abs=0.02)

@@ -1,0 +1,123 @@
+"""Both CUDA engines against the CPU, at sizes where a race or a stale read would show."""
+
+import copy
+import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from moebench import LDPMixtureClassifier
+from moebench.engines.recipe import Recipe
+from moebench.engines.torch import StackedEngine
+from moebench.engines.triton.engine import FusedEngine
+from tests.engines.test_fused import (
+    GATES,
+    RECIPE,
+    assert_follows_autograd,
+    assert_same_bits,
+    new_job,
+    random_rows,
+    weights_of,
+)
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+]
+CUDA = "cuda"
+
+
+def trained(engine_class, jobs, recipe, device, stretches=((0, 2),)):
+    jobs = copy.deepcopy(jobs)
+    engine = engine_class(jobs, recipe, device)
+    for first, stop in stretches:
+        engine.run_epochs(first, stop)
+    engine.write_back()
+    return [weights_of(job.model) for job in jobs]
+
+
+@pytest.mark.parametrize("gate", GATES)
+@pytest.mark.parametrize(("features", "density"), [(13, 1), (40, 0.5), (784, 0.2)])
+def test_fused_steps_that_keep_touching_the_same_features(gate, features, density):
+    pytest.importorskip("triton")
+    rows = random_rows(40, features, density) / math.sqrt(features * density)
+    jobs = [new_job(rows, gate, epsilon) for epsilon in (2, math.inf)]
+    for job, weights in zip(jobs, trained(FusedEngine, jobs, RECIPE, CUDA), strict=True):
+        assert_follows_autograd(job, weights, 0, 2)
+
+
+def test_fused_copies_of_a_run_agree_on_a_crowded_card():
+    pytest.importorskip("triton")
+    job = new_job(random_rows(500, 100, density=0.5))
+    jobs = [copy.copy(job) for _ in range(100)]
+    for twin in jobs:
+        twin.model = copy.deepcopy(job.model)
+    (alone,) = trained(FusedEngine, [job], RECIPE, CUDA, [(0, 10)])
+    with ThreadPoolExecutor(3) as pool:
+        groupings = [[(0, 10)], [(0, 3), (3, 10)], [(epoch, epoch + 1) for epoch in range(10)]]
+        for stack in pool.map(lambda g: trained(FusedEngine, jobs, RECIPE, CUDA, g), groupings):
+            for weights in stack:
+                assert_same_bits(weights, alone)
+
+
+@pytest.mark.parametrize("gate", GATES)
+@pytest.mark.parametrize("epsilon", [0, 2, math.inf])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe(),
+        Recipe(epochs=3, batch_size=4, schedule="cosine", warmup=0.5, dropout=0.2),
+        Recipe(lr=1e-3, batch_size=4, optimizer="adam"),
+        Recipe(lr=1e-3, batch_size=64, optimizer="lazy_adam"),
+    ],
+    ids=["paper", "batches", "adam", "lazy_adam"],
+)
+def test_the_cuda_graph_trains_as_the_cpu_does(gate, epsilon, recipe):
+    jobs = [new_job(random_rows(10, 9, seed=seed), gate, epsilon, 5, 8, seed) for seed in range(3)]
+    on_cuda = trained(StackedEngine, jobs, recipe, CUDA, [(0, 1), (1, 3)])
+    on_cpu = trained(StackedEngine, jobs, recipe, "cpu", [(0, 3)])
+    for weights, expected in zip(on_cuda, on_cpu, strict=True):
+        for name in expected:
+            np.testing.assert_allclose(weights[name], expected[name], 0, 5e-5, err_msg=name)
+
+
+def test_estimators_in_many_threads_share_the_card():
+    """Some capture a graph while others replay theirs or launch the Triton kernel."""
+    x = np.random.default_rng(0).normal(size=(300, 8))
+
+    def fitted(number):
+        preset = ("tuned", "paper")[number % 2]
+        model = LDPMixtureClassifier(preset=preset, epochs=5, device=CUDA, random_state=number % 4)
+        return model.fit(x, x[:, 0] > x[:, 1]).predict_proba(x)
+
+    with warnings.catch_warnings(action="error"), ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(fitted, range(32)))
+    alone = [fitted(number) for number in range(4)]
+    for number, found in enumerate(together):
+        np.testing.assert_array_equal(found, alone[number % 4])
+
+
+@pytest.mark.parametrize("engine", ["triton", "torch"])
+@pytest.mark.parametrize("factor", [1e-25, 1e25])
+def test_one_experts_loss_does_not_depend_on_the_rows_length(engine, factor):
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    y, settings = x[:, 0] > x[:, 1], {"preset": "paper", "experts": 1, "epochs": 3, "scale": "none"}
+    expected = LDPMixtureClassifier(**settings, device="cpu").fit(x, y).probit_loss(x, y)
+    model = LDPMixtureClassifier(**settings, device=CUDA, engine=engine).fit(x * factor, y)
+    assert model.probit_loss(x * factor, y) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "device", "engine"),
+    [
+        ("submitit_local", "cuda", "triton"),
+        ("joblib", "cuda", "triton"),
+        ("joblib", "auto", "numba"),
+    ],
+)
+def test_the_device_of_a_local_launchers_jobs(moebench, launcher, device, engine):
+    line = f"-m epsilon=1,2 train.epochs=2 workers=2 hydra/launcher={launcher} device={device}"
+    assert list(moebench(line).csv().engine) == [engine] * 20

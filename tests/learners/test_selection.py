@@ -1,0 +1,94 @@
+import pytest
+import torch
+
+from moebench.engines.numba.engine import CompiledEngine
+from moebench.engines.torch import StackedEngine
+from moebench.engines.triton.engine import FusedEngine
+from moebench.learners import selection
+from moebench.learners.presets import mixture_preset
+from moebench.learners.settings import Method
+from moebench.model import gates
+
+
+def method(preset="paper", **settings):
+    changes = {f"model.{key}": value for key, value in settings.items()}
+    return Method.parse(mixture_preset(preset) | {"epsilon": 2, "bounds.delta": 0.05} | changes)
+
+
+@pytest.fixture(autouse=True)
+def unchecked():
+    selection._fault.cache_clear()
+    yield
+    selection._fault.cache_clear()
+
+
+def pick(method):
+    warnings = []
+    ranked = selection.candidates(method, "auto", "cpu", 1)
+    return selection.first_sound(ranked, method, warnings.append)[0], warnings
+
+
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+@pytest.mark.parametrize("gate", ["frobenius", "box", "response"])
+@pytest.mark.parametrize(("experts", "hidden"), [(1, 1), (2, 2), (100, 64), (1000, 8)])
+def test_the_kernel_is_chosen_and_passes_its_trial(preset, gate, experts, hidden):
+    assert pick(method(preset, gate=gate, experts=experts, hidden=hidden)) == (CompiledEngine, [])
+
+
+def test_an_edited_gate_falls_back_to_the_definition(monkeypatch):
+    def halved(self, u):
+        return (self.epsilon / 8 * (u @ self.layer3.weight.T).tanh()).log_softmax(-1)
+
+    monkeypatch.setattr(gates.BoxGate, "_private_log_probabilities", halved)
+    engine, (warning,) = pick(method(gate="box"))
+    assert engine is StackedEngine
+    assert "does not match" in warning
+
+
+def test_a_failed_compile_falls_back(monkeypatch):
+    monkeypatch.setattr(CompiledEngine, "run_epochs", lambda *arguments: 1 / 0)
+    engine, (warning,) = pick(method())
+    assert engine is StackedEngine
+    assert "ZeroDivisionError" in warning
+
+
+def test_a_new_gate_is_one_class(monkeypatch, moebench):
+    class Even(gates.Gate):
+        def _private_log_probabilities(self, u):
+            return (0 * self.layer3(u)).log_softmax(-1)
+
+    monkeypatch.setitem(gates.GATES, "even", Even)
+    runs = moebench("model=tuned model.gate=even runs=2 train.epochs=3").csv()
+    assert set(runs.engine) == {"torch"}
+    assert list(runs.effective_experts) == pytest.approx(list(runs["model.experts"]))
+
+
+@pytest.mark.parametrize(
+    ("preset", "device", "runs_per_core", "expected"),
+    [
+        ("paper", "auto", 30, ("triton", "cuda")),
+        ("paper", "auto", 1, ("numba", "cpu")),
+        ("paper", "cuda", 1, ("triton", "cuda")),
+        ("paper", "cpu", 30, ("numba", "cpu")),
+        ("tuned", "auto", 30, ("numba", "cpu")),
+        ("tuned", "cuda", 1, ("torch", "cuda")),
+    ],
+)
+def test_the_gpu_is_taken_where_it_should_win(monkeypatch, preset, device, runs_per_core, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
+    engine, place = selection.candidates(method(preset), "auto", device, runs_per_core)[0]
+    assert (engine.name, place) == expected
+
+
+def test_where_triton_cannot_compile_the_cpus_kernel_takes_over(monkeypatch):
+    def no_compiler(*arguments):
+        raise RuntimeError("Failed to find C compiler")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
+    ranked, warnings = selection.candidates(method(), "auto", "cuda", 1), []
+    monkeypatch.undo()
+    monkeypatch.setattr(FusedEngine, "__init__", no_compiler)
+    assert selection.first_sound(ranked, method(), warnings.append) == (CompiledEngine, "cpu")
+    assert ["C compiler" in text and "numba on cpu" in text for text in warnings] == [True]
