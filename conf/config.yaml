@@ -11,6 +11,7 @@ epsilon: 2 # inf for no LDP
 runs: 10 # run k has seed `seed + k`
 seed: 0
 test_size: 0.25
+metrics: [] # scikit-learn's scorers by name, or functions (estimator, X, y)
 bounds:
   delta: 0.05
 

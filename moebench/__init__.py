@@ -11,22 +11,26 @@ if TYPE_CHECKING:
     from moebench.aggregation.q import q_aggregate
     from moebench.aggregation.rivals import rival_weights
     from moebench.estimator import LDPMixtureClassifier
-    from moebench.model.gates import BoxGate, FrobeniusGate, ResponseGate
+    from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
+    from moebench.model.privacy import check_gate
 
 __version__ = "0.2.0"
 __all__ = [
     "BoxGate",
     "FrobeniusGate",
+    "Gate",
     "LDPMixtureClassifier",
     "QAggregationClassifier",
     "QAggregationRegressor",
     "ResponseGate",
+    "check_gate",
     "q_aggregate",
     "rival_weights",
 ]
 
 _MODULES = {
-    **dict.fromkeys(("BoxGate", "FrobeniusGate", "ResponseGate"), "model.gates"),
+    **dict.fromkeys(("BoxGate", "FrobeniusGate", "Gate", "ResponseGate"), "model.gates"),
+    "check_gate": "model.privacy",
     **dict.fromkeys(("QAggregationClassifier", "QAggregationRegressor"), "aggregation.estimators"),
     "LDPMixtureClassifier": "estimator",
     "q_aggregate": "aggregation.q",

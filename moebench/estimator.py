@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from moebench import bounds
 from moebench.core import checks
+from moebench.core.components import TARGET, Component
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.dataset import Features
@@ -31,26 +31,105 @@ from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
-from moebench.engines.loop import train
-from moebench.evaluation.certificates import divergences, strictness
+from moebench.engines.selection import candidates, first_sound
+from moebench.evaluation.certificates import strictness
 from moebench.evaluation.losses import says_positive, score
-from moebench.learners.feasibility import check_feasible
-from moebench.learners.mixture import Fit
-from moebench.learners.predictor import Predictor
+from moebench.learners import saved
+from moebench.learners.base import TrainingData, train_together
+from moebench.learners.ensemble import Ensemble
+from moebench.learners.kinds import parse_mixture
+from moebench.learners.mixture import MixtureLearner
 from moebench.learners.presets import mixture_preset
-from moebench.learners.routing import gate_probabilities, sample_answers
-from moebench.learners.selection import candidates, first_sound
-from moebench.learners.settings import Method
 
 
 class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
-    """A mixture of linear experts whose gate is ε-LDP, for two classes.
+    """A mixture of experts whose gate is ε-locally differentially private, for two classes.
 
-    Parameters are named as the config keys (docs/configuration.md): `preset` is the key `model`
-    ("tuned", "paper", "certified" or "aggregate"), `scale` and `repeats` are `dataset.*` keys,
-    `limits` maps names to `limits.*`, and `random_state` is the run's seed. A setting left at None
-    takes the preset's value, but for `epsilon`, where None means no LDP. Missing cells are imputed,
-    text columns are one-hot encoded and numbers are scaled, from the rows given to `fit`.
+    Missing cells are imputed, text columns are one-hot encoded and numbers are scaled, from the
+    rows given to `fit`. But for `epsilon`, a parameter left at None takes the preset's value.
+
+    Parameters
+    ----------
+    epsilon : float or None, default=2.0
+        No expert's probability may differ by more than e^ε between two inputs. None or
+        ``float("inf")`` means no limit.
+    preset : {"tuned", "paper", "certified", "aggregate"}, default="tuned"
+        The recipe, as the command line's key `model` names it.
+    experts : int, optional
+        The number of experts.
+    hidden : int, optional
+        The width of the gate's network.
+    gate : str, class or mapping, optional
+        "frobenius", "box", "response", or a subclass of `moebench.Gate`. This and the next two
+        take a class, its dotted path, or ``{"_target_": class, "argument": value}``.
+    network : str, class or mapping, optional
+        "mlp", or a module built as ``cls(in_features, hidden)`` that gives [rows, hidden].
+    expert : str, class or mapping, optional
+        "linear", "mlp", or a module built as ``cls(in_features, experts, classes)`` that gives the
+        log-probability of each answer, [rows, experts, classes].
+    intercept : bool, optional
+        Whether to add a constant feature, as the last.
+    prior_share : float or "auto", optional
+        For "certified", the share of the rows that fit the preprocessing, the gate and the priors.
+    epochs : int, optional
+        Passes over the rows.
+    lr : float, optional
+        The experts' learning rate.
+    batch_size : int, optional
+        Rows in a step.
+    optimizer : {"sgd", "adam", "lazy_adam"}, optional
+        "lazy_adam" leaves a feature's weights alone in a batch without it.
+    gate_lr_ratio : float, optional
+        The gate's learning rate over the experts'.
+    schedule : {"constant", "cosine"}, optional
+        "cosine" lowers the rates towards 0, epoch by epoch.
+    weight_decay : float, optional
+        Decoupled, as in AdamW, and not on biases.
+    warmup : float, optional
+        The share of the epochs that minimise −ln(1.01 − loss) in place of the loss.
+    dropout : float or "auto", optional
+        The share of a row's features hidden in each epoch. "auto" lets two pilot runs choose.
+    sharpen : float, optional
+        The factor by which the answers are made more certain after training.
+    scale : {"auto", "standard", "maxabs", "none"}, default="auto"
+        How numbers are scaled. "auto" is "standard" for dense rows, and "maxabs" for sparse ones.
+    delta : float, default=0.05
+        The probability with which a certificate may fail.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to train. Predictions are made on the CPU.
+    engine : {"auto", "numba", "triton", "torch"}, default="auto"
+        What trains. "auto" takes the fastest that supports the settings.
+    random_state : int, RandomState or None, default=0
+        Decides the starting weights, the order of the rows and every split of them.
+    repeats : {"unknown", "coincide", "copies"}, default="unknown"
+        Your word on repeated rows: "coincide" keeps them, and "copies" keeps one of each. Without
+        it no bound is strict if over 1% of the rows repeat.
+    limits : mapping, optional
+        Raises the limit on "epochs", "experts", "hidden" or "weights".
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+    gate_ : Gate or None
+        The trained gate, which takes preprocessed rows. None for "aggregate", which has several.
+    experts_ : torch.nn.Module or None
+        The trained experts, likewise.
+    expert_weights_ : ndarray of shape (experts, features) or None
+        The means w_i of linear experts, over the preprocessed features. None for other experts.
+    priors_ : ndarray of shape (experts, features) or None
+        The prior means v_i that "certified" learned for linear experts. Otherwise None: they are 0.
+    kls_ : ndarray of shape (experts,) or None
+        Each expert's KL divergence from its prior. None for experts without one, and "aggregate".
+    expert_losses_ : ndarray of shape (experts,) or None
+        Each expert's mean loss on the rows of the bounds, not weighted by the gate. None for
+        "aggregate".
+    bound_rows_ : ndarray or None
+        For "certified", the positions of the rows of the bounds. Otherwise None: they are all.
     """
 
     def __init__(
@@ -60,7 +139,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         preset: str = "tuned",
         experts: int | None = None,
         hidden: int | None = None,
-        gate: str | None = None,
+        gate: Any = None,
+        network: Any = None,
+        expert: Any = None,
         intercept: bool | None = None,
         prior_share: float | str | None = None,
         epochs: int | None = None,
@@ -86,6 +167,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.experts = experts
         self.hidden = hidden
         self.gate = gate
+        self.network = network
+        self.expert = expert
         self.intercept = intercept
         self.prior_share = prior_share
         self.epochs = epochs
@@ -107,8 +190,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.limits = limits
 
     def fit(self, X: Any, y: Any) -> Self:
-        method, seed = self._method(), self._seed()
-        ranked = candidates(method, self.engine, self.device, 0)
+        """Train on an array, a sparse matrix or a data frame, and its labels."""
+        learner, seed = self._learner(), self._seed()
+        ranked = candidates(learner.training, self.engine, self.device, 0)
         X, y = validate_data(self, self._table(X), y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
@@ -124,16 +208,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         if len(repeats.kept) < len(labels):
             X, labels = getattr(X, "iloc", X)[repeats.kept], labels[repeats.kept]
         preprocessor = Preprocessor.for_table(X, self.scale)
-        check_feasible(method, Extent.of(X, preprocessor), Limits.parse(self.limits or {}))
+        learner.check(len(labels), Extent.of(X, preprocessor), Limits.parse(self.limits or {}))
+        doubts = [repeats.doubt] if repeats.doubt else []
         with threadpool_limits(1):  # sums in the command line's order, so with its bits
-            choice = first_sound(ranked, method, warnings.warn)
-            fit = Fit(method, preprocessor, X, labels, seed)
-            trainer = partial(train, engine=choice[0], device=choice[1])
-            trainer(fit.jobs, fit.recipe(trainer))
-            fit.complete()
-            fit.certify([repeats.doubt] if repeats.doubt else [], repeats.kept)
-        fit.predictor.repeats = word
-        self._adopt(fit.predictor, classes.tolist(), repeats)
+            fit = learner.prepare(
+                TrainingData(X, labels, preprocessor, repeats.kept, doubts, word), seed
+            )
+            train_together([fit], first_sound(ranked, learner.training, warnings.warn))
+            self._adopt(fit.finish(), classes.tolist(), repeats)
         self.classes_ = classes
         return self
 
@@ -148,18 +230,23 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         return self._named(says_positive(self._chances(X)))
 
     def predict_sampled(self, X: Any, random_state: Any = None) -> np.ndarray:
-        """One draw of the randomised predictor for each row; only the drawn expert is evaluated."""
+        """One draw of the randomised predictor for each row: an expert, and then its answer."""
         rows, random = self._rows(X), check_random_state(random_state)
-        return self._named(sample_answers(self._predictor, rows, random))
+        return self._named(self._predictor.sample_answers(rows, random))
 
     def gate_proba(self, X: Any) -> np.ndarray:
         """g(x): each row's chance of being sent to each expert."""
         rows = self._rows(X)
-        return gate_probabilities(self._predictor, rows)
+        return self._predictor.gate_probabilities(rows)
 
     def probit_loss(self, X: Any, y: Any) -> float:
         """The randomised predictor's error rate on these rows: the tables' R_S and R_T."""
-        return score(*self._chances_and_labels(X, y)).loss
+        return score(chances := self._chances(X), self._labels(chances, y)).loss
+
+    def expert_losses(self, X: Any, y: Any) -> np.ndarray:
+        """Each expert's chance of a wrong answer on each row, [rows, experts]."""
+        rows = self._rows(X)
+        return self._predictor.losses_by_expert(rows, self._labels(rows, y))
 
     def certificate(self, X_test: Any = None, y_test: Any = None) -> dict[str, Any]:
         """The bounds that apply, named as in runs.csv; with unseen rows, `bound_holdout` too."""
@@ -167,11 +254,12 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         found = {k: v for k, v in self._predictor.certificate.items() if k != "generic_floor"}
         if X_test is None:
             return found
-        chances, labels = self._chances_and_labels(X_test, y_test)
+        chances = self._chances(X_test)
+        labels = self._labels(chances, y_test)
         table = _as_features(self._predictor.preprocessor.select(self._table(X_test)))
         word = self._predictor.repeats
         kept, doubt = settle_test_rows(table, labels, self._repeats, word, "repeats")
-        risk, delta = score(chances[kept], labels[kept]).loss, self._predictor.method.delta
+        risk, delta = score(chances[kept], labels[kept]).loss, self._predictor.learner.delta
         found["bound_holdout"] = bounds.holdout_bound(risk, rows=len(kept), delta=delta)
         if doubt and doubt not in (reason := found.get("not_strict_because", "")):
             found |= strictness([doubt, reason] if reason else [doubt])
@@ -180,27 +268,33 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write model.json and weights.safetensors into `folder`."""
         check_is_fitted(self)
-        self._predictor.save(Path(folder).expanduser(), self._answers.tolist())
+        saved.save(self._predictor, Path(folder).expanduser(), self._answers.tolist())
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        """A model from `save`, or from the command line's `save_models=true`."""
-        predictor, answers = Predictor.load(Path(folder).expanduser())
-        values, known = predictor.method.values(), cls._get_param_names()
-        settings = {key.rpartition(".")[2]: value for key, value in values.items()}
-        model = cls(**{name: value for name, value in settings.items() if name in known})
-        # A preset may have been copied under any name. All of its values are set above.
-        kind, name = settings["kind"], settings["name"]
-        is_plain = kind not in ("certified", "aggregate")
-        preset = ("paper" if name == "paper" else "tuned") if is_plain else kind
-        model.set_params(preset=preset, repeats=predictor.repeats, random_state=predictor.seed)
-        model.set_params(
-            epsilon=float(values.get("epsilon", 2)), scale=predictor.preprocessor.scale
-        )
-        model._adopt(predictor, answers, None)
-        model.n_features_in_ = predictor.preprocessor.n_columns
-        if predictor.preprocessor.names:
-            model.feature_names_in_ = np.array(predictor.preprocessor.names, dtype=object)
+    def load(cls, folder: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Self:
+        """A model from `save`, or from the command line's `save_models=true`.
+
+        One that needs a gate, network or expert from outside moebench loads only if `trusted`
+        lists that class, or its dotted path.
+        """
+        trusted = [trusted] if isinstance(trusted, str | type) else trusted
+        return cls._of(*saved.load(Path(folder).expanduser(), trusted))
+
+    @classmethod
+    def _of(cls, ensemble: Ensemble, answers: list[Any]) -> Self:
+        """A fitted classifier whose parameters would train the ensemble again."""
+        learner, preprocessor, model = ensemble.learner, ensemble.preprocessor, cls()
+        settings = {key.rpartition(".")[2]: value for key, value in learner.settings().items()}
+        settings |= vars(learner.architecture) | {"preset": learner.preset}
+        settings |= {"scale": preprocessor.scale, "repeats": ensemble.repeats}
+        known = {
+            name: _parameter(settings[name]) for name in model.get_params() if name in settings
+        }
+        model.set_params(**known, random_state=ensemble.seed)
+        model._adopt(ensemble, answers, None)
+        model.n_features_in_ = preprocessor.n_columns
+        if preprocessor.names:
+            model.feature_names_in_ = np.array(preprocessor.names, dtype=object)
         return model
 
     def __sklearn_tags__(self) -> Tags:
@@ -209,28 +303,32 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _method(self) -> Method:
+    def _learner(self) -> MixtureLearner:
         values = mixture_preset(self.preset) | {"bounds.delta": self.delta}
-        given = {name: value for name, value in self.get_params().items() if value is not None}
+        given = {
+            name: value for name, value in self.get_params(deep=False).items() if value is not None
+        }
         values = {key: given.get(key.rpartition(".")[2], value) for key, value in values.items()}
-        method = Method.parse(values | {"epsilon": self.epsilon})
-        if self.prior_share is not None and not method.learns_priors:
+        learner = parse_mixture(values | {"epsilon": self.epsilon})
+        if self.prior_share is not None and "model.prior_share" not in learner.settings():
             warnings.warn(f"prior_share does not apply to preset={self.preset!r}.", stacklevel=3)
-        return method
+        return learner
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)  # which also checks an integer's range
         is_seed = isinstance(self.random_state, int | np.integer)
         return int(self.random_state if is_seed else random.randint(2**31))
 
-    def _adopt(self, predictor: Predictor, answers: list[Any], repeats: Repeats | None) -> None:
+    def _adopt(self, predictor: Ensemble, answers: list[Any], repeats: Repeats | None) -> None:
         """`answers` are the negative and the positive class, which need not be in order."""
         self._predictor, self._answers, self._repeats = predictor, np.array(answers), repeats
         self.classes_ = np.sort(self._answers)
-        self.priors_, self.bound_rows_ = predictor.priors, predictor.bound_rows
-        is_known = predictor.priors is not None or not predictor.method.learns_priors
-        kls = [divergences(member, predictor.priors) for member in predictor.members]
-        self.kls_ = np.concatenate(kls) if is_known else None
+        lone = predictor.members[0] if len(predictor.members) == 1 else None
+        self.gate_, self.experts_ = lone and lone.gate, lone and lone.experts
+        prior = lone.linear.prior if lone and lone.linear else None
+        self.priors_ = None if prior is None else prior.numpy()
+        self.expert_weights_, self.kls_ = predictor.linear_weights(), predictor.kls
+        self.expert_losses_, self.bound_rows_ = predictor.expert_losses, predictor.bound_rows
 
     def _is_sorted(self) -> bool:
         return bool(self._answers[0] == self.classes_[0])
@@ -249,7 +347,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         X = self._table(X)
         # Named columns are found by name, so a frame may have others, and in any order.
-        if not (isinstance(X, pd.DataFrame) and self._predictor.preprocessor.names):
+        names = self._predictor.preprocessor.names or []
+        are_made_up = all(name.startswith("column_") for name in names)  # the data came without any
+        if not (names and (isinstance(X, pd.DataFrame) or are_made_up)):
             validate_data(self, X, reset=False, skip_check_array=True)
         return self._predictor.features(X)
 
@@ -257,12 +357,31 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         rows = self._rows(X)
         return self._predictor.chances(rows)
 
-    def _chances_and_labels(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        chances, y = self._chances(X), column_or_1d(y)
-        check_consistent_length(chances, y)
+    def _labels(self, rows: Any, y: Any) -> np.ndarray:
+        """±1 for each of the rows."""
+        y = column_or_1d(y)
+        check_consistent_length(rows, y)
         if not (known := np.isin(y, self.classes_)).all():
             raise UserError(f"y holds {y[~known][0]!r}, which is not in {self.classes_.tolist()}.")
-        return chances, np.where(y == self._answers[1], 1, -1)
+        return np.where(y == self._answers[1], 1, -1)
+
+
+def classifier_of(ensemble: Ensemble) -> LDPMixtureClassifier:
+    """What a metric gets of a run's mixture."""
+    return LDPMixtureClassifier._of(ensemble, [0, 1])
+
+
+def _parameter(setting: Any) -> Any:
+    """A user's component as the class itself, which its path may not lead back to."""
+    if not isinstance(setting, Component):
+        return setting
+    if setting.is_built_in:
+        return setting.value
+    return (
+        setting.value | {TARGET: setting.target}
+        if isinstance(setting.value, dict)
+        else setting.target
+    )
 
 
 def _as_features(X: Any) -> Features:

@@ -1,5 +1,7 @@
+import importlib
 import os
 import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +47,7 @@ def moebench(tmp_path, monkeypatch, capsys):
     from moebench.report import write
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     real_draw = write._draw
 
     def run(line, *words, out="out", draw=False):
@@ -53,4 +56,13 @@ def moebench(tmp_path, monkeypatch, capsys):
         status = cli.run([*line.split(), *words, *([f"out={out}"] if out else [])])
         return Outcome(status, *capsys.readouterr(), tmp_path / (out or ""))
 
-    return run
+    yield run
+    forget_modules(tmp_path)
+
+
+def forget_modules(folder):
+    """Users' modules, which the next command must import afresh as a new process would."""
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
+    importlib.invalidate_caches()

@@ -1,3 +1,5 @@
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.stats import norm
 from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
@@ -16,7 +19,6 @@ from moebench import LDPMixtureClassifier, bounds
 from moebench.core.errors import UserError
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings
-from moebench.learners import mixture as fit
 
 X, Y = load_breast_cancer(return_X_y=True)
 PRESETS = ["tuned", "paper", "certified", "aggregate"]
@@ -99,18 +101,15 @@ def test_on_xor_the_loss_falls_as_epsilon_grows():
 
 def test_only_the_posterior_sees_the_split_bounds_rows(monkeypatch):
     """Changing those rows changes neither preprocessing, gate nor priors. The bound is theirs."""
-    fits, real = [], fit.Fit.complete
-    monkeypatch.setattr(fit.Fit, "complete", lambda self: (real(self), fits.append(self)))
     settings = {"preset": "certified", "epochs": 5, "sharpen": 1}
     first = LDPMixtureClassifier(np.inf, **settings).fit(X, Y)
-    bounded, x, y = fits[0].bounded, X.copy(), Y.copy()
+    bounded, x, y = first.bound_rows_, X.copy(), Y.copy()
     x[bounded], y[bounded] = 7 * X[bounded], 1 - Y[bounded]
     second = LDPMixtureClassifier(np.inf, **settings).fit(x, y)
     assert (first.gate_proba(X) == second.gate_proba(X)).all()
-    assert (fits[0].priors[0] == fits[1].priors[0]).all()
+    assert (first.priors_ == second.priors_).all()
 
-    (mixture,) = fits[0].predictor.members
-    kl = np.square(mixture.experts.weight.detach().double().numpy() - fits[0].priors[0]).sum() / 2
+    kl = np.square(first.expert_weights_.astype(float) - first.priors_).sum() / 2
     rows, risk = len(bounded), first.probit_loss(X[bounded], Y[bounded])
     expected = bounds.kl_inverse(risk, (kl + np.log(2 * rows**0.5 / 0.05)) / rows)
     assert first.certificate()["bound_split"] == pytest.approx(expected)
@@ -142,3 +141,27 @@ def test_dropout_is_left_out_where_a_label_needs_its_features_together(moebench,
     runs = moebench("-m dataset=file dataset.path=a.csv model=tuned epsilon=5,inf runs=1").csv()
     assert list(runs.dropout_chosen) == [chosen] * 2
     assert runs.test_loss.max() < 0.05
+
+
+def test_what_a_users_own_bound_needs():
+    """Each attribute against the formulas, and together they give our envelope bound."""
+    model = LDPMixtureClassifier(0.5, epochs=3, sharpen=1, scale="none").fit(X, Y)
+    rows, weights = np.c_[X, np.ones(len(X))], model.expert_weights_.astype(float)
+    losses = norm.sf(
+        (2 * Y - 1)[:, None] * (rows @ weights.T) / np.linalg.norm(rows, axis=1)[:, None]
+    )
+    assert model.expert_losses(X, Y) == pytest.approx(losses, abs=1e-6)
+    assert model.expert_losses_ == pytest.approx(losses.mean(0), abs=1e-6)
+    assert model.kls_ == pytest.approx(np.square(weights).sum(1) / 2)
+    ceiling = np.minimum(
+        model.gate_.log_envelope().numpy(), 0.5 + np.log(model.gate_proba(X).min(0))
+    )
+    sample = {"kls": model.kls_, "log_envelope": ceiling, "rows": len(Y), "delta": model.delta}
+    expected = bounds.envelope_bound(model.expert_losses_, **sample)
+    assert model.certificate()["bound_envelope"] == pytest.approx(expected)
+
+
+def test_every_parameter_and_attribute_is_documented():
+    model = LDPMixtureClassifier(epochs=1).fit(pd.DataFrame(X).add_prefix("x"), Y)
+    documented = re.findall(r"(?m)^(\w+) : ", inspect.getdoc(model))
+    assert sorted(documented) == sorted(name for name in vars(model) if not name.startswith("_"))

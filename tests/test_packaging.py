@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -31,3 +32,15 @@ def test_an_installed_copy_runs_from_any_folder(tmp_path, route):
     assert list(pd.read_csv(tmp_path / "out/runs.csv").engine) == ["numba"] * 4
     assert {"report.html", "comparison.csv"} <= {p.name for p in (tmp_path / "out").iterdir()}
     assert list((tmp_path / "site/moebench/engines/numba").rglob("*.nbc"))
+
+    shutil.copytree(ROOT / "docs/lab", tmp_path / "lab")
+    words = "--config-dir lab experiment=ours runs=2 train.epochs=3 out=ours hydra/launcher=joblib"
+    run(
+        sys.executable,
+        "-S",
+        "site/bin/moebench",
+        *words.split(),
+        env=os.environ | {"PYTHONPATH": path},
+    )
+    runs = pd.read_csv(tmp_path / "ours/runs.csv")
+    assert len(runs) == 12 and runs.query("model == 'mine'").train_worst_expert_bound.notna().all()

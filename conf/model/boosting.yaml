@@ -1,6 +1,8 @@
 # @package _global_
-# Baseline from scikit-learn: histogram gradient boosting.
+# Rival from scikit-learn: histogram gradient boosting.
 model:
   name: boosting
   kind: boosting
   version: 1
+  estimator:
+    _target_: sklearn.ensemble.HistGradientBoostingClassifier

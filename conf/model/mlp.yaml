@@ -1,6 +1,10 @@
 # @package _global_
-# Baseline from scikit-learn: a perceptron with two hidden layers of 64, like the gate.
+# Rival from scikit-learn: a perceptron with two hidden layers of 64, like the gate.
 model:
   name: mlp
   kind: mlp
   version: 1
+  sparse: true
+  estimator:
+    _target_: sklearn.neural_network.MLPClassifier
+    hidden_layer_sizes: [64, 64]

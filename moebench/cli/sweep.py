@@ -13,7 +13,7 @@ from moebench.cli.reuse import take_over
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.core.text import printable
-from moebench.learners.selection import candidates, check_choices, check_gpu
+from moebench.engines.selection import candidates, check_choices, check_gpu
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files, write_report
 from moebench.results.merge import warn_of_mixed_numerics
@@ -24,6 +24,7 @@ from moebench.sweep.arguments import Arguments
 from moebench.sweep.composition import Sweep, composed_sweep
 from moebench.sweep.plan import Plan, make_plan
 from moebench.sweep.progress import Progress, duration
+from moebench.sweep.rehearsal import rehearse
 from moebench.sweep.scheduling import Runner, batches_of, interruptibly
 
 _LONG_JOB_SECONDS = 60
@@ -75,17 +76,19 @@ def _files_to_write(plan: Plan, sweep: Sweep, draw: bool) -> list[str]:
 
 def _checked_plan(sweep: Sweep, store: Store) -> Plan:
     execution = sweep.execution
+    learners = dict.fromkeys(cell.learner for cell in sweep.cells)
     check_choices(execution.engine, execution.device)
     # Slurm's nodes may have the GPU that this machine lacks; its jobs check for themselves.
     if sweep.launcher != "submitit_slurm":
         check_gpu(execution.device)
-        for method in {cell.method for cell in sweep.cells if cell.method.trains_mixtures}:
-            candidates(method, execution.engine, execution.device, 0)
-    for note in sweep.notes:
+        for training in filter(None, (learner.training for learner in learners)):
+            candidates(training, execution.engine, execution.device, 0)
+    for note in dict.fromkeys([*sweep.notes, *(n for each in learners for n in each.notes())]):
         messages.tell(f"Note: {note}")
-    if execution.save_models and not all(cell.method.trains_mixtures for cell in sweep.cells):
+    if execution.save_models and not all(learner.training for learner in learners):
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
     plan = make_plan(sweep.cells, execution, store, messages.tell)
+    rehearse(plan.runs)
     check_table_options(execution.table, [entry.settings for entry in plan.results.entries])
     messages.warn_by_data_set(plan.results.warnings)
     if plan.runs or execution.dry_run:  # otherwise the report is about to say the same
@@ -133,7 +136,7 @@ def _train(plan: Plan, sweep: Sweep, store: Store, out: Path) -> None:
         messages.tell(f"{_workload(plan)}.")
         return
     if _seconds(plan, sweep) > _LONG_JOB_SECONDS:
-        is_slow = any(run.cell.method.model.name == "paper" for run in plan.runs)
+        is_slow = any(run.cell.learner.model.name == "paper" for run in plan.runs)
         hint = " model=tuned is much quicker than the paper's protocol." if is_slow else ""
         messages.tell(f"Estimated time: {_estimate(plan, sweep)}.{hint}")
     execution, workers = sweep.execution, _workers(plan, sweep)
@@ -186,7 +189,9 @@ def _workload(plan: Plan) -> str:
 
 def _settings_yaml(sweep: Sweep) -> str:
     cells = [
-        {"dataset": cell.dataset.label, **cell.method.values(), **cell.dataset.as_columns()}
+        {"dataset": cell.dataset.label, **cell.learner.values(), **cell.learner.columns()}
+        | cell.dataset.as_columns()
+        | cell.metric_columns()
         | {"test_size": cell.test_size, "seed": cell.seeds.start, "runs": len(cell.seeds)}
         for cell in sweep.cells
     ]

@@ -23,7 +23,7 @@ Keys, written KEY=VALUE (the default comes first):
 Options:
   -m, --multirun      sweep over values separated by commas
   --cfg job           print the resolved settings, and stop
-  --config-dir DIR    also look in DIR/dataset, DIR/model and DIR/experiment
+  --config-dir DIR    also look in DIR for modules, and in its dataset/, model/, experiment/
   --version, --help   each command has a --help too
 
 docs/configuration.md lists every key. Finished runs are stored, so a command resumes.
@@ -39,7 +39,11 @@ def main(argv: list[str]) -> int:
         "model": listing("model", "paper"),
         "experiment": listing("experiment", "null"),
         "epsilon": "2; any number from 0 up; inf for no LDP",
-        "model.gate": "frobenius, box, response",
+        "model.gate": "frobenius, box, response, or your own, such as mylab.MyGate",
+        "model.expert": "linear, mlp, or your own; so too model.network and dataset.loader",
+        "model.estimator": "with model=estimator, any classifier, such as sklearn.svm.SVC; a "
+        "rival's parameters are written model.estimator.NAME",
+        "metrics": "further columns, such as [roc_auc,f1,mylab.my_bound]",
         "model.*": "experts (100), hidden (64), intercept (false)",
         "train.*": "epochs, lr, batch_size, optimizer and more; set by the model",
         "runs, seed": "10, 0; run k has the seed `seed + k`",
@@ -54,7 +58,7 @@ def main(argv: list[str]) -> int:
         "table.*": "rows (dataset), columns (epsilon), digits (5)",
     }
     lines = [
-        textwrap.fill(text, 88, initial_indent=f"  {key:<14}", subsequent_indent=" " * 16)
+        textwrap.fill(text, 88, initial_indent=f"  {key:<17}", subsequent_indent=" " * 19)
         for key, text in keys.items()
     ]
     print(_USAGE.format(keys="\n".join(lines)), end="")

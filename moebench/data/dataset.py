@@ -72,13 +72,6 @@ class Dataset:
     def preprocessor(self) -> Preprocessor:
         return copy.deepcopy(self.template)
 
-    @property
-    def nonzeros_per_row(self) -> float:
-        """After encoding; exact for sparse rows, and otherwise at most this."""
-        if sparse.issparse(self.features):
-            return self.features.nnz / len(self.labels)
-        return float(self.features.shape[1])
-
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides a run's numbers; names, paths and formats do not."""

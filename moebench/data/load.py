@@ -1,5 +1,7 @@
 """From settings to a data set."""
 
+import importlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from moebench.data.assembly import Examples, assemble
 from moebench.data.dataset import Dataset
 from moebench.data.settings import DataSettings
 from moebench.data.sources import builtin
+
+Source = Callable[[DataSettings, Path | None], Examples]
 
 
 def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Dataset:
@@ -20,29 +24,13 @@ def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Datase
         settings = replace(settings, positive=(str(settings.digits[1]),))
     if settings.source == "ads" and not settings.positive + settings.negative:
         settings = replace(settings, positive=("ad",))
-    return assemble(_examples(settings, data_dir), settings)
+    return assemble(_SOURCES[settings.source](settings, data_dir), settings)
 
 
-def _examples(settings: DataSettings, data_dir: Path | None) -> Examples:
-    # The readers are imported on demand, to keep the start on built-in data quick.
-    match settings.source:
-        case "file":
-            from moebench.data.sources.tables import from_files
-
-            return from_files(settings)
-        case "openml":
-            from moebench.data.sources.openml import from_openml
-
-            return from_openml(settings)
-        case "ads":
-            return builtin.ads(data_dir)
-        case "mnist":
-            return builtin.mnist(settings.digits, data_dir)
-        case "breast_cancer":
-            return _choose_columns(builtin.breast_cancer(), settings)
-        case _:
-            leak_label = settings.source == "heart_label_leak"
-            return _choose_columns(builtin.heart(leak_label), settings)
+def _from_module(name: str, function: str) -> Source:
+    """Readers are imported on demand, to keep the start on built-in data quick."""
+    module = f"moebench.data.sources.{name}"
+    return lambda settings, data_dir: getattr(importlib.import_module(module), function)(settings)
 
 
 def _choose_columns(examples: Examples, settings: DataSettings) -> Examples:
@@ -55,3 +43,15 @@ def _choose_columns(examples: Examples, settings: DataSettings) -> Examples:
     if len(dropped) == frame.shape[1]:
         raise UserError(f"dataset.drop holds every feature of {settings.source}; keep one.")
     return replace(examples, features=frame.drop(columns=list(dropped)))
+
+
+_SOURCES: dict[str, Source] = {
+    "heart": lambda settings, _: _choose_columns(builtin.heart(), settings),
+    "heart_label_leak": lambda settings, _: _choose_columns(builtin.heart(True), settings),
+    "breast_cancer": lambda settings, _: _choose_columns(builtin.breast_cancer(), settings),
+    "ads": lambda _, data_dir: builtin.ads(data_dir),
+    "mnist": lambda settings, data_dir: builtin.mnist(settings.digits, data_dir),
+    "file": _from_module("tables", "from_files"),
+    "openml": _from_module("openml", "from_openml"),
+    "python": _from_module("loader", "from_loader"),
+}

@@ -76,6 +76,11 @@ class Preprocessor:
         """The width of `transform`'s result."""
         return self.n_columns - len(self.categorical) + sum(map(len, self.categories))
 
+    @property
+    def gives_sparse(self) -> bool:
+        """Whether `transform`'s result is a sparse matrix."""
+        return self.sparse_rows or self.n_features > max(64, 4 * self.n_columns)
+
     def fit(self, raw: Any) -> "Preprocessor":
         table = self.select(raw)
         if table.shape[0] == 0:
@@ -110,9 +115,22 @@ class Preprocessor:
         if not self.categorical:
             return scaled
         indicators = self._indicators(table)
-        if self.n_features > max(64, 4 * self.n_columns):
+        if self.gives_sparse:
             return sparse.hstack([sparse.csr_array(scaled), indicators], format="csr")
         return np.hstack([scaled, indicators.toarray()])
+
+    @staticmethod
+    def canonical(
+        features: np.ndarray | sparse.csr_array, intercept: bool = False
+    ) -> sparse.csr_array:
+        """`transform`'s result in CSR form without stored zeros, perhaps with a column of ones."""
+        rows = sparse.csr_array(features)
+        if intercept:
+            ones = sparse.csr_array(np.ones((rows.shape[0], 1), np.float32))
+            rows = sparse.hstack([rows, ones], format="csr")
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        return rows
 
     def to_dict(self) -> dict[str, Any]:
         state = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in asdict(self).items()}

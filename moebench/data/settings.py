@@ -6,14 +6,14 @@ from pathlib import PurePath
 from typing import Any
 
 from moebench.core import checks
+from moebench.core.components import Component
 from moebench.core.errors import UserError, did_you_mean
 
 
 class DataUnavailableError(UserError):
-    """Data that is neither on this machine nor to be had from OpenML. The settings are sound."""
+    """Data that cannot be had, from this machine, OpenML or its loader. The settings are sound."""
 
 
-SOURCES = ("heart", "heart_label_leak", "breast_cancer", "ads", "mnist", "file", "openml")
 REPEATS = ("unknown", "coincide", "copies")
 SCALES = ("auto", "standard", "maxabs", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
@@ -42,7 +42,9 @@ _KEYS_OF_SOURCE = {
     "mnist": (*_EVERY_SOURCE, "digits"),
     "file": (*_USERS_TABLE, "path", "test_path", "max_bytes", *_FILE_DETAILS),
     "openml": (*_USERS_TABLE, "id", "task"),
+    "python": (*(key for key in _USERS_TABLE if key != "target"), "loader"),
 }
+SOURCES = tuple(_KEYS_OF_SOURCE)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class DataSettings:
     id: int | None = None
     task: int | None = None
     digits: tuple[int, ...] = ()
+    loader: Component | None = None
 
     target: str | None = None
     positive: tuple[str, ...] = ()
@@ -95,6 +98,8 @@ class DataSettings:
                 "dataset.repeats=coincide keeps repeated rows, and dataset.deduplicate=true "
                 "removes them. Leave one of the two out."
             )
+        if source == "python" and settings.loader is None:
+            raise UserError("dataset=python needs a function: add dataset.loader=MODULE.FUNCTION.")
         if source == "mnist" and not settings.digits:
             raise UserError("dataset=mnist needs two digits, such as dataset.digits=[4,9].")
         if source == "openml" and (settings.id is None) == (settings.task is None):
@@ -113,6 +118,8 @@ class DataSettings:
             return "mnist_" + "v".join(map(str, self.digits))
         if self.source == "openml":
             return f"openml_{self.id}" if self.task is None else f"openml_task_{self.task}"
+        if self.loader is not None:
+            return self.loader.name.rpartition(".")[2]
         if self.path is not None:
             path = PurePath(self.path)
             return (PurePath(path.stem) if path.suffix in COMPRESSION_SUFFIXES else path).stem
@@ -123,11 +130,12 @@ class DataSettings:
 
     def as_columns(self) -> dict[str, str | int | bool | None]:
         """The applicable keys as columns of runs.csv; lists are written as on the command line."""
-        return {
+        columns = {
             f"dataset.{field.name}": _scalar(getattr(self, field.name))
             for field in fields(self)
             if self.applies(field.name) and field.name not in _DESCRIPTIVE_KEYS
         }
+        return columns | (self.loader.columns() if self.loader else {})
 
 
 def check_values(
@@ -204,6 +212,7 @@ _CHECKS: dict[str, checks.Check] = {
     "format": checks.one_of(FORMATS),
     "skip_rows": checks.whole(0),
     "digits": _digits,
+    "loader": Component.parse,
     "delimiter": _delimiter,
     "decimal": _decimal,
 }

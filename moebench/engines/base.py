@@ -10,11 +10,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from moebench.engines.recipe import Recipe
+from moebench.model.architecture import Architecture
 from moebench.model.mixture import Mixture
 
 # Held while work is queued on a GPU. Capturing a graph fails if another thread uses the device
 # meanwhile, and Triton compiles during a kernel's first launch.
 CUDA_LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Training:
+    """What decides which engines can train a job."""
+
+    architecture: Architecture
+    recipe: Recipe
 
 
 @dataclass
@@ -51,14 +60,14 @@ class Engine(ABC):
         self.jobs, self.recipe, self.device = jobs, recipe, device
 
     @staticmethod
-    def refusal(gate: str, experts: int, hidden: int, recipe: Recipe, device: str) -> str | None:
+    def refusal(training: Training, device: str) -> str | None:
         """Why this engine cannot train such a model; None if it can."""
         return None
 
     @staticmethod
+    @abstractmethod
     def stack_key(job: Job) -> object:
         """Jobs with equal keys may be given to one instance."""
-        return job.rows.shape, job.model.gate.layer3.weight.shape, job.model.gate.epsilon
 
     @abstractmethod
     def run_epochs(self, first: int, stop: int) -> None:

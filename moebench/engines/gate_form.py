@@ -3,10 +3,14 @@
 import math
 from typing import NamedTuple
 
-from moebench.model.gates import BoxGate, Gate, ResponseGate
+from moebench.core.components import Component
+from moebench.model.architecture import Architecture
+from moebench.model.experts import LinearExperts
+from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
+from moebench.model.networks import MLPNetwork
 
-KERNEL_GATES = ("frobenius", "box", "response")
 SOFTMAX, FROBENIUS, BOX = range(3)  # `response` is SOFTMAX with a share under 1 and a floor
+_KINDS = {FrobeniusGate: FROBENIUS, BoxGate: BOX, ResponseGate: SOFTMAX}
 
 
 class GateForm(NamedTuple):
@@ -19,10 +23,16 @@ class GateForm(NamedTuple):
     floor: float = 0.0  # (1 − γ)/n
 
 
+def lacking_in_kernels(architecture: Architecture) -> list[Component]:
+    known = (*_KINDS, MLPNetwork, LinearExperts)
+    return [part for part in architecture.components if part.target not in known]
+
+
 def gate_form(gate: Gate) -> GateForm:
-    if math.isinf(gate.epsilon):
+    kind = _KINDS[type(gate)]
+    if not gate.is_private:
         return GateForm(SOFTMAX, gate.experts)
     if isinstance(gate, ResponseGate):
         share, floor = map(math.exp, gate.log_shares())
         return GateForm(SOFTMAX, gate.experts, share=share, floor=floor)
-    return GateForm(BOX if isinstance(gate, BoxGate) else FROBENIUS, gate.experts, gate.epsilon / 4)
+    return GateForm(kind, gate.experts, gate.epsilon / 4)

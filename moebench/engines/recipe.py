@@ -10,6 +10,8 @@ ADAM_EPSILON = 1e-8
 # flat. This c caps the pull of a row that is surely wrong.
 WARMUP_SOFTENING = 0.01
 
+AUTOMATIC_DROPOUT = 0.4  # what `train.dropout=auto` takes, unless pilot runs do better without
+
 OPTIMIZERS = ("sgd", "adam", "lazy_adam")
 SCHEDULES = ("constant", "cosine")
 

@@ -1,13 +1,16 @@
 """The general engine: autograd on the definition, for a stack of runs at once, on any device.
 
 A step reads and writes only tensors that stay on the device, its own counters included. So it
-never waits for the host, and on CUDA it is captured once and replayed as a graph.
+never waits for the host, and on CUDA it is captured once and replayed as a graph. A user's modules
+may do what a graph cannot, so they are never captured, and are stacked only where that is safe.
 """
 
 import copy
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,9 +19,9 @@ from torch import Tensor
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
 from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
-
-_EXPERTS = "experts.weight"
-_INPUT_WEIGHTS = ("gate.layer1.weight", _EXPERTS)
+from moebench.model.architecture import seeded
+from moebench.model.mixture import Mixture
+from moebench.model.networks import MLPNetwork
 
 
 class StackedEngine(Engine):
@@ -30,16 +33,27 @@ class StackedEngine(Engine):
         super().__init__(jobs, recipe, device)
         is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if is_cuda else nullcontext()
+        self.is_built_in = jobs[0].model.is_built_in
+        self.is_stacked = _behaviour(jobs[0].model) is not None
         with self.turn:
             self._upload()
-            self.replay = self._captured() if is_cuda else None
+            self.replay = self._captured() if is_cuda and self.is_built_in else None
+
+    @staticmethod
+    def stack_key(job: Job) -> object:
+        gate, behaviour = job.model.gate, _behaviour(job.model)
+        sizes = job.rows.shape, gate.hidden, gate.experts, gate.epsilon
+        return id(job) if behaviour is None else (sizes, behaviour)
 
     def run_epochs(self, first: int, stop: int) -> None:
         with self.turn:
             for epoch in range(first, stop):
                 self._start_epoch(epoch)
-                for _ in range(self.batches):
-                    (self.replay or self._step)()
+                # What a module draws, as its dropout does, follows the run's seed and the epoch.
+                seed = int(row_keys(self.jobs[0].seed, epoch, -1))
+                with nullcontext() if self.is_stacked else seeded(seed, self.device):
+                    for size in self.batch_sizes:
+                        self.replay() if self.replay else self._step(size)
             if self.seeds.is_cuda:
                 torch.cuda.current_stream(self.device).synchronize()
 
@@ -48,15 +62,24 @@ class StackedEngine(Engine):
             for run, job in enumerate(self.jobs):
                 for name, parameter in job.model.named_parameters():
                     parameter.detach().copy_(self.weights[name][run])
+                for buffer, trained in zip(
+                    job.model.buffers(), self.template.buffers(), strict=True
+                ):
+                    buffer.copy_(trained)
 
     def _upload(self) -> None:
         jobs, recipe, device = self.jobs, self.recipe, self.device
-        self.template = copy.deepcopy(jobs[0].model).to(device)
+        self.template = copy.deepcopy(jobs[0].model).to(device).train()
         models = [dict(job.model.named_parameters()) for job in jobs]
         self.weights = {
             name: torch.stack([model[name].detach() for model in models]).to(device)
             for name in models[0]
         }
+        self.trained = [name for name, weight in models[0].items() if weight.requires_grad]
+        # `lazy_adam` needs to know which weights belong to which feature.
+        self.by_feature = {"experts.weight"} if self.template.linear else set()
+        if type(self.template.gate.network) is MLPNetwork:
+            self.by_feature.add("gate.network.layer1.weight")
         self.moments = {
             name: (torch.zeros_like(weight), torch.zeros_like(weight))
             for name, weight in self.weights.items()
@@ -64,13 +87,17 @@ class StackedEngine(Engine):
         }
         self.row_count, self.features = jobs[0].rows.shape
         batch_size = min(recipe.batch_size, self.row_count)
-        self.batches = math.ceil(self.row_count / batch_size)
+        batches = math.ceil(self.row_count / batch_size)
+        # For our modules the last batch is filled up with rows that get no weight, to keep shapes
+        # fixed. Batch normalisation would count those, and cannot take a single row.
+        self.batch_sizes = [batch_size] * batches
+        if not self.is_built_in and (rest := self.row_count % batch_size):
+            self.batch_sizes[-1:] = [rest] if rest > 1 or self.is_stacked else []
 
         self._upload_rows()
         self.seeds = torch.tensor([[job.seed] for job in jobs], device=device)
         self.slots = torch.arange(batch_size, device=device)
-        # The last batch is filled up with a row that gets no weight, to keep shapes fixed.
-        self.order = self.seeds.new_zeros(len(jobs), self.batches * batch_size)
+        self.order = self.seeds.new_zeros(len(jobs), batches * batch_size)
         self.position = self.seeds.new_zeros(())
         self.steps = torch.zeros((), dtype=torch.float64, device=device)
         self.keys = self.seeds.new_zeros(len(jobs), self.row_count)
@@ -103,10 +130,10 @@ class StackedEngine(Engine):
         self.values = joined([*(job.rows.data for job in self.jobs), spare.astype(np.float32)])
         self.labels = joined([job.labels.astype(np.float32) for job in self.jobs])
 
-    def _next_batch(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _next_batch(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
         """x [r, b, d], y [r, b], and each row's share of the batch's mean [b]."""
-        slots = self.position + self.slots
-        self.position += len(self.slots)
+        slots = self.position + self.slots[:size]
+        self.position += size
         real = slots < self.row_count
         rows = self.order.index_select(1, slots)
         cells = self.starts[rows][..., None] + self.reach
@@ -126,16 +153,21 @@ class StackedEngine(Engine):
             return losses
         return torch.where(self.warm, -(1 + WARMUP_SOFTENING - losses).log(), losses)
 
-    def _step(self) -> None:
-        x, y, shares = self._next_batch()
+    def _step(self, size: int) -> None:
+        x, y, shares = self._next_batch(size)
         with torch.enable_grad():
-            leaves = {name: w.detach().requires_grad_() for name, w in self.weights.items()}
-            total = (torch.vmap(self._objective)(leaves, x, y) * shares).sum()
+            leaves = {name: self.weights[name].detach().requires_grad_() for name in self.trained}
+            weights = self.weights | leaves
+            if self.is_stacked:
+                losses = torch.vmap(self._objective)(weights, x, y)
+            else:
+                losses = self._objective({name: w[0] for name, w in weights.items()}, x[0], y[0])
+            total = (losses * shares).sum()
             gradients = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
         self.steps += 1
         seen = (x != 0).any(1, keepdim=True) if self.recipe.optimizer == "lazy_adam" else None
         for name, gradient in zip(leaves, gradients, strict=True):
-            self._move(name, gradient, seen if name in _INPUT_WEIGHTS else None)
+            self._move(name, gradient, seen if name in self.by_feature else None)
 
     def _move(self, name: str, gradient: Tensor, seen: Tensor | None) -> None:
         """One parameter's update; with `seen` [r, 1, d], only for the batch's features."""
@@ -144,7 +176,7 @@ class StackedEngine(Engine):
             tensor.copy_(new if seen is None else torch.where(seen, new, tensor))
 
         recipe, weight, move = self.recipe, self.weights[name], gradient
-        rate = self.factor * (recipe.lr * (1 if name == _EXPERTS else recipe.gate_lr_ratio))
+        rate = self.factor * (recipe.lr * (recipe.gate_lr_ratio if name.startswith("gate.") else 1))
         if name in self.moments:
             (mean, variance), (beta1, beta2) = self.moments[name], ADAM_BETAS
             assign(mean, mean * beta1 + gradient * (1 - beta1))
@@ -165,12 +197,37 @@ class StackedEngine(Engine):
         side_stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side_stream):
             for _ in range(3):
-                self._step()
+                self._step(len(self.slots))
                 self.position.zero_()
         torch.cuda.current_stream().wait_stream(side_stream)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side_stream, capture_error_mode="thread_local"):
-            self._step()
+            self._step(len(self.slots))
         for tensor, original in zip(state, saved, strict=True):
             tensor.copy_(original)
         return graph.replay
+
+
+def _behaviour(model: Mixture) -> bytes | None:
+    """Equal for models that differ in their weights alone. None for one that cannot be stacked.
+
+    That is one which draws at random, keeps running statistics, or branches on its input.
+    """
+    if model.is_built_in:
+        return b""
+    # vmap loops over what it cannot batch, and asks its caller to tell torch's developers.
+    warnings.filterwarnings("ignore", "There is a performance drop")
+    random = torch.Generator().manual_seed(0)
+    weights = {
+        name: (torch.randn(1, *weight.shape, generator=random) / 10).requires_grad_()
+        for name, weight in model.named_parameters()
+    }
+    x = torch.rand(1, 4, model.gate.in_features, generator=random)
+    call = partial(torch.func.functional_call, copy.deepcopy(model).train())
+    try:
+        with torch.enable_grad():
+            losses = torch.vmap(call)(weights, (x, torch.tensor([[1.0, -1, 1, -1]])))
+            losses.sum().backward()
+    except Exception:  # vmap has many ways to say no; a true fault shows again in training
+        return None
+    return losses.detach().numpy().tobytes() if losses.isfinite().all() else None

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 
 from moebench import bounds
-from moebench.core.errors import UserError
+from moebench.core.components import is_ours
 from moebench.evaluation.losses import Summary, summarise
 from moebench.model.mixture import Mixture
+from moebench.model.privacy import check_gate, refute
 
 LEAST_ROWS = 8  # for Maurer's bound, on which all but the holdout bound rest
 SAW_THE_ROWS = (
@@ -30,78 +32,73 @@ def strictness(doubts: Sequence[str]) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Certified:
     summary: Summary
+    kls: np.ndarray | None
     bounds: dict[str, float]
 
 
-def divergences(mixture: Mixture, priors: np.ndarray | None) -> np.ndarray:
-    """KL_i = ‖w_i − v_i‖²/2 for each expert, where v_i is 0 unless priors were learned."""
-    weights = mixture.experts.weight.detach().double().numpy()
-    return np.square(weights - (0 if priors is None else priors.astype(np.float64))).sum(1) / 2
+@torch.no_grad()
+def divergences(mixture: Mixture) -> np.ndarray | None:
+    """Each expert's KL from its prior; None for experts that have no posterior."""
+    kl = getattr(mixture.experts, "kl", None)
+    return kl().double().numpy() if kl else None
 
 
 def certify(
-    mixture: Mixture,
-    rows: csr_array,
-    labels: np.ndarray,
-    delta: float,
-    priors: np.ndarray | None = None,
+    mixture: Mixture, rows: csr_array, labels: np.ndarray, delta: float, held_out: bool = False
 ) -> Certified:
     """Every bound that applies, on these rows.
 
-    `priors` are the experts' learned prior means. Giving them asserts that they, the gate and the
-    preprocessing never saw the rows, which is what the split bound needs.
+    `held_out` asserts that nothing saw the rows but linear experts, on their way from the priors
+    that they hold. That is what the split bound needs.
     """
     gate, count = mixture.gate, len(labels)
-    weights = mixture.experts.weight.detach().double().numpy()
-    kls = divergences(mixture, priors)
-    norms = np.linalg.norm(weights, axis=1)
-    complexities, classes = bounds.linear_complexities(norms, rows=max(count, LEAST_ROWS))
+    # Other experts have not moved since the rows were held out, and so are their own priors.
+    kls = np.zeros(gate.experts) if held_out and not mixture.linear else divergences(mixture)
+    complexities, classes = np.full(gate.experts, math.inf), 1
+    if mixture.linear:
+        norms = np.linalg.norm(mixture.linear.weight.detach().double().numpy(), axis=1)
+        complexities, classes = bounds.linear_complexities(norms, rows=max(count, LEAST_ROWS))
     all_in_grid = bool(np.isfinite(complexities).all())
-    prices = np.stack([kls, complexities if all_in_grid else np.zeros_like(kls)], axis=1)
-    summary = summarise(mixture, rows, labels, prices)
-    risk, (mean_kl, mean_complexity) = summary.score.loss, summary.least_prices
+    penalties = np.zeros((gate.experts, 2))
+    penalties[:, 0] = 0 if kls is None else kls
+    penalties[:, 1] = complexities if all_in_grid else 0
+    summary = summarise(mixture, rows, labels, penalties)
+    if gate.is_private:
+        _try_to_refute(mixture, summary)
+
+    risk, (mean_kl, mean_complexity) = summary.score.loss, summary.least_penalties
     found: dict[str, float] = {}
-    if count < LEAST_ROWS:
-        return Certified(summary, found)
+    sample: dict[str, Any] = {"rows": count, "delta": delta}
+    if count < LEAST_ROWS or kls is None:
+        return Certified(summary, kls, found)
+    if held_out:
+        found["bound_split"] = bounds.split_bound(risk, kl=kls.sum(), **sample)
+    if not gate.is_private or not hasattr(mixture.experts, "kl"):
+        return Certified(summary, kls, found)
 
-    if priors is not None:
-        found["bound_split"] = bounds.split_bound(risk, kl=kls.sum(), rows=count, delta=delta)
-    if math.isinf(gate.epsilon):
-        return Certified(summary, found)
-
-    given: dict[str, Any] = {
-        "epsilon": gate.epsilon,
-        "experts": gate.experts,
-        "rows": count,
-        "delta": delta,
-    }
+    given: dict[str, Any] = sample | {"epsilon": gate.epsilon, "experts": gate.experts}
     proved = gate.certified_epsilon()
-    if proved > gate.epsilon:
-        name = type(gate).__name__
-        raise UserError(
-            f"{name} proves only ε = {proved:.6g}, not {gate.epsilon:g}; no bound holds."
-        )
-    log_envelope = np.minimum(gate.log_envelope().numpy(), proved + summary.least_log_gate)
-    # A new or edited gate's claims cannot be proved here, but the rows may refute them.
-    rounding = 1e-9 * (1 + np.abs(summary.least_log_gate))
-    if (summary.most_log_gate > log_envelope + rounding).any():
-        raise UserError(
-            f"{type(gate).__name__} breaks its own certified ε of {proved:.6g} or its envelope on "
-            f"the training rows (observed ε: {summary.epsilon_observed:.6g}), so no bound holds."
-        )
+    log_envelope = np.minimum(gate.log_envelope().detach().numpy(), proved + summary.least_log_gate)
     found |= {
         "epsilon_certified": proved,
         "bound_catoni": bounds.catoni_bound(risk, mean_kl=mean_kl, **given),
         "bound_seeger": bounds.seeger_bound(risk, mean_kl=mean_kl, **given),
-        "bound_rademacher": bounds.rademacher_bound(
-            risk,
-            mean_complexity=mean_complexity if all_in_grid else math.inf,
-            classes=classes,
-            **given,
-        ),
         "bound_envelope": bounds.envelope_bound(
-            summary.expert_losses, kls=kls, log_envelope=log_envelope, rows=count, delta=delta
+            summary.expert_losses, kls=kls, log_envelope=log_envelope, **sample
         ),
-        "generic_floor": bounds.generic_floor(risk, kls=kls, rows=count, delta=delta),
+        "generic_floor": bounds.generic_floor(risk, kls=kls, **sample),
     }
-    return Certified(summary, found)
+    if mixture.linear:
+        complexity = mean_complexity if all_in_grid else math.inf
+        found["bound_rademacher"] = bounds.rademacher_bound(
+            risk, mean_complexity=complexity, classes=classes, **given
+        )
+    return Certified(summary, kls, found)
+
+
+def _try_to_refute(mixture: Mixture, summary: Summary) -> None:
+    """A new or edited gate's claims cannot be proved here, but rows or a search may refute them."""
+    least, most = map(torch.from_numpy, (summary.least_log_gate, summary.most_log_gate))
+    refute(mixture.gate, least, most, " on the training rows")
+    if not is_ours(mixture.gate):
+        check_gate(mixture.gate, any_weights=False)

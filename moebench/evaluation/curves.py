@@ -1,13 +1,12 @@
 """A learning curve, on samples of the rows and at so few epochs that it costs next to nothing."""
 
-import functools
 import math
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from moebench.evaluation.losses import as_tensor
+from moebench.evaluation.losses import input_of
 from moebench.model.mixture import Mixture
 
 _ROWS = 256  # of each side
@@ -16,33 +15,33 @@ _SHARE_OF_TRAINING = 0.03  # by an estimate of a point's cost that errs on the h
 
 
 class LearningCurve:
-    def __init__(self, sides: dict[str, tuple[csr_array, np.ndarray]]) -> None:
-        """`sides` has the rows and labels of "train" and of "test"."""
-        self.sides = sides
+    def __init__(self, mixture: Mixture, sides: dict[str, tuple[csr_array, np.ndarray]]) -> None:
+        """`sides` has the rows and labels of the `sample` of "train" and of "test"."""
+        self.mixture = mixture
+        self.sides = {
+            side: (input_of(mixture, rows, torch.float32), torch.from_numpy(labels).float())
+            for side, (rows, labels) in sides.items()
+        }
         self.points: dict[str, list[float]] = {"epoch": [], "train_loss": [], "test_loss": []}
 
-    def epochs(self, last: int, units: int, training_seconds: float) -> set[int]:
-        """Where to look, for a model with so many hidden units and experts."""
-        rows = self.sides["train"][0]
-        width = min(rows.shape[1], 20 * rows.nnz / rows.shape[0]) + 200
-        affordable = _SHARE_OF_TRAINING * training_seconds / (1e-3 + 2e-8 * width * units)
-        if min(affordable, last) < 2:
-            return set()
-        return {round(e) for e in np.geomspace(1, last, min(_MOST_POINTS, int(affordable)))}
-
     @torch.no_grad()
-    def note(self, mixture: Mixture, epoch: int) -> None:
-        losses = {side: float(mixture(*sample).mean()) for side, sample in self._samples.items()}
+    def note(self, epoch: int) -> None:
+        losses = {side: float(self.mixture(*sample).mean()) for side, sample in self.sides.items()}
         if all(map(math.isfinite, losses.values())):  # a diverged run fails when it is evaluated
             self.points["epoch"].append(epoch)
             for side, loss in losses.items():
                 self.points[f"{side}_loss"].append(loss)
 
-    @functools.cached_property
-    def _samples(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
-        samples = {}
-        for side, (rows, labels) in self.sides.items():
-            chosen = slice(None, None, math.ceil(len(labels) / _ROWS))
-            signs = torch.from_numpy(labels[chosen].astype(np.float32))
-            samples[side] = as_tensor(rows[chosen], torch.float32), signs
-        return samples
+
+def sample(count: int) -> np.ndarray:
+    """The positions of the rows, out of so many, that a curve is drawn on."""
+    return np.arange(0, count, math.ceil(count / _ROWS))
+
+
+def curve_epochs(last: int, rows: csr_array, units: int, training_seconds: float) -> set[int]:
+    """Where to look, for a model with so many hidden units and experts."""
+    width = min(rows.shape[1], 20 * rows.nnz / rows.shape[0]) + 200
+    affordable = _SHARE_OF_TRAINING * training_seconds / (1e-3 + 2e-8 * width * units)
+    if min(affordable, last) < 2:
+        return set()
+    return {round(e) for e in np.geomspace(1, last, min(_MOST_POINTS, int(affordable)))}

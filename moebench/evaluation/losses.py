@@ -1,6 +1,5 @@
 """A trained mixture and rows in, losses and diagnostics out. In float64, by the definition."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,18 +8,10 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from moebench.model.mixture import Mixture, normal_tail
+from moebench.model.mixture import Mixture
+from moebench.model.precision import in_float64
 
 _CELLS_PER_BLOCK = 2**19  # keeps memory flat however many rows there are
-
-
-@dataclass(frozen=True)
-class Block:
-    """Some consecutive rows, as the mixture sees them."""
-
-    rows: slice
-    log_gate: Tensor  # [rows, experts]
-    margins: Tensor  # [rows, experts]
 
 
 @dataclass(frozen=True)
@@ -39,7 +30,7 @@ class Summary:
     mean_gate: np.ndarray
     least_log_gate: np.ndarray
     most_log_gate: np.ndarray
-    least_prices: np.ndarray  # for each column of `prices`, the least g(x)-weighted mean
+    least_penalties: np.ndarray  # for each column of `penalties`, the least g(x)-weighted mean
 
     @property
     def epsilon_observed(self) -> float:
@@ -50,19 +41,21 @@ class Summary:
         return float(torch.special.entr(torch.from_numpy(self.mean_gate)).sum().exp())
 
 
-def blocks(mixture: Mixture, rows: csr_array) -> Iterator[Block]:
-    precise = copy.deepcopy(mixture).double().requires_grad_(False)
-    size = max(1, _CELLS_PER_BLOCK // (mixture.gate.experts + mixture.gate.layer2.in_features))
+def blocks(mixture: Mixture, rows: csr_array) -> Iterator[tuple[slice, Mixture, Tensor]]:
+    """Some consecutive rows at a time: which they are, the mixture in float64, and its input."""
+    precise, gate = in_float64(mixture), mixture.gate
+    width = gate.experts + gate.hidden
+    if not (mixture.is_built_in and mixture.linear):
+        width += rows.shape[1] + 32 * gate.experts
+    size = max(1, _CELLS_PER_BLOCK // width)
     for start in range(0, rows.shape[0], size):
-        x = as_tensor(rows[start : start + size], torch.float64)
-        yield Block(
-            slice(start, start + size), precise.gate.log_probabilities(x), precise.margins(x)
-        )
+        some = slice(start, start + size)
+        yield some, precise, input_of(mixture, rows[some], torch.float64)
 
 
-def as_tensor(rows: csr_array, dtype: torch.dtype) -> Tensor:
-    """Dense, unless the rows are so sparse that this would cost far more than their non-zeros."""
-    if rows.nnz * 20 >= rows.shape[0] * rows.shape[1]:
+def input_of(mixture: Mixture, rows: csr_array, dtype: torch.dtype) -> Tensor:
+    """Dense, unless the mixture is ours and that would cost far more than the non-zeros."""
+    if not mixture.is_built_in or rows.nnz * 20 >= rows.shape[0] * rows.shape[1]:
         return torch.from_numpy(rows.toarray()).to(dtype)
     cells = rows.tocoo()
     return torch.sparse_coo_tensor(
@@ -77,8 +70,10 @@ def as_tensor(rows: csr_array, dtype: torch.dtype) -> Tensor:
 def chance_of_positive(mixture: Mixture, rows: csr_array) -> np.ndarray:
     """p(x) for each row."""
     chances = np.empty(rows.shape[0])
-    for block in blocks(mixture, rows):
-        chances[block.rows] = (block.log_gate.exp() * normal_tail(-block.margins)).sum(-1).numpy()
+    for some, precise, x in blocks(mixture, rows):
+        chances[some] = precise(
+            x, -torch.ones(len(x), dtype=x.dtype)
+        ).numpy()  # the loss, were the label −1
     return chances.clip(0, 1)
 
 
@@ -94,22 +89,26 @@ def says_positive(chances: np.ndarray) -> np.ndarray:
     return chances > 0.5 + 1e-12
 
 
-def summarise(mixture: Mixture, rows: csr_array, labels: np.ndarray, prices: np.ndarray) -> Summary:
-    """`prices` is [experts, any]: costs, such as KL_i, whose best x′ a bound needs."""
+def summarise(
+    mixture: Mixture, rows: csr_array, labels: np.ndarray, penalties: np.ndarray | None = None
+) -> Summary:
+    """`penalties` is [experts, any]: terms such as KL_i, whose best x′ a bound needs."""
     count, experts = len(labels), mixture.gate.experts
-    signs = torch.from_numpy(labels.astype(np.float64))[:, None]
+    penalties = np.zeros((experts, 0)) if penalties is None else penalties
+    signs = torch.from_numpy(labels.astype(np.float64))
     chances = np.empty(count)
     expert_losses, mean_gate = np.zeros(experts), np.zeros(experts)
     least, most = np.full(experts, np.inf), np.full(experts, -np.inf)
-    least_prices = np.full(prices.shape[1], np.inf)
-    for block in blocks(mixture, rows):
-        log_gate, gate = block.log_gate.numpy(), block.log_gate.exp().numpy()
-        losses = normal_tail(signs[block.rows] * block.margins).numpy()
+    least_penalties = np.full(penalties.shape[1], np.inf)
+    for some, precise, x in blocks(mixture, rows):
+        logs = precise.gate.log_probabilities(x)
+        log_gate, gate = logs.numpy(), logs.exp().numpy()
+        losses = precise.expert_losses(x, signs[some]).numpy().clip(0, 1)
         mixed = (gate * losses).sum(1).clip(0, 1)
-        chances[block.rows] = np.where(labels[block.rows] > 0, 1 - mixed, mixed)
+        chances[some] = np.where(labels[some] > 0, 1 - mixed, mixed)
         expert_losses += losses.sum(0)
         mean_gate += gate.sum(0)
         least, most = np.minimum(least, log_gate.min(0)), np.maximum(most, log_gate.max(0))
-        least_prices = np.minimum(least_prices, (gate @ prices).min(0))
+        least_penalties = np.minimum(least_penalties, (gate @ penalties).min(0))
     totals = (expert_losses / count, mean_gate / count)
-    return Summary(score(chances, labels), *totals, least, most, least_prices)
+    return Summary(score(chances, labels), *totals, least, most, least_penalties)

@@ -1,34 +1,58 @@
-"""What is refused before a mixture trains: a model past the limits, and rows past float32."""
+"""What training a mixture would take: whether it can be done, and roughly how long."""
 
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
-from moebench.learners.settings import Method
+from moebench.engines.base import Training
+from moebench.engines.gate_form import lacking_in_kernels
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30
 _LOST_BESIDE_ONE = 2.0**-24
 
+# Microseconds, fitted to `make bench` on an AMD EPYC (Zen 3).
+_PER_EXAMPLE = 0.6
+_PER_INPUT_WEIGHT = 1.55e-4
+_PER_UPPER_WEIGHT = 1.0e-4
+_PER_ADAM_WEIGHT = 7e-4
+_PER_TORCH_STEP = 300  # a run's share of a stacked step
 
-def check_feasible(method: Method, extent: Extent, limits: Limits) -> None:
-    model, epochs = method.model, method.train.epochs
+
+def check_feasible(
+    training: Training, members: int, intercept: bool, extent: Extent, limits: Limits
+) -> None:
+    """Refuses a model past the limits, and rows past float32."""
+    model, epochs = training.architecture, training.recipe.epochs
     limits.check("epochs", epochs, f"train.epochs is {epochs:,}")
     limits.check("experts", model.experts, f"model.experts is {model.experts:,}")
     limits.check("hidden", model.hidden, f"model.hidden is {model.hidden:,}")
-    weights = len(method.epsilons) * (extent.width + model.hidden) * (model.hidden + model.experts)
+    weights = members * (extent.width + model.hidden) * (model.hidden + model.experts)
     sizes = f"model.experts={model.experts} and model.hidden={model.hidden}"
     limits.check("weights", weights, f"{sizes} give {weights:,} weights")
 
     remedy = "Leave dataset.scale at auto, or rescale the columns"
-    smallest = 1.0 if model.intercept else extent.smallest_row
+    smallest = 1.0 if intercept else extent.smallest_row
     if extent.largest_row > _LARGEST_SIZE or smallest < 1 / _LARGEST_SIZE:
         size = extent.largest_row if extent.largest_row > _LARGEST_SIZE else smallest
         raise UserError(
             f"An unscaled row has values of size {size:.0e}, and training in float32 takes "
             f"{1 / _LARGEST_SIZE:.0e} to {_LARGEST_SIZE:.0e}. {remedy}."
         )
-    if model.intercept and extent.largest_row < _LOST_BESIDE_ONE:
+    if intercept and extent.largest_row < _LOST_BESIDE_ONE:
         raise UserError(
             f"No unscaled value exceeds {extent.largest_row:.0e}, so training would see only the "
             f"intercept, which is 1. {remedy}, or set model.intercept=false."
         )
+
+
+def seconds_an_example(training: Training, extent: Extent, engine: str) -> float:
+    """On one core, for estimates and the progress bar."""
+    model, recipe = training.architecture, training.recipe
+    inputs = extent.nonzeros * (model.hidden + model.experts)
+    upper = model.hidden * (model.hidden + model.experts)
+    each = _PER_EXAMPLE + inputs * _PER_INPUT_WEIGHT + upper * _PER_UPPER_WEIGHT
+    if not recipe.is_plain_sgd:
+        each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
+    if engine == "torch" or lacking_in_kernels(model):
+        each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
+    return each * 1e-6

@@ -1,122 +1,188 @@
-"""What comes before and after an engine's training, for each kind of model.
+"""One mixture, trained on all the training rows. The other learners of mixtures build on it."""
 
-A fit hands out jobs, so that the caller can train many fits' jobs together, before `complete`.
-"""
-
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 
 from moebench.core.errors import UserError
-from moebench.data.preprocessing import Preprocessor
-from moebench.engines.base import Job
+from moebench.core.limits import Limits
+from moebench.data.extent import Extent
+from moebench.engines.base import Job, Training
+from moebench.engines.gate_form import lacking_in_kernels
+from moebench.engines.loop import Trainer
 from moebench.engines.recipe import Recipe
-from moebench.evaluation.certificates import LEAST_ROWS, SAW_THE_ROWS, certify, strictness
-from moebench.evaluation.losses import Summary, chance_of_positive, summarise
-from moebench.learners.pilot import Trainer, chosen_dropout
-from moebench.learners.predictor import Predictor
-from moebench.learners.settings import Method
-from moebench.model.mixture import Mixture
+from moebench.evaluation.certificates import SAW_THE_ROWS, Certified, certify, strictness
+from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
+from moebench.evaluation.losses import Summary, input_of
+from moebench.learners.base import Fit, Learner, TrainingData
+from moebench.learners.ensemble import Ensemble
+from moebench.learners.feasibility import check_feasible, seconds_an_example
+from moebench.learners.pilot import chosen_dropout, pilot_rows
+from moebench.learners.settings import CHECKS, DEFAULTS, RECIPE_KEYS
+from moebench.model.architecture import Architecture
+from moebench.model.contracts import check_mixture
 
 DIVERGED = "The loss turned NaN in training. Try a smaller train.lr."
+_ARCHITECTURE = ("model.gate", "model.network", "model.expert", "model.experts", "model.hidden")
 
 
-def part_sizes(method: Method, rows: int) -> tuple[int, int, int]:
-    """How many training rows go to the engine, to the split bound, and to the members' weights."""
-    model = method.model
-    weighing = round(model.weighing_share * rows) if model.kind == "aggregate" else 0
-    if model.kind == "aggregate" and not 0 < weighing < rows:
-        raise UserError(
-            f"model.weighing_share={model.weighing_share} of {rows} training rows leaves none for "
-            "the weights or none for the members."
-        )
-    if not method.learns_priors:
-        return rows - weighing, 0, weighing
-    # With few rows the bound's ln(2√m/δ)/m outweighs what more of them would teach the prior.
-    automatic = 0.3 if rows - weighing < 1000 else 0.45
-    share = automatic if model.prior_share == "auto" else float(model.prior_share)
-    learning = round(share * (rows - weighing))
-    bounded = rows - weighing - learning
-    if learning < 1 or bounded < LEAST_ROWS:
-        raise UserError(
-            f"model.prior_share={model.prior_share} of {rows - weighing} training rows leaves "
-            f"{learning} for the prior and {bounded} for the bound; they need 1 and {LEAST_ROWS}."
-        )
-    return learning, bounded, weighing
+class Parts(NamedTuple):
+    """How many of the training rows go to the engine, to the split bound and to the weighing."""
+
+    fitting: int
+    bounded: int = 0
+    weighing: int = 0
 
 
-class Fit:
-    def __init__(
-        self, method: Method, preprocessor: Preprocessor, raw: Any, labels: np.ndarray, seed: int
+@dataclass(frozen=True)
+class MixtureLearner(Learner):
+    @classmethod
+    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        return *super().keys(values), *_ARCHITECTURE, "model.intercept", *RECIPE_KEYS, "epsilon"
+
+    @property
+    def architecture(self) -> Architecture:
+        model = self.model
+        return Architecture(model.gate, model.network, model.expert, model.experts, model.hidden)
+
+    @property
+    def training(self) -> Training:
+        return Training(self.architecture, self.train)
+
+    @property
+    def epsilons(self) -> tuple[float, ...]:
+        """The ε of each mixture that a run trains."""
+        return (self.epsilon,)
+
+    @property
+    def preset(self) -> str:
+        """The estimator's preset from which these settings can be reached."""
+        return "paper" if self.model.name == "paper" else "tuned"
+
+    def notes(self) -> list[str]:
+        lacking, expert = lacking_in_kernels(self.architecture), self.architecture.expert
+        notes = [f"No kernel has {part}, so its runs use the torch engine." for part in lacking]
+        if expert in lacking and hasattr(expert.target, "kl") and self.train.sharpen != 1:
+            notes.append(f"train.sharpen leaves {expert} as it is, so that its kl() stays true.")
+        return notes
+
+    def parts(self, rows: int) -> Parts:
+        return Parts(rows)
+
+    def check(self, rows: int, extent: Extent, limits: Limits) -> None:
+        self.parts(rows)
+        check_feasible(self.training, len(self.epsilons), self.model.intercept, extent, limits)
+
+    def seconds(self, rows: int, extent: Extent, engine: str) -> float:
+        rows = self.parts(rows).fitting
+        examples = len(self.epsilons) * rows + pilot_rows(rows) * (self.train.dropout == "auto")
+        return self.train.epochs * examples * seconds_an_example(self.training, extent, engine)
+
+    def prepare(self, data: TrainingData, seed: int) -> "MixtureFit":
+        return MixtureFit(self, data, seed)
+
+    def complete(self, fit: "MixtureFit") -> None:
+        """Whatever training follows the engine's."""
+
+    def assess(self, fit: "MixtureFit") -> None:
+        """Gives the fit's ensemble its certificate, its scores and its diagnostics."""
+        certified = certify(fit.ensemble.members[0], fit.rows, fit.data.labels, self.delta)
+        seen = [SAW_THE_ROWS] if fit.ensemble.preprocessor.looks_at_rows else []
+        self._describe(fit, certified, certified.summary, [*fit.data.doubts, *seen])
+
+    def _describe(
+        self, fit: "MixtureFit", certified: Certified, summary: Summary, doubts: list[str]
     ) -> None:
-        """`raw` is a data frame, array or CSR matrix; `preprocessor` is not yet fitted."""
-        self.method, self.labels = method, labels
-        learning, bounded, _ = part_sizes(method, len(labels))
-        is_split = learning < len(labels)
+        """`summary` is of all the training rows, which the bounds need not be computed on."""
+        ensemble = fit.ensemble
+        ensemble.certificate = certified.bounds | strictness(doubts)
+        ensemble.kls, ensemble.expert_losses = certified.kls, certified.summary.expert_losses
+        ensemble.training_scores = asdict(summary.score)
+        if "epsilon" in self.settings():
+            ensemble.diagnostics["epsilon_observed"] = summary.epsilon_observed
+            ensemble.diagnostics["effective_experts"] = summary.effective_experts
+            shares = sorted(summary.mean_gate, reverse=True)
+            ensemble.details["expert_weights"] = [float(f"{share:.4g}") for share in shares]
+
+
+@dataclass(frozen=True)
+class LinearLearner(MixtureLearner):
+    """One linear expert: a mixture whose gate has nothing to decide."""
+
+    @classmethod
+    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        of_the_gate = (*_ARCHITECTURE, "train.gate_lr_ratio", "epsilon")
+        return tuple(key for key in super().keys(values) if key not in of_the_gate)
+
+    @property
+    def architecture(self) -> Architecture:
+        gate, network, expert = (CHECKS[key](key, DEFAULTS[key]) for key in _ARCHITECTURE[:3])
+        return Architecture(gate, network, expert, experts=1, hidden=1)
+
+
+class MixtureFit(Fit):
+    def __init__(self, learner: MixtureLearner, data: TrainingData, seed: int) -> None:
+        self.learner, self.data = learner, data
+        count = len(data.labels)
+        parts = learner.parts(count)
+        self.is_split = parts.fitting < count
         # Users' rows are often sorted by class, and the parts must be drawn at random.
-        order = np.random.default_rng([seed, 1]).permutation(len(labels))
-        first, self.bounded, self.weighing = np.split(order, [learning, learning + bounded])
+        order = np.random.default_rng([seed, 1]).permutation(count)
+        fitting, self.bounded, self.weighing = np.split(order, np.cumsum(parts[:2]))
 
-        seen = getattr(raw, "iloc", raw)[first] if is_split else raw
-        self.predictor = Predictor(method, seed, preprocessor.fit(seen))
-        self.rows = self.predictor.features(raw)
-        part = self._part(first) if is_split else (self.rows, labels)
-        self.jobs = [Job(self.predictor.add_member(each), *part, seed) for each in method.epsilons]
+        seen = getattr(data.raw, "iloc", data.raw)[fitting] if self.is_split else data.raw
+        self.ensemble = Ensemble(learner, seed, data.preprocessor.fit(seen), data.repeats)
+        self.rows = self.ensemble.features(data.raw)
+        self._check_users_modules()
+        part = self.part(fitting) if self.is_split else (self.rows, data.labels)
+        self.jobs = [Job(member, *part, seed) for member in self.ensemble.members]
 
-    def recipe(self, train: Trainer) -> Recipe:
-        """What the jobs are to be trained by, with `dropout=auto` settled."""
-        if self.method.train.dropout != "auto":
-            return self.method.train
-        return replace(self.method.train, dropout=chosen_dropout(self.method, self.jobs[0], train))
+    def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
+        return self.rows[indices], self.data.labels[indices]
 
-    def complete(self) -> None:
-        """The rest of the training, once the jobs are done."""
-        for member in self.predictor.members:
+    def follow(self, raw: Any, labels: np.ndarray, seconds: float) -> None:
+        if self.is_split:  # the engine's model is not yet the one that answers
+            return
+        (mixture,), tested = self.ensemble.members, sample(len(labels))
+        units = mixture.gate.hidden + mixture.gate.experts
+        self.checkpoints = curve_epochs(self.learner.train.epochs, self.rows, units, seconds)
+        test = self.ensemble.features(getattr(raw, "iloc", raw)[tested]), labels[tested]
+        train = self.part(sample(len(self.data.labels)))
+        self.curve = LearningCurve(mixture, {"train": train, "test": test})
+
+    def note(self, epoch: int) -> None:
+        self.curve.note(epoch)
+        if self.curve.points["epoch"]:
+            self.ensemble.details["curve"] = self.curve.points
+
+    def recipe(self, trainer: Trainer) -> Recipe:
+        if self.learner.train.dropout != "auto":
+            return self.learner.train
+        started = time.perf_counter()
+        dropout = chosen_dropout(self.learner.training, self.jobs[0], trainer)
+        self.seconds += time.perf_counter() - started
+        self.ensemble.diagnostics["dropout_chosen"] = dropout
+        return replace(self.learner.train, dropout=dropout)
+
+    def finish(self) -> Ensemble:
+        for member in self.ensemble.members:
             if not all(parameter.isfinite().all() for parameter in member.parameters()):
                 raise UserError(DIVERGED)
-        if self.method.learns_priors:
-            self.priors = [self._fit_posterior(member) for member in self.predictor.members]
-        if self.method.model.kind == "aggregate":
-            self._weigh_members()
+        self._check_users_modules()
+        started = time.perf_counter()
+        self.learner.complete(self)
+        self.seconds += time.perf_counter() - started
+        self.learner.assess(self)
+        if not np.isfinite(self.ensemble.training_scores["loss"]):
+            raise UserError(DIVERGED)
+        return self.ensemble
 
-    def certify(self, doubts: Sequence[str], positions: np.ndarray) -> Summary | None:
-        """Gives the predictor its certificate. Returns a lone mixture's summary of all the rows.
-
-        `doubts` are those about the rows' independence. `positions` says where the user finds
-        each training row.
-        """
-        predictor = self.predictor
-        if self.method.model.kind == "aggregate" or not self.jobs:
-            predictor.certificate = strictness(doubts)  # the holdout bound alone applies
-            return None
-        (mixture,), delta = predictor.members, self.method.delta
-        if self.method.learns_priors:
-            predictor.priors, predictor.bound_rows = self.priors[0], positions[self.bounded]
-            certified = certify(mixture, *self._part(self.bounded), delta, predictor.priors)
-            predictor.certificate = certified.bounds | strictness(doubts)
-            return summarise(mixture, self.rows, self.labels, np.zeros((mixture.gate.experts, 0)))
-        certified = certify(mixture, self.rows, self.labels, delta)
-        seen = [SAW_THE_ROWS] if predictor.preprocessor.looks_at_rows else []
-        predictor.certificate = certified.bounds | strictness([*doubts, *seen])
-        return certified.summary
-
-    def _part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
-        return self.rows[indices], self.labels[indices]
-
-    def _fit_posterior(self, mixture: Mixture) -> np.ndarray:
-        """Returns the experts as they were before: their priors."""
-        from moebench.learners.posterior import minimise_split_bound  # loads scipy.optimize
-
-        priors = mixture.experts.weight.detach().numpy().copy()
-        minimise_split_bound(mixture, *self._part(self.bounded), self.method.delta)
-        return priors
-
-    def _weigh_members(self) -> None:
-        from moebench.aggregation.q import q_aggregate
-
-        rows, labels = self._part(self.weighing)
-        votes = [2 * chance_of_positive(member, rows) - 1 for member in self.predictor.members]
-        self.predictor.weights = q_aggregate(np.stack(votes, axis=1), labels, bound=1.0).weights
+    def _check_users_modules(self) -> None:
+        for member in self.ensemble.members:
+            if not member.is_built_in:
+                check_mixture(member, input_of(member, self.rows[:7], torch.float32))

@@ -5,26 +5,21 @@ squares of a board game do.
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from moebench.engines.base import Job
-from moebench.engines.recipe import Recipe
+from moebench.engines.base import Job, Training
+from moebench.engines.loop import Trainer
+from moebench.engines.recipe import AUTOMATIC_DROPOUT
 from moebench.evaluation.losses import chance_of_positive
-from moebench.learners.settings import Method
-from moebench.model.mixture import new_mixture
 
-Trainer = Callable[[Sequence[Job], Recipe], object]
-
-AUTOMATIC_DROPOUT = 0.4
 _MOST_ROWS = 4000
 _LEAST_CHECKED_ROWS = 10
 _STANDARD_ERRORS = 1.5  # by which doing without must win
 
 
-def chosen_dropout(method: Method, job: Job, train: Trainer) -> float:
+def chosen_dropout(training: Training, job: Job, train: Trainer) -> float:
     """Looks at the job's rows alone. The pilots have no LDP, so every ε gets the same choice."""
     order = np.random.default_rng([job.seed, 2]).permutation(len(job.labels))[:_MOST_ROWS]
     checked, fitted = np.split(order, [len(order) // 4])
@@ -32,9 +27,8 @@ def chosen_dropout(method: Method, job: Job, train: Trainer) -> float:
         return AUTOMATIC_DROPOUT
 
     def losses(dropout: float) -> np.ndarray:
-        sizes = job.rows.shape[1], method.model.experts, method.model.hidden
-        pilot = new_mixture(method.model.gate, *sizes, math.inf, job.seed)
-        recipe = replace(method.train, dropout=dropout)
+        pilot = training.architecture.build(job.rows.shape[1], math.inf, job.seed)
+        recipe = replace(training.recipe, dropout=dropout)
         train([Job(pilot, job.rows[fitted], job.labels[fitted], job.seed)], recipe)
         return np.abs(chance_of_positive(pilot, job.rows[checked]) - (job.labels[checked] > 0))
 

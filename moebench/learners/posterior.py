@@ -19,9 +19,14 @@ def minimise_split_bound(
     mixture: Mixture, rows: csr_array, labels: np.ndarray, delta: float
 ) -> None:
     """The present experts are the priors. The gate stays frozen."""
-    seen = list(blocks(mixture, rows))
-    gate = torch.cat([block.log_gate for block in seen]).exp().numpy()
-    prior_margins = torch.cat([block.margins for block in seen]).numpy() * labels[:, None]
+    assert mixture.linear
+    seen = [
+        (precise.gate.log_probabilities(x), precise.linear.margins(x))
+        for _, precise, x in blocks(mixture, rows)
+        if precise.linear
+    ]
+    gate = torch.cat([log_gate for log_gate, _ in seen]).exp().numpy()
+    prior_margins = torch.cat([margins for _, margins in seen]).numpy() * labels[:, None]
     rows, count = rows.astype(np.float64), len(labels)
     norms = np.sqrt((rows * rows).sum(axis=1))
     scales = np.divide(labels, norms, out=np.zeros(count), where=norms > 0)[:, None]
@@ -42,4 +47,4 @@ def minimise_split_bound(
 
     start, options = np.zeros(math.prod(shape)), {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6}
     best = minimize(scaled_bound, start, jac=True, method="L-BFGS-B", options=options).x
-    mixture.experts.weight.detach().add_(torch.from_numpy(best.reshape(shape).T))
+    mixture.linear.weight.detach().add_(torch.from_numpy(best.reshape(shape).T))

@@ -9,11 +9,12 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from moebench.core import checks
+from moebench.core.components import COMPONENT_KEYS
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.settings import DataSettings
 from moebench.engines.recipe import Recipe
-from moebench.learners.settings import MIXTURE_KINDS, ModelSettings
+from moebench.learners.settings import MEMBER_KINDS, ModelSettings, kind_of
 
 CONF = Path(str(files("moebench.conf"))).resolve()
 _OF_AGGREGATE = ("name", "kind", "members", "epsilons", "weighing_share")
@@ -47,10 +48,10 @@ def with_members(
         return values
     name = str(values["model.members"])
     members = settings_of(name)
-    if members["model.kind"] not in MIXTURE_KINDS:
+    if kind_of(members) not in MEMBER_KINDS:
         raise UserError(f"model.members must be paper, tuned or certified; got {name!r}.")
     own = {f"model.{key}": values[f"model.{key}"] for key in _OF_AGGREGATE}
-    return members | own | {"model.member_kind": members["model.kind"]}
+    return members | own | {"model.member_kind": kind_of(members)}
 
 
 def _preset(name: str) -> dict[str, Any]:
@@ -62,6 +63,6 @@ def _preset(name: str) -> dict[str, Any]:
 def flatten(nested: Any, prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        is_section = isinstance(value, dict) and value
+        is_section = isinstance(value, dict) and value and f"{prefix}{key}" not in COMPONENT_KEYS
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
     return flat

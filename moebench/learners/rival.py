@@ -1,50 +1,158 @@
-"""scikit-learn's models as rivals. Each is deterministic, so its loss is its 0-1 error."""
+"""Any scikit-learn classifier as a rival. It is deterministic, so its loss is its 0-1 error."""
 
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.neural_network import MLPClassifier
+from scipy import sparse
 
-from moebench.core.errors import UserError
+from moebench.core.errors import ComponentError, UserError
+from moebench.data.extent import Extent
+from moebench.data.preprocessing import Preprocessor
+from moebench.evaluation.certificates import strictness
+from moebench.learners.base import Fit, Learner, Predictor, Scores, TrainingData
+from moebench.learners.settings import CHECKS, DEFAULTS
+from moebench.results.upgrade import FIRST_RIVALS
 
-Predict = Callable[[csr_array], np.ndarray]
 _MOST_DENSE_CELLS = 10**9
-_FOLDS = 3
 
 
-def fit_baseline(kind: str, rows: csr_array, labels: np.ndarray, seed: int) -> Predict:
-    """Returns the fitted model's chance of answering +1, which is 0 or 1."""
-    rarest = min(np.count_nonzero(labels > 0), np.count_nonzero(labels < 0))
-    if rarest == 0:
-        model = DummyClassifier()
-    elif kind == "logistic":
-        model = LogisticRegression(max_iter=1000)
-        if rarest >= _FOLDS:
-            grid = {"C": np.logspace(-2, 2, 5)}
-            model = GridSearchCV(model, grid, cv=_FOLDS, scoring="neg_log_loss")
-    elif kind == "boosting":
-        model = HistGradientBoostingClassifier(random_state=seed)
-    else:
-        model = MLPClassifier(hidden_layer_sizes=(64, 64), random_state=seed)
-    # The epoch limits are part of the settings. Not a `catch_warnings`, which threads would race.
-    warnings.filterwarnings("ignore", category=ConvergenceWarning)
-    model.fit(_rows_for(kind, rows), labels)
-    return lambda rows: (model.predict(_rows_for(kind, rows)) > 0).astype(float)
+@dataclass(frozen=True)
+class RivalLearner(Learner):
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        values = dict(values)
+        if values.get("model.estimator") is None:  # a preset of 0.1 names its rival by the kind
+            values |= FIRST_RIVALS.get(values["model.kind"], {})
+        if values["model.name"] == DEFAULTS["model.name"]:  # its file gave it none
+            estimator = CHECKS["model.estimator"]("model.estimator", values["model.estimator"])
+            values["model.name"] = estimator.name.rpartition(".")[2]
+        return super().parse(values)
+
+    @classmethod
+    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        return *super().keys(values), "model.estimator", "model.sparse"
+
+    def seconds(self, rows: int, extent: Extent, engine: str) -> float:
+        return 0.3 + rows * (extent.nonzeros + 100) * 2e-6
+
+    def prepare(self, data: TrainingData, seed: int) -> Fit:
+        return _RivalFit(self, data, seed)
+
+    def _implied(self) -> list[tuple[str, Any]]:
+        return list(FIRST_RIVALS.get(self.model.kind, {}).items())
 
 
-def _rows_for(kind: str, rows: csr_array) -> np.ndarray | csr_array:
-    if kind != "boosting":
-        return rows
-    if rows.shape[0] * rows.shape[1] > _MOST_DENSE_CELLS:
-        raise UserError(
-            f"model=boosting needs dense rows, and {rows.shape[0]:,} × {rows.shape[1]:,} cells are "
-            "too many. Use model=logistic or model=mlp."
-        )
-    return rows.toarray()
+@dataclass(eq=False)
+class Rival(Predictor):
+    preprocessor: Preprocessor
+    classifier: Any
+    takes_sparse: bool
+
+    def features(self, raw: Any) -> np.ndarray | sparse.csr_array:
+        rows: Any = self.preprocessor.transform(raw)
+        if self.takes_sparse:
+            return self.preprocessor.canonical(rows)
+        if sparse.issparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_DENSE_CELLS:
+            raise UserError(
+                f"{type(self.classifier).__name__} needs dense rows, and {rows.shape[0]:,} × "
+                f"{rows.shape[1]:,} cells are too many. Use model=logistic or model=mlp."
+            )
+        return rows.toarray() if sparse.issparse(rows) else rows
+
+    def probabilities(self, raw: Any) -> np.ndarray:
+        rows, name = self.features(raw), type(self.classifier).__name__
+        answers = np.asarray(self.classifier.predict(rows))
+        if answers.shape != rows.shape[:1] or not np.isin(answers, (0, 1)).all():
+            raise ComponentError(
+                f"{name}.predict must give each of {rows.shape[0]} rows its class, 0 or 1; got "
+                f"shape {list(answers.shape)}, starting with {answers.ravel()[:3].tolist()}."
+            )
+        return np.eye(2)[answers.astype(int)]
+
+    def scores(self, raw: Any, labels: np.ndarray) -> Scores:
+        error = float((self.probabilities(raw).argmax(1) != (labels > 0)).mean())
+        return {"loss": error, "error": error}
+
+    def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
+        from sklearn.pipeline import Pipeline
+        from sklearn.preprocessing import FunctionTransformer
+
+        steps = [("preprocessing", FunctionTransformer(self.features)), ("model", self.classifier)]
+        return Pipeline(steps)
+
+
+@dataclass
+class _RivalFit(Fit):
+    learner: RivalLearner
+    data: TrainingData
+    seed: int
+
+    def finish(self) -> Rival:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.utils import get_tags
+
+        data, model = self.data, self.learner.model
+        classes = (data.labels > 0).astype(int)
+        classifier = self._classifier(int(np.bincount(classes, minlength=2).min()))
+        preprocessor, takes_sparse = data.preprocessor.fit(data.raw), model.sparse
+        if takes_sparse == "auto":
+            takes_sparse = preprocessor.gives_sparse and get_tags(classifier).input_tags.sparse
+        rival = Rival(preprocessor, classifier, bool(takes_sparse))
+        rows = rival.features(data.raw)
+
+        # Limits on iterations are part of the settings. Not `catch_warnings`: threads would race.
+        warnings.filterwarnings("ignore", category=ConvergenceWarning)
+        started = time.perf_counter()
+        try:
+            classifier.fit(rows, classes)
+        except Exception as error:
+            if type(error).__name__ == "InvalidParameterError":  # scikit-learn exports no class
+                raise ComponentError(f"{model.estimator}: {error}") from error
+            raise
+        self.seconds = time.perf_counter() - started
+
+        _check_probabilities(classifier, rows[:7])
+        rival.certificate = strictness(data.doubts)  # the holdout bound alone applies
+        rival.training_scores = rival.scores(data.raw, data.labels)
+        return rival
+
+    def _classifier(self, rarest: int) -> Any:
+        """`rarest` is the number of training rows in the smaller class."""
+        from sklearn.dummy import DummyClassifier
+
+        component = self.learner.model.estimator
+        classifier = component.build()
+        needed = ("fit", "predict", "get_params", "__sklearn_tags__")
+        if lacking := [name for name in needed if not hasattr(classifier, name)]:
+            raise ComponentError(
+                f"{component} must be a scikit-learn classifier, but has no {lacking[0]}. Derive "
+                "it from ClassifierMixin and BaseEstimator."
+            )
+        unseeded = [
+            name
+            for name, value in classifier.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        classifier.set_params(**dict.fromkeys(unseeded, self.seed))
+        if rarest == 0:
+            return DummyClassifier()
+        folds = getattr(classifier, "cv", None)
+        if hasattr(classifier, "param_grid") and isinstance(folds, int) and rarest < folds:
+            return classifier.estimator  # too few rows for the search
+        return classifier
+
+
+def _check_probabilities(classifier: Any, rows: Any) -> None:
+    """No loss needs them, but a metric may."""
+    if hasattr(classifier, "predict_proba"):
+        found = np.asarray(classifier.predict_proba(rows))
+        is_table = found.ndim == 2 and len(found) == rows.shape[0]
+        if not (is_table and np.allclose(found.sum(1), 1, atol=1e-4)):
+            raise ComponentError(
+                f"{type(classifier).__name__}.predict_proba must give [rows, classes] that sum to "
+                f"1 in each row; got shape {list(found.shape)}, starting with {found[:1].tolist()}."
+            )

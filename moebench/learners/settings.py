@@ -1,110 +1,63 @@
-"""What is fitted and how: the `model.*`, `train.*`, `epsilon` and `bounds.delta` keys."""
+"""The `model.*` and `train.*` keys, `epsilon` and `bounds.delta`: their defaults and checks.
 
-import math
+Imports nothing heavy.
+"""
+
+import importlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from moebench.core import checks
+from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.engines.recipe import OPTIMIZERS, SCHEDULES, Recipe
-
-BASELINES = ("logistic", "boosting", "mlp")
-MIXTURE_KINDS = ("mixture", "certified")
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """The defaults are the paper's model."""
+    """The defaults are the paper's model. Once checked, a key that names a component holds one."""
 
     name: str = "paper"
-    kind: str = "mixture"
+    kind: Any = None  # "estimator" where there is one, else "mixture"
     version: int = 1
     experts: int = 100
     hidden: int = 64
-    gate: str = "frobenius"
+    gate: Any = "frobenius"
+    network: Any = "mlp"
+    expert: Any = "linear"
     intercept: bool = False
     prior_share: float | str = "auto"
     members: str = "tuned"
     member_kind: str = "mixture"
     epsilons: tuple[float, ...] = ()
     weighing_share: float = 0.25
+    estimator: Any = None
+    sparse: bool | str = "auto"
 
 
-_IDENTITY = ("model.name", "model.kind", "model.version", "bounds.delta")
-_TRAINING = ("model.intercept", *(f"train.{field.name}" for field in fields(Recipe)))
-_MIXTURE = (*_IDENTITY, "model.experts", "model.hidden", "model.gate", *_TRAINING)
-_AGGREGATE = ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share")
-_KEYS_OF_KIND = {
-    "mixture": (*_MIXTURE, "epsilon"),
-    "certified": (*_MIXTURE, "epsilon", "model.prior_share"),
-    "aggregate": (*_MIXTURE, *_AGGREGATE),
-    "linear": (*_IDENTITY, *(key for key in _TRAINING if key != "train.gate_lr_ratio")),
-    **dict.fromkeys(BASELINES, _IDENTITY),
+DEFAULTS = {
+    **{f"model.{name}": value for name, value in asdict(ModelSettings()).items()},
+    **{f"train.{name}": value for name, value in asdict(Recipe()).items()},
+    "epsilon": 2,
+    "bounds.delta": 0.05,
 }
+RECIPE_KEYS = tuple(f"train.{field.name}" for field in fields(Recipe))
+MEMBER_KINDS = ("mixture", "certified")
 
 
-@dataclass(frozen=True)
-class Method:
-    model: ModelSettings
-    train: Recipe
-    epsilon: float  # 0 where it does not apply
-    delta: float
-
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> "Method":
-        """Check flat settings, and forget those that do not apply to the kind of model."""
-        kind = checks.one_of(_KEYS_OF_KIND)("model.kind", values["model.kind"])
-        keys = _applicable(kind, values.get("model.member_kind"))
-        checked = {key: _CHECKS[key](key, values[key]) for key in keys if key in values}
-        if kind == "linear":  # a mixture of one, whose gate has nothing to decide
-            checked |= {"model.experts": 1, "model.hidden": 1}
-
-        def section(prefix: str) -> dict[str, Any]:
-            return {k.removeprefix(prefix): v for k, v in checked.items() if k.startswith(prefix)}
-
-        model, train = ModelSettings(**section("model.")), Recipe(**section("train."))
-        return cls(model, train, checked.get("epsilon", 0.0), checked["bounds.delta"])
-
-    @property
-    def trains_mixtures(self) -> bool:
-        return self.model.kind not in BASELINES
-
-    @property
-    def learns_priors(self) -> bool:
-        return self.applies("model.prior_share")
-
-    @property
-    def epsilons(self) -> tuple[float, ...]:
-        """The ε of each mixture that a run trains."""
-        return self.model.epsilons or ((self.epsilon,) if self.trains_mixtures else ())
-
-    def applies(self, key: str) -> bool:
-        return key in _applicable(self.model.kind, self.model.member_kind)
-
-    def values(self) -> dict[str, Any]:
-        """The applicable settings, flat and fit for JSON. `parse` takes them back."""
-        flat = {"epsilon": self.epsilon, "bounds.delta": self.delta}
-        flat |= {f"model.{key}": value for key, value in asdict(self.model).items()}
-        flat |= {f"train.{key}": value for key, value in asdict(self.train).items()}
-        return {key: _plain(value) for key, value in flat.items() if self.applies(key)}
+def kind_of(values: Mapping[str, Any]) -> Any:
+    return values.get("model.kind") or ("estimator" if values.get("model.estimator") else "mixture")
 
 
-def _applicable(kind: str, member_kind: str | None) -> tuple[str, ...]:
-    of_members = kind == "aggregate" and member_kind == "certified"
-    return _KEYS_OF_KIND[kind] + (("model.prior_share",) if of_members else ())
+def _component(module: str, table: str) -> checks.Check:
+    """The table of built-in names is looked up late, as its module loads torch."""
 
+    def check(key: str, value: Any) -> Component:
+        built_in = getattr(importlib.import_module(f"moebench.model.{module}"), table)
+        return Component.parse(key, value, built_in)
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    return "inf" if value == math.inf else value
-
-
-def _gate(key: str, value: Any) -> str:
-    from moebench.model.gates import GATES  # loads torch, which --help must not
-
-    return checks.one_of(GATES)(key, value)
+    return check
 
 
 def _epsilons(key: str, value: Any) -> tuple[float, ...]:
@@ -114,21 +67,27 @@ def _epsilons(key: str, value: Any) -> tuple[float, ...]:
     return tuple(sorted({checks.epsilon(key, item) for item in items}))
 
 
-_CHECKS: dict[str, checks.Check] = {
+def _estimator(key: str, value: Any) -> Component:
+    if value is None:
+        raise UserError(f"This model needs a classifier, such as {key}._target_=sklearn.svm.SVC.")
+    return Component.parse(key, value)
+
+
+CHECKS: dict[str, checks.Check] = {
     "epsilon": checks.epsilon,
     "bounds.delta": checks.fraction,
-    "model.name": lambda key, value: str(value),
-    "model.kind": checks.one_of(_KEYS_OF_KIND),
-    "model.version": checks.whole(1),
-    "model.experts": checks.whole(1),
-    "model.hidden": checks.whole(1),
-    "model.gate": _gate,
+    **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
+    **dict.fromkeys(("model.version", "model.experts", "model.hidden"), checks.whole(1)),
+    "model.gate": _component("gates", "GATES"),
+    "model.network": _component("networks", "NETWORKS"),
+    "model.expert": _component("experts", "EXPERTS"),
     "model.intercept": checks.switch,
     "model.prior_share": checks.auto_or(checks.fraction),
-    "model.members": lambda key, value: str(value),
-    "model.member_kind": checks.one_of(MIXTURE_KINDS),
+    "model.member_kind": checks.one_of(MEMBER_KINDS),
     "model.epsilons": _epsilons,
     "model.weighing_share": checks.fraction,
+    "model.estimator": _estimator,
+    "model.sparse": checks.auto_or(checks.switch),
     "train.epochs": checks.whole(0),
     "train.lr": checks.positive,
     "train.batch_size": checks.whole(1),

@@ -5,31 +5,61 @@ Shapes: d features, h hidden units, n experts; leading dimensions are rows.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from moebench.core.errors import UserError
+from moebench.core.components import is_ours
+from moebench.core.errors import ComponentError, UserError
+from moebench.model.networks import MLPNetwork
 
 # A vector shorter than this counts as zero: its norm would lose digits in float32.
 NEGLIGIBLE_NORM = 1e-12
 
 
 class Gate(nn.Module):
-    """A distribution over `experts` for each row, from u(x) = tanh(W2 relu(W1 x + b1) + b2).
+    """A distribution over `experts` for each row, from a network's output u(x).
 
     A subclass says how u becomes an ε-LDP distribution; at ε = inf all are softmax(W3 u + b3).
+
+        class ClampedGate(Gate):
+            def ldp_log_probabilities(self, u):
+                bounded = (u @ self.layer3.weight.T).clamp(-1, 1)
+                return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
+
+    `network` maps [..., d] to [..., h], and may be replaced. `layer3` holds W3 and b3.
     """
 
     def __init__(self, in_features: int, experts: int, epsilon: float, hidden: int = 64) -> None:
         super().__init__()
         if not epsilon >= 0:
             raise UserError(f"epsilon must be a number ≥ 0, or inf for no LDP; got {epsilon!r}.")
-        self.experts = experts
+        self.in_features, self.experts, self.hidden = in_features, experts, hidden
         self.epsilon = float(epsilon)
-        self.layer1 = nn.Linear(in_features, hidden)
-        self.layer2 = nn.Linear(hidden, hidden)
+        self.network: nn.Module = MLPNetwork(in_features, hidden)
         self.layer3 = nn.Linear(hidden, experts)
+        self.register_load_state_dict_pre_hook(_find_first_layers)
+
+    def __init_subclass__(cls) -> None:
+        if hook := vars(cls).get("_private_log_probabilities"):  # its name in moebench 0.1
+            cls.ldp_log_probabilities = hook  # type: ignore[method-assign]
+        # What is proved for one of our gates does not pass to a gate that is derived from it.
+        for claim in ("certified_epsilon", "log_envelope"):
+            if not is_ours(cls) and is_ours(getattr(cls, claim)):
+                setattr(cls, claim, getattr(Gate, claim))
+
+    @property
+    def is_private(self) -> bool:
+        return not math.isinf(self.epsilon)
+
+    @property
+    def layer1(self) -> Any:
+        return self.network.layer1
+
+    @property
+    def layer2(self) -> Any:
+        return self.network.layer2
 
     def forward(self, x: Tensor) -> Tensor:
         """g(x): [..., d] to [..., n]."""
@@ -37,12 +67,12 @@ class Gate(nn.Module):
 
     def log_probabilities(self, x: Tensor) -> Tensor:
         """ln g(x), which stays exact where g underflows."""
-        # A product, not a call of the layer, so that x may be sparse.
-        first = x @ self.layer1.weight.T + self.layer1.bias
-        u = self.layer2(first.relu()).tanh()
-        if math.isinf(self.epsilon):
-            return self.layer3(u).log_softmax(-1)
-        return self._private_log_probabilities(u)
+        u = self.network(x)
+        return self.ldp_log_probabilities(u) if self.is_private else self.layer3(u).log_softmax(-1)
+
+    def ldp_log_probabilities(self, u: Tensor) -> Tensor:
+        """ln g from u at a finite ε: [..., h] to [..., n]. It must be ε-LDP whatever u is."""
+        raise ComponentError(f"{type(self).__name__} must define ldp_log_probabilities(self, u).")
 
     def certified_epsilon(self) -> float:
         """An ε that is proved to hold for every input, with the present weights."""
@@ -51,9 +81,6 @@ class Gate(nn.Module):
     def log_envelope(self) -> Tensor:
         """ln G in float64, where G_i ≥ g_i(x) for every input."""
         return torch.zeros(self.experts, dtype=torch.float64)
-
-    def _private_log_probabilities(self, u: Tensor) -> Tensor:
-        raise NotImplementedError
 
     def _softmax_envelope(self, reach: Callable[[Tensor], Tensor | float]) -> Tensor:
         """The envelope of softmax(f(x) + b3), given reach(experts)[i, k] ≥ f_i(x) − f_k(x)."""
@@ -71,17 +98,17 @@ class Gate(nn.Module):
 class FrobeniusGate(Gate):
     """softmax(ε W3 u / (4 ‖u‖ ‖W3‖_F) + b3): Section 5 of Akretche et al., arXiv:2410.10397."""
 
-    def _private_log_probabilities(self, u: Tensor) -> Tensor:
+    def ldp_log_probabilities(self, u: Tensor) -> Tensor:
         cosines = _unit(u, -1) @ _unit(self.layer3.weight, (0, 1)).T
         return (self.epsilon / 4 * cosines + self.layer3.bias).log_softmax(-1)
 
     def certified_epsilon(self) -> float:
-        if math.isinf(self.epsilon):
+        if not self.is_private:
             return self.epsilon
         return 2 * max(float(self._reach(some).max()) for some in self._blocks_of_experts())
 
     def log_envelope(self) -> Tensor:
-        if math.isinf(self.epsilon):
+        if not self.is_private:
             return super().log_envelope()
         return self._softmax_envelope(self._reach)
 
@@ -95,7 +122,7 @@ class FrobeniusGate(Gate):
 class BoxGate(Gate):
     """softmax((ε/4) tanh(W3 u) + b3): the paper's Theorem 2.2, with all its interval in reach."""
 
-    def _private_log_probabilities(self, u: Tensor) -> Tensor:
+    def ldp_log_probabilities(self, u: Tensor) -> Tensor:
         bounded = (u @ self.layer3.weight.T).tanh()
         return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
 
@@ -112,7 +139,7 @@ class ResponseGate(Gate):
         log_kept = math.log(-math.expm1(-self.epsilon)) if self.epsilon else -math.inf
         return log_kept - log_total, -self.epsilon - log_total
 
-    def _private_log_probabilities(self, u: Tensor) -> Tensor:
+    def ldp_log_probabilities(self, u: Tensor) -> Tensor:
         log_gamma, log_floor = self.log_shares()
         chosen = log_gamma + self.layer3(u).log_softmax(-1)
         return torch.logaddexp(chosen, torch.full_like(chosen, log_floor))
@@ -127,6 +154,14 @@ GATES: dict[str, type[Gate]] = {
     "box": BoxGate,
     "response": ResponseGate,
 }
+
+
+def _find_first_layers(gate: Gate, weights: dict[str, Tensor], prefix: str, *others: Any) -> None:
+    """Weights that were saved by moebench 0.1 have the network's layers in the gate itself."""
+    for name in [
+        name for name in weights if name.startswith((f"{prefix}layer1.", f"{prefix}layer2."))
+    ]:
+        weights[f"{prefix}network.{name.removeprefix(prefix)}"] = weights.pop(name)
 
 
 def _unit(tensor: Tensor, dim: int | tuple[int, ...]) -> Tensor:

@@ -1,56 +1,58 @@
-"""The mixture of linear experts of Akretche et al., arXiv:2410.10397, Section 5.
+"""The mixture of experts of Akretche et al., arXiv:2410.10397, Section 5.
 
 Shapes: d features, n experts; leading dimensions are rows. Labels are ±1.
 """
 
-import math
-import threading
-
 import torch
 from torch import Tensor, nn
 
-from moebench.model.gates import GATES, Gate, ResponseGate
-
-_TORCH_GENERATOR_LOCK = threading.Lock()
+from moebench.core.components import is_ours
+from moebench.model.experts import LinearExperts, normal_tail
+from moebench.model.gates import Gate, ResponseGate
 
 
 class Mixture(nn.Module):
-    """Draws an expert i ~ g(x), then w ~ N(w_i, I), and answers sign⟨w, x⟩."""
+    """Draws an expert i ~ g(x), and lets it draw an answer."""
 
-    def __init__(self, gate: Gate) -> None:
+    sharpness: Tensor | None
+
+    def __init__(self, gate: Gate, experts: nn.Module) -> None:
         super().__init__()
-        self.gate = gate
-        self.experts = nn.Linear(gate.layer1.in_features, gate.experts, bias=False)
+        self.gate, self.experts = gate, experts
+        # A KL holds for the answers as the experts give them, so those are left alone.
+        self.register_buffer("sharpness", None if hasattr(experts, "kl") else torch.ones(()))
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether all its modules are ours, and so take sparse rows and float64."""
+        return all(map(is_ours, (self.gate, self.gate.network, self.experts)))
+
+    @property
+    def linear(self) -> LinearExperts | None:
+        """The experts, if they are the paper's."""
+        return self.experts if type(self.experts) is LinearExperts else None
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        """Each row's probit loss, the summand of Equation 1: the chance of a wrong answer."""
-        return (self.gate(x) * normal_tail(y[..., None] * self.margins(x))).sum(-1)
+        """Each row's loss, the summand of Equation 1: the chance of a wrong answer."""
+        return (self.gate.log_probabilities(x).exp() * self.expert_losses(x, y)).sum(-1)
 
-    def margins(self, x: Tensor) -> Tensor:
-        """⟨w_i, x⟩ / ‖x‖: [..., d] to [..., n]. A row of zeros has margin 0."""
-        wide = x.double()  # the squares of an unscaled row may leave float32
-        norms = (wide * wide).sum(-1).to_dense().sqrt() if x.is_sparse else wide.norm(dim=-1)
-        return x @ self.experts.weight.T / torch.where(norms > 0, norms, 1).to(x.dtype)[..., None]
+    def expert_losses(self, x: Tensor, y: Tensor) -> Tensor:
+        """Each expert's chance of a wrong answer, [..., n]. For linear ones, the probit loss."""
+        if self.linear:
+            return normal_tail(y[..., None] * self.linear.margins(x))
+        answers = self.experts(x)
+        if self.sharpness is not None:
+            # An answer that is ruled out would turn the gradient into NaN.
+            answers = (answers.clamp_min(-1e4) * self.sharpness).log_softmax(-1)
+        return torch.where(y[..., None] > 0, answers[..., 0], answers[..., 1]).exp()
 
     @torch.no_grad()
     def sharpen(self, factor: float) -> None:
         """Scale the experts, and a gate's softmax(W3 u + b3), so that less is left to chance."""
-        self.experts.weight.mul_(factor)
-        if isinstance(self.gate, ResponseGate) or math.isinf(self.gate.epsilon):
+        if self.linear:
+            self.linear.weight.mul_(factor)
+        elif self.sharpness is not None:
+            self.sharpness.fill_(factor)
+        if isinstance(self.gate, ResponseGate) or not self.gate.is_private:
             for parameter in self.gate.layer3.parameters():
                 parameter.mul_(factor)
-
-
-def normal_tail(z: Tensor) -> Tensor:
-    """Φ(z), the chance that a standard normal variable exceeds z."""
-    return torch.erfc(z / math.sqrt(2)) / 2
-
-
-def new_mixture(
-    gate: str, features: int, experts: int, hidden: int, epsilon: float, seed: int
-) -> Mixture:
-    """A mixture whose weights follow `nn.Linear`'s law, the same for every ε and gate."""
-    # Layers draw from torch's global generator, so borrow it and hand it back unchanged.
-    with _TORCH_GENERATOR_LOCK, torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        torch.default_generator.manual_seed(seed)
-        return Mixture(GATES[gate](features, experts, epsilon, hidden)).float()

@@ -108,6 +108,13 @@ def swept_keys(cells: Iterable[Cell]) -> list[str]:
     return sorted({key for cell in cells for key in (*cell.data_keys, *cell.model_keys)})
 
 
+def further_metrics(cells: Iterable[Cell]) -> list[str]:
+    """The columns that the key `metrics` added to any of the cells."""
+    records = (record for cell in cells for record in cell.records.values())
+    names = sorted({name for record in records for name in record.details.get("metrics", ())})
+    return [f"{side}_{name}" for name in names for side in ("train", "test")]
+
+
 def series_along(key: str, cells: Iterable[Cell]) -> list[list[Cell]]:
     """The cells that have `key`, in groups that differ in nothing else."""
     having = (cell for cell in cells if cell.settings.get(key) is not None)

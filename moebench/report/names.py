@@ -12,7 +12,10 @@ LABEL_LEAK_NOTE = (
     "nothing about heart disease."
 )
 
-_MODEL_ORDER = ("paper", "tuned", "certified", "aggregate", "linear", "logistic", "boosting", "mlp")
+_MODEL_ORDER = (
+    *("paper", "tuned", "certified", "aggregate", "linear"),
+    *("logistic", "boosting", "mlp", "forest", "svm", "majority"),
+)
 _TITLES = {
     "ads": "Ads",
     "breast_cancer": "Breast Cancer",

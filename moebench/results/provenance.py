@@ -33,7 +33,7 @@ _PACKAGES = ("torch", "numba", "numpy", "scipy", "pandas", "scikit-learn", "hydr
 
 @functools.cache
 def numerics_digest() -> str:
-    """Changes with any edit to the modules that decide a run's numbers."""
+    """Changes with any edit to the code of the modules that decide a run's numbers."""
     return source_digest(PACKAGE / name for name in _NUMERICAL)
 
 

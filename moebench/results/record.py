@@ -29,6 +29,8 @@ class Record:
       expert_weights  the mean of g over the training rows, largest first
       member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`
       not_strict_because  sentences; empty where the bounds are strict
+      metrics         the names that the key `metrics` added to `metrics`, after train_ and test_
+      sources         a digest of each component from outside moebench, or its library's version
       model           digests of the saved model's names and files
     """
 

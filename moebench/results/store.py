@@ -1,6 +1,7 @@
 """One record for each finished run, shared by all sweeps, and the saved models beside them."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -19,12 +20,16 @@ class Store:
 
     def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
         self.folder, self.warn = folder, warn
+        self.passed_over: Counter[str] = Counter()  # records that `find` did not take, by reason
         numerics_digest()  # now, of the source that was loaded: it may be edited during the sweep
 
-    def find(self, run_id: str, engine: str, model_names: str | None) -> Record | None:
-        """The run's record, if today's source made it, by `engine` unless that is "auto".
+    def find(
+        self, run_id: str, engine: str, sources: Mapping[str, str], model_names: str | None
+    ) -> Record | None:
+        """The run's record, if today's code and `sources` made it.
 
-        With `model_names`, its saved model must be whole, and have these columns and classes.
+        `engine` must have trained it, unless that is "auto". With `model_names`, its saved
+        model must be whole, and have these columns and classes.
         """
         try:
             record = Record.read(record_path(self.folder, run_id))
@@ -36,13 +41,28 @@ class Store:
         except NewerFormatError as error:
             self.warn(f"{error} It is left as it is, and its run is trained again.")
             return None
-        is_current = record.run_id == run_id and record.numerics == numerics_digest()
-        if not is_current or engine not in ("auto", record.engine):
+        if record.run_id != run_id:
             return None
-        if model_names is not None:
-            saved = {"names": model_names, "files": model_digest(read_model(self.folder, run_id))}
-            return record if record.details.get("model") == saved else None
+        if reason := self._objection(record, engine, sources, model_names):
+            self.passed_over[reason] += 1
+            return None
         return record
+
+    def _objection(
+        self, record: Record, engine: str, sources: Mapping[str, str], model_names: str | None
+    ) -> str | None:
+        if record.numerics != numerics_digest():
+            return "moebench's numerical code has changed"
+        stored = record.details.get("sources", {})
+        if changed := [path for path in sources if stored.get(path) != sources[path]]:
+            return f"the source or the library's version of {' and '.join(changed)} has changed"
+        if engine not in ("auto", record.engine):
+            return f"the engine was {record.engine}, not {engine}"
+        if model_names is not None:
+            files = model_digest(read_model(self.folder, record.run_id))
+            if record.details.get("model") != {"names": model_names, "files": files}:
+                return "no whole model was saved for this data"
+        return None
 
     def keep(self, record: Record, model: ModelFiles) -> None:
         try:

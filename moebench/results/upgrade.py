@@ -1,4 +1,4 @@
-"""What it takes to open the output folders of moebench 0.1."""
+"""What it takes to open the output folders and keep the run ids of moebench 0.1."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from moebench.core.components import Component
 from moebench.results.record import Record
 
 # That release kept no ledger of its files, so they are known by how they begin and end.
@@ -31,9 +32,34 @@ _SIGNATURES = {
 # `moebench aggregate` wrote this file alone, with every digit of each weight.
 _AGGREGATED = rb"model,weight\n([^\n]+,(0\.0|1\.0|0\.\d{10,}|\d\.\d+e-\d+)\n)+\Z"
 
+# What its three kinds of rival stand for. They keep their run ids for as long as they are these.
+FIRST_RIVALS: dict[str, dict[str, Any]] = {
+    "logistic": {
+        "model.estimator": {
+            "_target_": "sklearn.model_selection.GridSearchCV",
+            "estimator": {"_target_": "sklearn.linear_model.LogisticRegression", "max_iter": 1000},
+            "param_grid": {"C": [0.01, 0.1, 1, 10, 100]},
+            "cv": 3,
+            "scoring": "neg_log_loss",
+        },
+        "model.sparse": True,
+    },
+    "boosting": {
+        "model.estimator": "sklearn.ensemble.HistGradientBoostingClassifier",
+        "model.sparse": "auto",
+    },
+    "mlp": {
+        "model.estimator": {
+            "_target_": "sklearn.neural_network.MLPClassifier",
+            "hidden_layer_sizes": [64, 64],
+        },
+        "model.sparse": True,
+    },
+}
 _LATER_KEYS: dict[str, dict[str, Any]] = {
     "dataset.deduplicate": {"dataset.repeats": "unknown"},
     "dataset.path": {"dataset.max_bytes": 4_000_000_000},
+    "model.gate": {"model.network": "mlp", "model.expert": "linear"},
 }
 _REPEATS = re.compile(r"([\d,]+) of ([\d,]+) rows repeat an earlier row")
 _OLD_RULE = (
@@ -63,6 +89,13 @@ def files_of_first_release(folder: Path, aggregated: bool) -> Iterator[tuple[str
 def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:
     """Keys that came later take their defaults, so that old and new runs share their cells."""
     later = [keys for beside, keys in _LATER_KEYS.items() if beside in settings]
+    rival = FIRST_RIVALS.get(settings["model"])
+    if (
+        rival
+        and "model.version" in settings
+        and not {"model.estimator", "train.lr"} & set(settings)
+    ):
+        later.append(rival | Component.parse("model.estimator", rival["model.estimator"]).columns())
     return settings | {k: v for keys in later for k, v in keys.items() if k not in settings}
 
 

@@ -16,6 +16,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.errors import HydraException
 
+from moebench.core.components import COMPONENT_KEYS
 from moebench.core.errors import UserError, did_you_mean
 from moebench.core.limits import Limits
 from moebench.data.settings import LIST_KEYS, TEXT_KEYS
@@ -60,6 +61,17 @@ class Arguments:
 def is_text(key: str) -> bool:
     section, _, name = key.lstrip("+").partition(".")
     return section in FOLDER_KEYS or (section == "dataset" and name in TEXT_KEYS)
+
+
+def is_component(key: str) -> bool:
+    """Whether `key` names a component, or one of its arguments."""
+    return ".".join(key.lstrip("+").split(".")[:2]) in COMPONENT_KEYS
+
+
+def parsed_value(key: str, text: str) -> Any:
+    """One value in Hydra's grammar, as a number, a text, a list or a mapping."""
+    with _worded_errors(key, text):
+        return _parsed(key, text).value()
 
 
 def swept_values(

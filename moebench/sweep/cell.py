@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from moebench.core import checks
+from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.settings import DataSettings
-from moebench.learners.settings import Method
+from moebench.evaluation.metrics import Metric, parse_metrics
+from moebench.learners.base import Learner
+from moebench.learners.kinds import parse_learner
 from moebench.results.folder import TableOptions
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
@@ -20,9 +23,10 @@ class Cell:
     """One combination of settings, and the seeds of its runs."""
 
     dataset: DataSettings
-    method: Method
+    learner: Learner
     test_size: float
     seeds: range
+    metrics: tuple[Metric, ...]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Cell":
@@ -32,17 +36,33 @@ class Cell:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {seeds.stop}.")
         test_size = checks.fraction("test_size", values["test_size"])
         data = DataSettings.parse(section(values, "dataset"))
-        return cls(data, Method.parse(values), test_size, seeds)
+        return cls(
+            data, parse_learner(values), test_size, seeds, parse_metrics(values.get("metrics"))
+        )
+
+    @property
+    def components(self) -> list[Component]:
+        """Those that decide a run's numbers. A loader does so only through its data."""
+        return [*self.learner.components, *(metric.component for metric in self.metrics)]
+
+    def sources(self) -> dict[str, str]:
+        return {path: found for part in self.components for path, found in part.sources().items()}
+
+    def metric_columns(self) -> dict[str, Any]:
+        """The key `metrics` as reports show it, where there are any."""
+        values = [metric.component.value for metric in self.metrics]
+        return {"metrics": values} if values else {}
 
     def ignores(self, key: str) -> str | None:
         """The choice because of which `key` does not apply here, if it does not."""
+        key = ".".join(key.lstrip("+").split(".")[:2])  # a component's arguments go with it
         if key.startswith("dataset.") and not self.dataset.applies(key):
             return f"dataset={self.dataset.label}"
         if key == "test_size" and (self.dataset.test_path or self.dataset.task):
             return f"the fixed splits of dataset={self.dataset.label}"
-        of_method = key == "epsilon" or key.startswith(("model.", "train."))
-        if of_method and not self.method.applies(key):
-            return f"model={self.method.model.name}"
+        of_learner = key == "epsilon" or key.startswith(("model.", "train."))
+        if of_learner and key not in self.learner.settings():
+            return f"model={self.learner.model.name}"
         return None
 
 

@@ -1,25 +1,38 @@
 """Composes every cell of a sweep with Hydra, so that all are checked before any trains."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from hydra import compose, initialize_config_dir
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from moebench.core.components import TARGET, look_in
 from moebench.core.errors import UserError, did_you_mean
 from moebench.core.limits import Limits
 from moebench.learners.presets import CONF, flatten, schema, with_members
-from moebench.sweep.arguments import Arguments, first_value, is_text, swept_values
+from moebench.sweep.arguments import (
+    Arguments,
+    first_value,
+    is_component,
+    is_text,
+    parsed_value,
+    swept_values,
+)
 from moebench.sweep.cell import Cell, Execution
 
 _GROUPS = ("dataset", "model", "experiment", "hydra/launcher")
@@ -37,18 +50,31 @@ class Sweep:
         return str(self.config.hydra.runtime.choices["hydra/launcher"])
 
 
+class _UsersFolder(SearchPathPlugin):
+    """Puts --config-dir ahead of our own files."""
+
+    folder: ClassVar[Path | None] = None
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if self.folder:
+            search_path.prepend("command-line", f"file://{self.folder}")
+
+
 @contextmanager
 def composed_sweep(arguments: Arguments) -> Iterator[Sweep]:
     """Hydra stays initialised inside the block, for its launchers."""
+    if folder := arguments.config_dir:
+        if not folder.is_dir():
+            raise UserError(f"--config-dir {folder} is not a folder.")
+        look_in(folder)
     ConfigStore.instance().store(name="schema", node=schema())
-    with initialize_config_dir(str(CONF), job_name="moebench", version_base="1.3"):
-        if arguments.config_dir:
-            if not arguments.config_dir.is_dir():
-                raise UserError(f"--config-dir {arguments.config_dir} is not a folder.")
-            loader: Any = GlobalHydra.instance().config_loader()
-            loader.get_search_path().prepend("command-line", f"file://{arguments.config_dir}")
-            loader.repository.initialize_sources(loader.get_search_path())
-        yield _Composer(arguments).sweep()
+    Plugins.instance().register(_UsersFolder)
+    _UsersFolder.folder = folder
+    try:
+        with initialize_config_dir(str(CONF), job_name="moebench", version_base="1.3"):
+            yield _Composer(arguments).sweep()
+    finally:
+        _UsersFolder.folder = None
 
 
 class _Composer:
@@ -102,14 +128,18 @@ class _Composer:
     def _values(self, overrides: dict[str, Any]) -> dict[str, Any]:
         config = self._compose(overrides)
         with _worded_errors():
-            sections = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+            keys = [str(key) for key in config if key != "hydra"]
+            sections = copy.deepcopy(OmegaConf.masked_copy(config, keys))
+            _set_components(sections, overrides)
             values = flatten(OmegaConf.to_container(sections, resolve=True))
         values |= {key.lstrip("+"): value for key, value in overrides.items() if is_text(key)}
         self._check_keys([key for key in values if key != "model.member_kind"])
         return values
 
     def _compose(self, overrides: dict[str, Any]) -> DictConfig:
-        words = tuple(f"{key}={value}" for key, value in overrides.items() if not is_text(key))
+        words = tuple(
+            f"{k}={v}" for k, v in overrides.items() if not (is_text(k) or is_component(k))
+        )
         if (launcher := overrides.get("hydra/launcher")) in ("submitit_slurm", "submitit_local"):
             words = (f"cluster={launcher.removeprefix('submitit_')}", *words)
         if words not in self.composed:
@@ -124,10 +154,27 @@ class _Composer:
         for key in keys:
             if key in ("hydra.run.dir", "hydra.sweep.dir"):
                 raise UserError(f"{key} has no effect here; name the output folder with out=DIR.")
-            if key not in self.keys and not key.startswith(("hydra.", "hydra/")):
+            if (
+                key not in self.keys
+                and not is_component(key)
+                and not key.startswith(("hydra.", "hydra/"))
+            ):
                 last_part = [known for known in self.keys if known.endswith(f".{key}")]
                 hint = did_you_mean(last_part[0] if last_part else key, last_part or self.keys)
+                if key.startswith("model."):
+                    hint += f" A rival's parameter is written model.estimator.{key[6:]}."
                 raise UserError(f"There is no key {key}.{hint or ' See moebench --help.'}")
+
+
+def _set_components(config: DictConfig, overrides: dict[str, Any]) -> None:
+    """Hydra would refuse an argument that no file lists, and lose a path on adding one to it."""
+    OmegaConf.set_struct(config, False)
+    for key in sorted(filter(is_component, overrides), key=lambda key: key.count(".")):
+        section, name, *argument = key.lstrip("+").split(".")
+        if argument and not OmegaConf.is_dict(present := config[section][name]):
+            config[section][name] = {TARGET: present}
+        value = parsed_value(key, overrides[key])
+        OmegaConf.update(config, key.lstrip("+"), value, merge=False, force_add=True)
 
 
 def _check_choice(group: str, choice: str) -> None:

@@ -3,19 +3,23 @@
 import copy
 import json
 import os
+import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 from rich.console import Console
 
 from moebench.core import messages, process
+from moebench.core.components import look_in
+from moebench.core.errors import described
 from moebench.core.files import write_atomically
 from moebench.results.folder import record_path
 from moebench.results.provenance import usable_cores
@@ -41,6 +45,7 @@ class CellJobs:
     predecessors: dict[str, Record | None]  # what `out` held for each run before the launch
     parent: int | None  # the command's process, if the jobs run on its machine
     gpus: dict[str, str] | None  # that process's CUDA_VISIBLE_DEVICES, if jobs are to inherit it
+    module_folders: list[str]  # where it found the user's modules
 
     def successor(self, run_id: str) -> Record | None:
         """The run's record, once one of these jobs has written it."""
@@ -48,6 +53,8 @@ class CellJobs:
         return None if record == self.predecessors[run_id] else record
 
     def __call__(self, config: DictConfig) -> None:
+        for folder in self.module_folders:
+            look_in(Path(folder))
         if self.parent:
             process.end_with(self.parent)
         if self.gpus is not None:
@@ -59,7 +66,7 @@ class CellJobs:
         try:
             failures = self._train(cell, planned, wanted)
         except Exception as error:
-            failures = dict.fromkeys(wanted, str(error))
+            failures = dict.fromkeys(wanted, described(error))
         for run_id, reason in failures.items():
             write_atomically(_failure_path(self.out, run_id), json.dumps(reason))
 
@@ -106,12 +113,14 @@ def launch(
         {run.run_id: _whole_record(out, run.run_id) for run in plan.runs},
         os.getpid() if is_local else None,
         {k: v for k, v in os.environ.items() if k == _VISIBLE_GPUS} if hides_gpus else None,
+        [str(Path(folder).resolve()) for folder in sys.path],
     )
 
     with open_dict(config):
         config.hydra.sweep.dir = str(out.resolve() / "launcher").replace("${", "\\${")
         config.hydra.hydra_logging = {"version": 1, "root": {"level": "ERROR"}}
-    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks())
+    no_callbacks: Any = Callback()  # does nothing, and is called just as Hydra's private list is
+    context = HydraContext(GlobalHydra.instance().config_loader(), no_callbacks)
     plugin = Plugins.instance().instantiate_launcher(context, task, config)
     deaths: dict[str, str] = {}
 

@@ -1,29 +1,24 @@
-"""Cells in, runs out: checked, without repeats, less those in the store."""
+"""Turns the cells of a sweep into checked runs, and finds those that the store already has."""
 
 import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from moebench.core.errors import UserError
+from moebench.core.digests import digest
+from moebench.core.errors import UserError, counted
 from moebench.core.limits import Limits
 from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings, DataUnavailableError
-from moebench.engines.recipe import Recipe
-from moebench.learners.cost import training_seconds
-from moebench.learners.feasibility import check_feasible
-from moebench.learners.mixture import part_sizes
-from moebench.learners.settings import ModelSettings
+from moebench.learners.kinds import is_the_papers
 from moebench.results.folder import Entry, Results, model_path
 from moebench.results.merge import cell_key
 from moebench.results.store import Store
 from moebench.sweep.cell import Cell, Execution
 
 _PAPER_TEST_SIZE = 0.25
-_UNSHOWN = ("model.name", "model.kind", "model.member_kind")
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Run:
         kinds = getattr(self.data.features, "dtypes", ())
         categories = [list(map(str, getattr(kind, "categories", ()))) for kind in kinds]
         places = hashlib.sha256(self.data.source_rows.data).hexdigest()
-        return _digest(
+        return digest(
             [
                 self.data.template.to_dict(),
                 categories,
@@ -69,6 +64,7 @@ def make_plan(
     loaded: dict[DataSettings, Dataset | str] = {}
     runs: dict[str, Run] = {}
     entries: dict[str, Entry] = {}
+    sources = {cell: cell.sources() for cell in cells}  # which also imports them
     for cell in cells:
         if cell.dataset not in loaded:
             loaded[cell.dataset] = _load(cell.dataset, execution, plan.results, tell)
@@ -91,12 +87,15 @@ def make_plan(
 
     for run in runs.values():
         names = run.model_names() if saves_model(run, execution) else None
-        engine = execution.engine if run.cell.method.trains_mixtures else "auto"
-        if record := None if execution.rerun else store.find(run.run_id, engine, names):
+        engine = execution.engine if run.cell.learner.training is not None else "auto"
+        wanted = run.run_id, engine, sources[run.cell], names
+        if record := None if execution.rerun else store.find(*wanted):
             plan.results.records[run.run_id] = record
             plan.stored[run.run_id] = names is not None
         else:
             plan.runs.append(run)
+    for reason, count in store.passed_over.items():
+        tell(f"Note: {counted(count, 'stored run')} passed over, as {reason}.")
     cost_of_data: dict[Dataset, float] = defaultdict(float)
     for run in plan.runs:
         cost_of_data[run.data] += run.seconds
@@ -107,7 +106,7 @@ def make_plan(
 def saves_model(run: Run, execution: Execution) -> bool:
     """Also where `out` has the run's model, which must stay the model of the record beside it."""
     is_in_out = execution.out is not None and model_path(execution.out, run.run_id).is_dir()
-    return (execution.save_models or is_in_out) and run.cell.method.trains_mixtures
+    return (execution.save_models or is_in_out) and run.cell.learner.training is not None
 
 
 def _check_names(entries: Iterable[Entry]) -> None:
@@ -140,20 +139,19 @@ def _load(
 def checked_run(cell: Cell, seed: int, data: Dataset, engine: str, limits: Limits) -> Run:
     try:
         train, _ = data.split(seed, cell.test_size)
-        rows, _, _ = part_sizes(cell.method, len(train))
-        if cell.method.trains_mixtures:
-            check_feasible(cell.method, data.extent, limits)
+        cell.learner.check(len(train), data.extent, limits)
     except UserError as error:
         raise UserError(f"{cell.dataset.label}: {error}") from error
     test_size = None if data.has_fixed_split else cell.test_size
-    run_id = _digest([data.fingerprint, cell.method.values(), test_size, seed])
-    seconds = training_seconds(cell.method, data, rows, engine)
-    return Run(run_id, cell, seed, data, seconds)
+    identity: list[Any] = [data.fingerprint, cell.learner.values(), test_size, seed]
+    identity += [metric.value for metric in cell.metrics]
+    seconds = cell.learner.seconds(len(train), data.extent, engine)
+    return Run(digest(identity), cell, seed, data, seconds)
 
 
 def _settings(cell: Cell, data: Dataset | str) -> dict[str, Any]:
-    values = {key: value for key, value in cell.method.values().items() if key not in _UNSHOWN}
-    settings = {"dataset": cell.dataset.label, "model": cell.method.model.name, **values}
+    settings: dict[str, Any] = {"dataset": cell.dataset.label, "model": cell.learner.model.name}
+    settings |= cell.learner.columns() | cell.metric_columns()
     if isinstance(data, str) or not data.has_fixed_split:
         settings["test_size"] = cell.test_size
     if _follows_paper(cell):
@@ -167,17 +165,13 @@ def _follows_paper(cell: Cell) -> bool:
     epochs = 300 if source == "mnist" else 1000
     untouched = DataSettings(source=source, digits=cell.dataset.digits, paper_epochs=epochs)
     return (
-        source not in ("file", "openml")
+        source not in ("file", "openml", "python")
         and replace(cell.dataset, paper_epochs=epochs) == untouched
         and cell.test_size == _PAPER_TEST_SIZE
-        and (cell.method.model, cell.method.train) == (ModelSettings(), Recipe(epochs=epochs))
+        and is_the_papers(cell.learner, epochs)
     )
 
 
 def _gap_key(entry: Entry) -> str:
     """Tells apart entries that have no run_id."""
-    return "" if entry.run_id else _digest([entry.settings, entry.seed])
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+    return "" if entry.run_id else digest([entry.settings, entry.seed])

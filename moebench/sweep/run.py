@@ -1,109 +1,96 @@
-"""One run from its rows to its record: split, fit, evaluate."""
+"""A run from its rows to its record: split, fit, evaluate."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+import torch
 
 from moebench import bounds
-from moebench.core.errors import UserError
-from moebench.engines.base import Job
-from moebench.engines.recipe import Recipe
-from moebench.evaluation.curves import LearningCurve
-from moebench.evaluation.losses import score
-from moebench.learners.mixture import DIVERGED, Fit
-from moebench.learners.pilot import Trainer
-from moebench.learners.predictor import Predictor
+from moebench.data.dataset import Dataset
+from moebench.engines.selection import Choice
+from moebench.evaluation.metrics import Metric
+from moebench.learners.base import Predictor, TrainingData, train_together
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import Record
 from moebench.sweep.plan import Run
 
 
-class Trial:
-    """The caller trains `jobs`, perhaps with other trials', and then calls `finish`."""
+def carry_out(
+    runs: Sequence[Run],
+    choice: Choice | None,
+    on_progress: Callable[[float], None],
+    keep: Callable[[Run, Record, Predictor], None],
+    failing: Callable[[Sequence[Run]], AbstractContextManager[None]],
+) -> None:
+    """Takes runs that one engine trains together, which on the CPU is mostly a single one.
 
-    def __init__(self, run: Run) -> None:
-        self.run, data = run, run.data
-        train, test = data.split(run.seed, run.cell.test_size)
-        raw, labels = data.rows(train), data.labels[train]
-        self.positions = data.source_rows[train]
-        self.fit = Fit(run.cell.method, data.preprocessor(), raw, labels, run.seed)
-        self.predictor.repeats = run.cell.dataset.repeats
-        self.sides = {
-            "train": (self.fit.rows, labels),
-            "test": (self.predictor.features(data.rows(test)), data.labels[test]),
-        }
-        self.curve = LearningCurve(self.sides)
-        self.pilot = {"seconds": 0.0}
+    `failing` confines an exception to the runs that it is given.
+    """
+    splits = [run.data.split(run.seed, run.cell.test_size) for run in runs]
+    fits = []
+    for run, (train, test) in zip(runs, splits, strict=True):
+        fit = run.cell.learner.prepare(training_data(run, train), run.seed)
+        fit.follow(run.data.rows(test), run.data.labels[test], run.seconds)
+        fits.append(fit)
 
-    @property
-    def jobs(self) -> list[Job]:
-        return self.fit.jobs
+    if choice:
+        train_together(fits, choice, on_progress)
+    gpu = torch.cuda.get_device_name() if choice and choice[1] == "cuda" else None
 
-    @property
-    def predictor(self) -> Predictor:
-        return self.fit.predictor
+    for run, (train, test), fit in zip(runs, splits, fits, strict=True):
+        with failing([run]):
+            cell, data, predictor = run.cell, run.data, fit.finish()
+            test_scores = predictor.scores(data.rows(test), data.labels[test])
+            metrics = {"n_train": len(train), "n_test": len(test), "seconds": fit.seconds}
+            for side, rows, scores in (
+                ("train", train, predictor.training_scores),
+                ("test", test, test_scores),
+            ):
+                scores = scores | measured(cell.metrics, predictor, data, rows)
+                metrics |= {f"{side}_{name}": value for name, value in scores.items()}
 
-    def recipe(self, train: Trainer) -> Recipe:
-        started = time.perf_counter()
-        recipe = self.fit.recipe(train)
-        if self.run.cell.method.train.dropout == "auto":
-            self.pilot = {
-                "dropout_chosen": recipe.dropout,
-                "seconds": time.perf_counter() - started,
-            }
-        return recipe
-
-    def checkpoints(self) -> set[int]:
-        """The epochs of the learning curve, which only a plain mixture has."""
-        method = self.run.cell.method
-        if len(self.jobs) != 1 or method.learns_priors:
-            return set()
-        units = method.model.hidden + method.model.experts
-        return self.curve.epochs(method.train.epochs, units, self.run.seconds)
-
-    def finish(self, engine: str, gpu: str | None, seconds: float) -> Record:
-        """`seconds` is this run's share of the engine's time."""
-        method = self.run.cell.method
-        predict: Callable[[Any], np.ndarray] = self.predictor.chances
-        metrics: dict[str, Any] = dict(self.pilot)
-        details: dict[str, Any] = {}
-        if not method.trains_mixtures:
-            from moebench.learners.rival import fit_baseline  # loads scikit-learn
-        started = time.perf_counter()
-        if method.trains_mixtures:
-            self.fit.complete()
-        else:
-            predict = fit_baseline(method.model.kind, *self.sides["train"], self.run.seed)
-        metrics["seconds"] += seconds + time.perf_counter() - started
-
-        summary = self.fit.certify(self.run.data.doubts, self.positions)
-        metrics |= self.predictor.certificate
-        details["not_strict_because"] = metrics.pop("not_strict_because", "")
-        metrics["rows_independent"] = self.run.data.independent_rows
-        for side, (rows, labels) in self.sides.items():
-            found = summary.score if summary and side == "train" else score(predict(rows), labels)
-            metrics |= {f"n_{side}": len(labels)}
-            metrics |= {f"{side}_loss": found.loss, f"{side}_error": found.error}
-            if method.trains_mixtures:
-                metrics[f"{side}_squared_loss"] = found.squared_loss
-        if not np.isfinite(list(metrics.values())).all():
-            raise UserError(DIVERGED)
-        metrics["bound_holdout"] = bounds.holdout_bound(
-            metrics["test_loss"], rows=metrics["n_test"], delta=method.delta
-        )
-
-        if summary and method.applies("epsilon"):
-            metrics["epsilon_observed"] = summary.epsilon_observed
-            metrics["effective_experts"] = summary.effective_experts
-            shares = sorted(summary.mean_gate, reverse=True)
-            details["expert_weights"] = [float(f"{share:.4g}") for share in shares]
-        if method.model.kind == "aggregate":
-            names = (f"{epsilon:g}" for epsilon in method.epsilons)
-            details["member_weights"] = dict(
-                zip(names, self.predictor.weights.tolist(), strict=True)
+            metrics |= predictor.diagnostics | predictor.certificate
+            metrics["rows_independent"] = data.independent_rows
+            metrics["bound_holdout"] = bounds.holdout_bound(
+                test_scores["loss"], rows=len(test), delta=cell.learner.delta
             )
-        if self.curve.points["epoch"]:
-            details["curve"] = self.curve.points
-        return Record(self.run.run_id, engine, numerics_digest(), metrics, details, provenance(gpu))
+            details: dict[str, Any] = predictor.details | {
+                "not_strict_because": metrics.pop("not_strict_because", ""),
+                "metrics": [metric.name for metric in cell.metrics],
+                "sources": cell.sources(),
+            }
+            origin = engine_name(choice), numerics_digest()
+            keep(run, Record(run.run_id, *origin, metrics, details, provenance(gpu)), predictor)
+
+
+def training_data(run: Run, rows: np.ndarray) -> TrainingData:
+    data = run.data
+    return TrainingData(
+        data.rows(rows),
+        data.labels[rows],
+        data.preprocessor(),
+        data.source_rows[rows],
+        data.doubts,
+        run.cell.dataset.repeats,
+    )
+
+
+def measured(
+    metrics: Sequence[Metric], predictor: Predictor, data: Dataset, rows: np.ndarray
+) -> dict[str, float]:
+    if not metrics:
+        return {}
+    from moebench.estimator import classifier_of  # loads scikit-learn
+
+    estimator = predictor.as_estimator(classifier_of)
+    # Each gets rows of its own, in case it changes them.
+    return {
+        metric.name: metric.measure(estimator, data.rows(rows), (data.labels[rows] > 0).astype(int))
+        for metric in metrics
+    }
+
+
+def engine_name(choice: Choice | None) -> str:
+    return choice[0].name if choice else "scikit-learn"

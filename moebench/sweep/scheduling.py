@@ -3,27 +3,25 @@
 import queue
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 
-from moebench.core.errors import UserError
-from moebench.engines.base import Job
-from moebench.engines.loop import Watcher, train
-from moebench.engines.recipe import Recipe
-from moebench.learners.predictor import as_read_by_pandas
-from moebench.learners.selection import Choice, candidates, first_sound
+from moebench.core.errors import UserError, described
+from moebench.engines.selection import Choice, candidates, first_sound
+from moebench.learners.base import Predictor
+from moebench.learners.saved import as_read_by_pandas, files_of
 from moebench.results.record import Record
 from moebench.results.store import ModelFiles, Store, model_digest, write_run
 from moebench.sweep.cell import Execution
 from moebench.sweep.plan import Run, saves_model
 from moebench.sweep.progress import Progress
-from moebench.sweep.run import Trial
+from moebench.sweep.run import carry_out, engine_name
 
 Result = TypeVar("Result")
 _NONZEROS_PER_BATCH = 2 * 10**8  # bounds the memory of runs that are trained together
@@ -31,14 +29,14 @@ _NONZEROS_PER_BATCH = 2 * 10**8  # bounds the memory of runs that are trained to
 
 @dataclass(frozen=True)
 class Batch:
-    """Runs that are trained together. Baselines have no engine."""
+    """Runs that are trained together. Rivals have no engine."""
 
     runs: list[Run]
     choice: Choice | None
 
     @property
     def engine(self) -> str:
-        return self.choice[0].name if self.choice else "scikit-learn"
+        return engine_name(self.choice)
 
     @property
     def device(self) -> str:
@@ -51,23 +49,23 @@ def batches_of(
     """Picks an engine for each run, and gathers the runs that it trains together."""
 
     def family(run: Run) -> tuple[Any, ...]:
-        return run.data, run.cell.test_size, replace(run.cell.method, epsilon=0.0)
+        return run.data, run.cell.test_size, replace(run.cell.learner, epsilon=0.0)
 
     sizes = Counter(map(family, runs))
     choices: dict[tuple[Any, ...], Choice | None] = {}
     groups = defaultdict(list)
     for run in runs:
-        key, method = family(run), run.cell.method
-        if key not in choices and method.trains_mixtures:
-            ranked = candidates(method, execution.engine, execution.device, sizes[key] / workers)
-            choices[key] = first_sound(ranked, method, warn)
+        key, learner = family(run), run.cell.learner
+        if key not in choices and (training := learner.training):
+            ranked = candidates(training, execution.engine, execution.device, sizes[key] / workers)
+            choices[key] = first_sound(ranked, training, warn)
         choice = choices.get(key)
-        shared = {"triton": None, "torch": method.epsilon}
+        shared = {"triton": None, "torch": learner.epsilon}
         groups[key, shared.get(choice[0].name if choice else "", run.run_id)].append(run)
 
     batches = []
     for (key, _), group in groups.items():
-        nonzeros = len(group[0].data.labels) * max(1.0, group[0].data.nonzeros_per_row)
+        nonzeros = len(group[0].data.labels) * max(1.0, group[0].data.extent.nonzeros)
         size = max(1, int(_NONZEROS_PER_BATCH / nonzeros))
         batches += [
             Batch(group[i : i + size], choices.get(key)) for i in range(0, len(group), size)
@@ -125,7 +123,7 @@ class Runner:
 
         def work() -> None:
             while not self.stopped.is_set() and (batch := waiting.get()):
-                self._attempt(batch.runs, partial(self._train, batch))
+                self._train(batch)
 
         # Daemons, unlike an executor's threads, let Ctrl-C end the process in mid-epoch.
         threads = [threading.Thread(target=work, daemon=True) for _ in range(workers)]
@@ -136,53 +134,33 @@ class Runner:
                 thread.join(0.25)
                 self.progress.refresh()
 
-    def _attempt(self, runs: list[Run], action: Callable[[], None]) -> None:
-        """Whatever goes wrong fails these runs and no others."""
+    @contextmanager
+    def _failing(self, runs: Sequence[Run]) -> Iterator[None]:
+        """Whatever goes wrong in the block fails these runs and no others."""
         try:
-            action()
+            yield
         except _Stopped:
             pass
-        except Exception as error:
-            reason = (
-                str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            )
+        except (Exception, SystemExit) as error:
             for run in runs:
-                self.failures[run.run_id] = reason
+                self.failures[run.run_id] = described(error)
                 self.progress.finish(run.run_id)
 
     def _train(self, batch: Batch) -> None:
-        trials = [Trial(run) for run in batch.runs]
-        owners = {id(job): trial for trial in trials for job in trial.jobs}
-
-        def advance(jobs_done: float) -> None:
+        def advance(share: float) -> None:
             if self.stopped.is_set():
                 raise _Stopped
             for run in batch.runs:
-                self.progress.advance(run.run_id, jobs_done / len(owners))
+                self.progress.advance(run.run_id, share)
 
-        seconds = 0.0
-        if batch.choice:
-            watcher = Watcher(
-                advance,
-                trials[0].checkpoints(),
-                lambda job, epoch: owners[id(job)].curve.note(job.model, epoch),
-            )
-            trainer = partial(train, engine=batch.choice[0], device=batch.choice[1])
-            alike: dict[Recipe, list[Job]] = defaultdict(list)
-            for trial in trials:
-                alike[trial.recipe(trainer)] += trial.jobs
-            seconds = sum(trainer(jobs, recipe, watcher=watcher) for recipe, jobs in alike.items())
-        gpu = torch.cuda.get_device_name() if batch.device == "cuda" else None
-        for trial in trials:
-            share = seconds / len(trials)
-            self._attempt([trial.run], partial(self._keep, trial, batch.engine, gpu, share))
+        with self._failing(batch.runs):
+            carry_out(batch.runs, batch.choice, advance, self._keep, self._failing)
 
-    def _keep(self, trial: Trial, engine: str, gpu: str | None, seconds: float) -> None:
+    def _keep(self, run: Run, record: Record, predictor: Predictor) -> None:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""
-        run, record = trial.run, trial.finish(engine, gpu, seconds)
         model: ModelFiles = {}
         if saves_model(run, self.execution):
-            model = trial.predictor.files(as_read_by_pandas(run.data.classes))
+            model = files_of(predictor, as_read_by_pandas(run.data.classes))
             record.details["model"] = {"names": run.model_names(), "files": model_digest(model)}
         try:
             self.store.keep(record, model)

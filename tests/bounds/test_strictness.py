@@ -251,8 +251,10 @@ def test_a_saved_models_bound_can_be_checked_from_its_files(moebench):
     model = LDPMixtureClassifier.load("again")
 
     tensors = load_file("again/weights.safetensors")
-    kls = np.square(tensors["0.experts.weight"].astype(float) - tensors["priors"]).sum(1) / 2
-    assert kls.sum() > 0.01 and (model.priors_ == tensors["priors"]).all()
+    kls = (
+        np.square(tensors["0.experts.weight"].astype(float) - tensors["0.experts.prior"]).sum(1) / 2
+    )
+    assert kls.sum() > 0.01 and (model.priors_ == tensors["0.experts.prior"]).all()
     assert list(model.kls_) == json.loads(Path("again/model.json").read_text())["kls"] == list(kls)
     used = rows.iloc[model.bound_rows_]
     risk = model.probit_loss(used, used.y)
@@ -276,5 +278,5 @@ def test_presets_copied_under_other_names_are_shown_as_what_they_are(moebench):
     assert "For plain the loss is the 0-1 error" in outcome.stdout
     model = LDPMixtureClassifier.load(outcome.out / "models" / runs.run_id["mine"])
     assert "bound_split" in model.fit(table()[[*"abc"]], table().y).certificate()
-    clash = moebench("-m model=logistic,mlp model.name=rival")
+    clash = moebench("-m model=svm,boosting model.name=rival model.estimator=sklearn.svm.SVC")
     assert (clash.status, "Two different models are named 'rival'" in clash.stderr) == (2, True)

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from moebench.data.sources import builtin
+from moebench.engines.selection import ENGINES
 from moebench.learners.presets import CONF, choices
-from moebench.learners.selection import ENGINES
 from moebench.model.gates import GATES
 from moebench.results import store
 
@@ -46,9 +46,8 @@ def test_a_sweep_gives_one_table_and_a_report(moebench):
 
 
 def test_every_model_runs_and_those_without_epsilon_run_once(moebench):
-    outcome = moebench(
-        f"-m model={','.join(choices('model'))} epsilon=1,inf model.experts=3 {QUICK}"
-    )
+    models = ",".join(name for name in choices("model") if name != "estimator")
+    outcome = moebench(f"-m model={models} epsilon=1,inf model.experts=3 {QUICK}")
     runs = outcome.csv()
     assert outcome.status == 0
     assert "model.experts does not apply to model=logistic" in outcome.stderr
@@ -58,7 +57,7 @@ def test_every_model_runs_and_those_without_epsilon_run_once(moebench):
     assert (runs.bound_split.notna() == (runs.model == "certified")).all()
     assert runs.query("model == 'certified'").bounds_strict.all()
     assert (runs.bound_holdout > runs.test_loss).all()
-    rivals = runs.query("model in ['logistic', 'boosting', 'mlp']")
+    rivals = runs.query("model in ['logistic', 'boosting', 'mlp', 'forest', 'svm']")
     assert (rivals.test_loss == rivals.test_error).all()
     assert rivals.test_loss.max() < 0.3
     aggregate = runs.query("model == 'aggregate'")
@@ -96,7 +95,9 @@ def test_the_store_answers_until_something_that_matters_changes(moebench, monkey
     assert "0 runs to train" in moebench(QUICK, "save_models=true", out="other").stderr
     assert len(list(Path("other/models").glob("*/model.json"))) == 2
     monkeypatch.setattr(store, "numerics_digest", lambda: "a gate was edited")
-    assert "2 runs to train" in moebench(QUICK).stderr
+    stderr = moebench(QUICK).stderr
+    assert "2 stored runs passed over, as moebench's numerical code has changed" in stderr
+    assert "2 runs to train" in stderr
 
 
 def test_a_reused_folder_reports_the_current_plan_only(moebench):

@@ -10,7 +10,7 @@ import pytest
 from moebench import LDPMixtureClassifier
 from moebench.core.errors import UserError
 from moebench.results import ownership, store
-from moebench.sweep import scheduling as runner
+from moebench.sweep import scheduling
 from tests.cli.test_sweep import HEART, QUICK
 
 SWEEP = f"-m epsilon=1,inf {QUICK}"
@@ -95,7 +95,7 @@ def test_links_and_folders_in_the_way(moebench):
 
 def test_a_file_that_arrives_during_training_is_spared(moebench, monkeypatch):
     monkeypatch.setattr(
-        runner, "write_run", lambda *run: (store.write_run(*run), plant("out/table.csv"))
+        scheduling, "write_run", lambda *run: (store.write_run(*run), plant("out/table.csv"))
     )
     outcome = moebench(QUICK)
     assert (outcome.status, Path("out/table.csv").read_bytes()) == (2, MINE)
@@ -162,7 +162,7 @@ def test_results_stay_until_their_successors_are_whole(moebench, monkeypatch, wo
     kept = {**snapshot("out/records"), **snapshot("out/models"), **snapshot("out/figures")}
     shutil.rmtree("outputs")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(runner.Runner, "run", interrupt)
+        patch.setattr(scheduling.Runner, "run", interrupt)
         moebench(f"{SWEEP} {words}")
     assert kept.items() <= snapshot("out").items()
     assert moebench("report out", out="copy").csv().equals(first)

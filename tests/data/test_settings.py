@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from moebench.core.errors import UserError
+from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings
 from tests.data.samples import public_data
 
@@ -80,6 +81,7 @@ def test_bad_values(values, message):
 
 
 def test_imports_stay_light():
+    load_dataset(DataSettings(source="breast_cancer"))  # from scikit-learn into the cache
     code = """
 import sys
 from moebench.data.settings import DataSettings

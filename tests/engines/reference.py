@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from moebench.engines.base import Job
 from moebench.engines.recipe import WARMUP_SOFTENING
 from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
-from moebench.model.mixture import new_mixture
+from tests.model.building import new_mixture
 
 
 def new_job(gate="frobenius", epsilon=2.0, rows=20, features=9, experts=5, hidden=12, seed=0):

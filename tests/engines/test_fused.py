@@ -13,12 +13,12 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from moebench.engines.base import Job
+from moebench.engines.base import Job, Training
 from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import engine as engine_module
 from moebench.engines.triton.engine import FusedEngine
-from moebench.model.mixture import new_mixture
+from tests.model.building import learner, new_mixture
 
 GATES = ("frobenius", "box", "response")
 EPSILONS = (0, 1e-6, 2, 1000, math.inf)
@@ -162,7 +162,7 @@ def test_rows_of_zeros_leave_the_input_weights_alone(train, gate):
     job = new_job(csr_array((3, 4), dtype=np.float32), gate)
     ((trained,),) = train([job], (0, 1))
     assert_follows_autograd(job, trained, 0, 1)
-    inputs = {name: trained[name] for name in ("gate.layer1.weight", "experts.weight")}
+    inputs = {name: trained[name] for name in ("gate.network.layer1.weight", "experts.weight")}
     assert_same_bits(inputs, weights_of(job.model))
 
 
@@ -207,11 +207,16 @@ def test_shared_rows_are_uploaded_once():
     assert rows.nnz <= len(engine.values) < 2 * rows.nnz
 
 
+def refusal(recipe=RECIPE, device="cuda:1", **model):
+    return FusedEngine.refusal(Training(learner(**model).architecture, recipe), device)
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
         ({"device": "cpu"}, "CUDA only"),
-        ({"gate": "mine"}, "no gate 'mine'"),
+        ({"gate": "moebench.Gate"}, "no model.gate=moebench.Gate"),
+        ({"expert": "mlp"}, "no model.expert=mlp"),
         ({"experts": 257}, "257 experts do not fit"),
         ({"hidden": 129}, "129 hidden units"),
         ({"hidden": 65, "experts": 129}, "do not fit"),
@@ -223,17 +228,16 @@ def test_shared_rows_are_uploaded_once():
 )
 def test_refusal_names_the_reason(monkeypatch, change, reason):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
-    paper = {"gate": "box", "experts": 100, "hidden": 64, "recipe": RECIPE, "device": "cuda:1"}
-    assert reason in FusedEngine.refusal(**paper | change)
+    assert reason in refusal(**change)
 
 
 def test_refusal_without_triton(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    assert FusedEngine.refusal("box", 100, 64, RECIPE, "cuda") == "Triton is not installed"
+    assert refusal() == "Triton is not installed"
 
 
 @pytest.mark.skipif(find_spec("triton") is None, reason="needs Triton")
 def test_the_papers_protocol_is_accepted(monkeypatch):
-    assert FusedEngine.refusal("frobenius", 100, 64, Recipe(epochs=3, lr=1), "cuda") is None
+    assert refusal(Recipe(epochs=3, lr=1), gate="box") is None
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    assert FusedEngine.refusal("response", 100, 64, RECIPE, "cpu") is None
+    assert refusal(device="cpu", gate="response") is None

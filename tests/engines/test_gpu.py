@@ -13,6 +13,7 @@ from moebench import LDPMixtureClassifier
 from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
+from tests.components import parts
 from tests.engines.test_fused import (
     GATES,
     RECIPE,
@@ -28,6 +29,7 @@ pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
 ]
 CUDA = "cuda"
+LAB_PARTS = [{"gate": parts.Clamped, "expert": parts.Logits}, {"network": parts.Normalised}]
 
 
 def trained(engine_class, jobs, recipe, device, stretches=((0, 2),)):
@@ -121,3 +123,13 @@ def test_one_experts_loss_does_not_depend_on_the_rows_length(engine, factor):
 def test_the_device_of_a_local_launchers_jobs(moebench, launcher, device, engine):
     line = f"-m epsilon=1,2 train.epochs=2 workers=2 hydra/launcher={launcher} device={device}"
     assert list(moebench(line).csv().engine) == [engine] * 20
+
+
+@pytest.mark.parametrize("chosen", [{"expert": "mlp"}, *LAB_PARTS], ids=["mlp", "stacked", "alone"])
+def test_other_modules_train_on_the_card(chosen):
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y, settings = x[:, 0] > x[:, 1], {"epochs": 20, "dropout": 0, **chosen}
+    with warnings.catch_warnings(action="error"):
+        models = [LDPMixtureClassifier(**settings, device=d).fit(x, y) for d in (CUDA, CUDA, "cpu")]
+    first, again, on_cpu = (model.probit_loss(x, y) for model in models)
+    assert first == again == pytest.approx(on_cpu, abs=0.02) and first < 0.1

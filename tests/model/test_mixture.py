@@ -8,7 +8,7 @@ from scipy import sparse
 from moebench.core.errors import UserError
 from moebench.evaluation.certificates import certify
 from moebench.evaluation.losses import chance_of_positive, score, summarise
-from moebench.model.mixture import new_mixture
+from tests.model.building import new_mixture
 
 
 def mixture(gate="response", features=3, epsilon=3.0):
@@ -60,7 +60,7 @@ def test_the_summary_matches_dense_arithmetic_in_any_blocks(density, monkeypatch
     assert summary.score.loss == pytest.approx(float(model(x, y).mean()))
     assert summary.epsilon_observed == pytest.approx(np.log(gate.max(0) / gate.min(0)).max())
     assert summary.effective_experts == pytest.approx(np.prod(gate.mean(0) ** -gate.mean(0)))
-    assert summary.least_prices == pytest.approx((gate @ prices).min())
+    assert summary.least_penalties == pytest.approx((gate @ prices).min())
 
 
 def rows_and_labels():

@@ -14,7 +14,7 @@ from moebench.engines.base import Job
 from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
-from moebench.model.mixture import new_mixture
+from tests.model.building import learner, new_mixture
 
 # Training rows, features and non-zeros a row, about as in the paper's data sets.
 SHAPES = {
@@ -71,7 +71,7 @@ def compare(name, shape, device):
     one_core = None
     for engine, place, jobs in contenders:
         label = f"{name:<14}{engine.name:<8}{place:<7}"
-        if reason := engine.refusal("frobenius", EXPERTS, HIDDEN, Recipe(), place):
+        if reason := engine.refusal(learner().training, place):
             print(f"{label}skipped: {reason}")
             continue
         step = step_microseconds(engine(jobs, Recipe(), place))

@@ -18,7 +18,7 @@ from moebench.learners.presets import mixture_preset
 from moebench.results.provenance import usable_cores
 from moebench.sweep.cell import Cell
 from moebench.sweep.plan import checked_run
-from moebench.sweep.run import Trial
+from moebench.sweep.run import training_data
 from tests.speed.step import median_seconds, multiply_adds, ours, random_rows, start
 
 
@@ -71,11 +71,14 @@ def start_up():
 def bounds_and_curve():
     given = {"dataset.source": "heart", "epsilon": 2, "bounds.delta": 0.05, "test_size": 0.25}
     cell = Cell.parse(mixture_preset("paper") | given | {"seed": 0, "runs": 1})
-    trial = Trial(checked_run(cell, 0, load_dataset(cell.dataset), "auto", Limits()))
+    run = checked_run(cell, 0, load_dataset(cell.dataset), "auto", Limits())
+    rows, test = run.data.split(0, cell.test_size)
+    fit = cell.learner.prepare(training_data(run, rows), 0)
+    fit.follow(run.data.rows(test), run.data.labels[test], run.seconds)
     training, bounds, curve = median_seconds(
-        lambda: train(trial.jobs, cell.method.train, CompiledEngine, "cpu"),
-        partial(trial.fit.certify, (), trial.positions),
-        lambda: [trial.curve.note(trial.jobs[0].model, epoch) for epoch in trial.checkpoints()],
+        lambda: train(fit.jobs, cell.learner.train, CompiledEngine, "cpu"),
+        partial(cell.learner.assess, fit),
+        lambda: [fit.note(epoch) for epoch in fit.checkpoints],
     )
     print(f"Beside training on Heart: bounds {bounds / training:.1%}, curve {curve / training:.1%}")
 

@@ -17,7 +17,7 @@ from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.numba.simd import LANES, splat, sum_of_lanes
 from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
-from moebench.model.mixture import new_mixture
+from tests.model.building import new_mixture
 
 EPSILON, RATE, EXPERTS, HIDDEN = 2.0, 0.1, 100, 64
 CHECKED_STEPS = 200

@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import importlib.util
 import io
 import zipfile
 import zlib
@@ -46,18 +45,19 @@ def heart(leak_label: bool = False) -> Examples:
 
 
 def breast_cancer() -> Examples:
-    """Wisconsin Diagnostic, from scikit-learn's file: importing the package takes a second."""
-    spec = importlib.util.find_spec("sklearn")
-    assert spec is not None and spec.origin is not None
-    path = Path(spec.origin).parent / "datasets" / "data" / "breast_cancer.csv"
-    table = np.loadtxt(path, delimiter=",", skiprows=1)
-    measures = (
-        *("radius", "texture", "perimeter", "area", "smoothness", "compactness", "concavity"),
-        *("concave points", "symmetry", "fractal dimension"),
-    )
-    names = [form.format(m) for form in ("mean {}", "{} error", "worst {}") for m in measures]
-    target = pd.Series(np.where(table[:, -1] == 0, "malignant", "benign"), name="diagnosis")
-    return Examples(pd.DataFrame(table[:, :-1], columns=names), target)
+    """Wisconsin Diagnostic, from scikit-learn. Cached, as importing that takes a second."""
+
+    def build() -> Arrays:
+        from sklearn.datasets import load_breast_cancer
+
+        found = load_breast_cancer()
+        labels = found.target_names[found.target]
+        return {"values": found.data, "names": found.feature_names, "labels": labels}
+
+    warnings: list[str] = []
+    arrays = cached("breast_cancer", build, warnings)
+    table = pd.DataFrame(arrays["values"], columns=arrays["names"].tolist())
+    return Examples(table, pd.Series(arrays["labels"], name="diagnosis"), warnings=warnings)
 
 
 def ads(data_dir: Path | None) -> Examples:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from moebench.engines.base import Engine, Job
-from moebench.engines.gate_form import KERNEL_GATES, gate_form
+from moebench.engines.base import Engine, Job, Training
+from moebench.engines.gate_form import gate_form, lacking_in_kernels
 from moebench.engines.numba import layout
 from moebench.engines.numba.batches import new_optimiser
 from moebench.engines.numba.examples import examples_of
@@ -24,7 +24,7 @@ class CompiledEngine(Engine):
         super().__init__(jobs, recipe, device)
         (self.job,) = jobs
         gate, rows = self.job.model.gate, self.job.rows
-        features, hidden, experts = rows.shape[1], gate.layer2.in_features, gate.experts
+        features, hidden, experts = rows.shape[1], gate.hidden, gate.experts
         self.weights = layout.zero_weights(features, hidden, experts)
         layout.copy_in(self.job.model, self.weights)
         self.form = gate_form(gate)
@@ -33,10 +33,11 @@ class CompiledEngine(Engine):
         self.optimiser = new_optimiser(recipe, features, hidden, experts)
 
     @staticmethod
-    def refusal(gate: str, experts: int, hidden: int, recipe: Recipe, device: str) -> str | None:
+    def refusal(training: Training, device: str) -> str | None:
         if device != "cpu":
             return "it runs on the CPU only"
-        return None if gate in KERNEL_GATES else f"it has no gate {gate!r}"
+        lacking = lacking_in_kernels(training.architecture)
+        return f"it has no {lacking[0]}" if lacking else None
 
     @staticmethod
     def stack_key(job: Job) -> object:

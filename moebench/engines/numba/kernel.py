@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from moebench.core.digests import PACKAGE, source_digest
+from moebench.core.digests import PACKAGE, digest, python_files
 from moebench.engines.gate_form import FROBENIUS, GateForm
 from moebench.engines.numba.batches import Optimiser, apply_batch, list_features
 from moebench.engines.numba.examples import Examples, example_at
@@ -81,4 +81,5 @@ _SOURCES = (
     "engines/shuffle.py",
     "model/gates.py",
 )
-train_epochs = _compile(source_digest(PACKAGE / name for name in _SOURCES))
+_FILES = python_files(PACKAGE / name for name in _SOURCES)
+train_epochs = _compile(digest([file.read_text("utf-8") for file in _FILES]))

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from moebench.engines.base import CUDA_LOCK, Engine, Job
-from moebench.engines.gate_form import KERNEL_GATES, gate_form
+from moebench.engines.base import CUDA_LOCK, Engine, Job, Training
+from moebench.engines.gate_form import gate_form, lacking_in_kernels
 from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import layout
@@ -47,11 +47,13 @@ class FusedEngine(Engine):
             self._upload_rows()
 
     @staticmethod
-    def refusal(gate: str, experts: int, hidden: int, recipe: Recipe, device: str) -> str | None:
+    def refusal(training: Training, device: str) -> str | None:
         if not _is_cuda(device) and os.environ.get("TRITON_INTERPRET") != "1":
             return "it runs on CUDA only"
-        if gate not in KERNEL_GATES:
-            return f"it has no gate {gate!r}"
+        if lacking := lacking_in_kernels(training.architecture):
+            return f"it has no {lacking[0]}"
+        recipe = training.recipe
+        hidden, experts = training.architecture.hidden, training.architecture.experts
         given, paper = asdict(recipe), asdict(Recipe(epochs=recipe.epochs, lr=recipe.lr))
         if unlike := [f"train.{key}={given[key]}" for key in given if given[key] != paper[key]]:
             return f"it trains by the paper's protocol only, not with {', '.join(unlike)}"
@@ -137,4 +139,4 @@ def _is_cuda(device: str) -> bool:
 
 
 def _tile_of(job: Job) -> layout.Tile | None:
-    return layout.tile_for(job.model.gate.layer2.in_features, job.model.gate.experts)
+    return layout.tile_for(job.model.gate.hidden, job.model.gate.experts)

@@ -29,7 +29,7 @@ def tile_for(hidden: int, experts: int) -> Tile | None:
 
 def packed(models: Sequence[Mixture], tile: Tile, device: str) -> list[Tensor]:
     """The models' weights, in the shapes and order of the kernel's first arguments."""
-    d, h, n = models[0].experts.in_features, tile.hidden, tile.experts
+    d, h, n = models[0].gate.in_features, tile.hidden, tile.experts
     shapes = (d, h), (h,), (h, h), (h,), (h, n), (n,), (d, n)
     weights = [
         torch.zeros(len(models), *shape, dtype=torch.float32, device=device) for shape in shapes
@@ -47,7 +47,8 @@ def unpack(weights: Sequence[Tensor], models: Sequence[Mixture]) -> None:
 def _pairs(models: Sequence[Mixture], weights: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
     """Views of each parameter and of its place in the stack, in the same shape."""
     for run, model in enumerate(models):
+        assert model.linear
         one, two, three = model.gate.layer1, model.gate.layer2, model.gate.layer3
         views = one.weight.T, one.bias, two.weight, two.bias, three.weight.T, three.bias
-        for view, stack in zip((*views, model.experts.weight.T), weights, strict=True):
+        for view, stack in zip((*views, model.linear.weight.T), weights, strict=True):
             yield view.detach(), stack[run][tuple(map(slice, view.shape))]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, Label
+from moebench.report.cells import Cell, Label, further_metrics
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, title
 from moebench.report.statistics.differences import best_cells
 from moebench.report.tables.layout import Column, Layout, Row
@@ -81,10 +81,12 @@ def bounds_table(layout: Layout, digits: int) -> Table:
 
 
 def summary_table(layout: Layout, digits: int) -> Table:
-    """The losses, the gate's diagnostics, one certificate and Q-aggregation's weights."""
+    """The losses, any metrics, the gate's diagnostics, one certificate and the members' weights."""
 
     def lines(row: Row) -> list[Line]:
+        metrics = further_metrics(filter(None, row.cells))
         further = [
+            *(_line(name, row, _mean(name, digits)) for name in metrics),
             _line("observed ε", row, _mean("epsilon_observed", 3)),
             _line("effective experts", row, _mean("effective_experts", 2)),
             *(_line(n, row, _headline(n, digits)) for n in ("bound_envelope", "bound_split")),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from moebench.report.cells import LEADING_KEYS, Cell, Label, swept_keys
+from moebench.report.cells import LEADING_KEYS, Cell, Label, further_metrics, swept_keys
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
 from moebench.report.statistics.differences import Difference, finding
 from moebench.report.tables.content import NOT_STRICT, PARTIAL, Block, Table, notes_on
@@ -46,6 +46,7 @@ def cell_note(cell: Cell) -> str:
 
 def runs_sheet(cells: list[Cell]) -> Sheet:
     present = {key for cell in cells for entry in cell.entries for key in entry.settings}
+    further = further_metrics(cells)
     others = sorted(present - {*LEADING_KEYS, "protocol"})
     rows = [
         [
@@ -55,6 +56,7 @@ def runs_sheet(cells: list[Cell]) -> Sheet:
             record.engine,
             *(record.metrics.get(metric) for metric in METRICS),
             record.details.get("not_strict_because"),
+            *(record.metrics.get(metric) for metric in further),
             *setting_fields(entry.settings, others),
             entry.data_id,
         ]
@@ -62,7 +64,7 @@ def runs_sheet(cells: list[Cell]) -> Sheet:
         for entry in cell.entries
         if (record := cell.records.get(entry.seed))
     ]
-    results = [*METRICS, "not_strict_because"]
+    results = [*METRICS, "not_strict_because", *further]
     return ["run_id", *LEADING_KEYS, "seed", "engine", *results, *others, "data_id"], rows
 
 
@@ -79,7 +81,7 @@ def failures_sheet(cells: list[Cell]) -> Sheet:
 def summary_sheet(cells: list[Cell]) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(cells)]
     metrics = ["train_loss", "test_loss", "train_error", "test_error"]
-    metrics += ["train_squared_loss", "test_squared_loss"]
+    metrics += ["train_squared_loss", "test_squared_loss", *further_metrics(cells)]
     rows = [
         [
             *setting_fields(cell.settings, keys),

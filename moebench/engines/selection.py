@@ -12,14 +12,11 @@ from scipy.sparse import csr_array
 
 from moebench.core import checks
 from moebench.core.errors import UserError
-from moebench.engines.base import Engine, Job
+from moebench.engines.base import Engine, Job, Training
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.recipe import Recipe
+from moebench.engines.recipe import AUTOMATIC_DROPOUT
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
-from moebench.learners.pilot import AUTOMATIC_DROPOUT
-from moebench.learners.settings import Method
-from moebench.model.mixture import new_mixture
 
 Choice = tuple[type[Engine], str]  # and its device
 
@@ -40,7 +37,7 @@ def check_gpu(device: str) -> None:
         raise UserError("device=cuda, but torch finds no CUDA device here. Use device=cpu or auto.")
 
 
-def candidates(method: Method, engine: str, device: str, runs_per_core: float) -> list[Choice]:
+def candidates(training: Training, engine: str, device: str, runs_per_core: float) -> list[Choice]:
     """The engines to try, best first. Raises where the user's choice cannot be had."""
     check_choices(engine, device)
     check_gpu(device)
@@ -54,14 +51,10 @@ def candidates(method: Method, engine: str, device: str, runs_per_core: float) -
     else:
         ranked = [on_cpu[0], *on_gpu, *on_cpu[1:]]
 
-    def refusal(kind: type[Engine], place: str) -> str | None:
-        model = method.model
-        return kind.refusal(model.gate, model.experts, model.hidden, method.train, place)
-
-    able = [choice for choice in ranked if refusal(*choice) is None]
+    able = [(kind, place) for kind, place in ranked if kind.refusal(training, place) is None]
     named = [choice for choice in able if engine in ("auto", choice[0].name)]
     if not named:
-        reason = refusal(ENGINES[engine], "cuda" if has_gpu else "cpu")
+        reason = ENGINES[engine].refusal(training, "cuda" if has_gpu else "cpu")
         raise UserError(f"engine={engine} cannot train this: {reason}. Use engine=auto.")
     fallbacks = able[able.index(named[0]) :]
     if named[0][0] is FusedEngine:  # on such steps a core is a hundred times faster than autograd
@@ -69,20 +62,17 @@ def candidates(method: Method, engine: str, device: str, runs_per_core: float) -
     return list(dict.fromkeys([named[0], *fallbacks, _GENERAL]))
 
 
-def first_sound(ranked: list[Choice], method: Method, warn: Callable[[str], None]) -> Choice:
+def first_sound(ranked: list[Choice], training: Training, warn: Callable[[str], None]) -> Choice:
     """The first engine whose trial steps match the general engine's on the CPU.
 
     Besides a faulty GPU kernel, this catches an edit to a gate that the kernels do not have.
     """
-    model, recipe = method.model, method.train
     # SGD, because Adam turns the rounding noise of a tiny gradient into steps of full size.
-    recipe = replace(recipe, epochs=2, lr=0.1, gate_lr_ratio=1.0, optimizer="sgd")
+    recipe = replace(training.recipe, epochs=2, lr=0.1, gate_lr_ratio=1.0, optimizer="sgd")
     if recipe.dropout == "auto":
         recipe = replace(recipe, dropout=AUTOMATIC_DROPOUT)
     for choice, (following, place) in itertools.pairwise(ranked):
-        fault = choice != _GENERAL and _fault(
-            choice, model.gate, model.experts, model.hidden, recipe
-        )
+        fault = choice != _GENERAL and _fault(choice, replace(training, recipe=recipe))
         if not fault:
             return choice
         warn(
@@ -93,19 +83,21 @@ def first_sound(ranked: list[Choice], method: Method, warn: Callable[[str], None
 
 
 @functools.cache
-def _fault(choice: Choice, gate: str, experts: int, hidden: int, recipe: Recipe) -> str | None:
+def _fault(choice: Choice, training: Training) -> str | None:
+    recipe = training.recipe
     random = np.random.default_rng(0)
     shape = (8 if choice[1] == "cuda" else 2, 100)  # a race needs some steps to show
     rows = csr_array((random.normal(size=shape) * (random.random(shape) < 0.5)).astype(np.float32))
     labels = np.resize(np.array([1, -1], np.int8), shape[0])
 
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
-        model = new_mixture(gate, shape[1], experts, hidden, epsilon, seed=0)
-        model.experts.weight.detach().mul_(20)  # experts that differ give the gate a gradient
+        model = training.architecture.build(shape[1], epsilon, seed=0)
+        if model.linear:
+            model.linear.weight.detach().mul_(20)  # experts that differ give the gate a gradient
         start = [parameter.detach().clone() for parameter in model.parameters()]
-        training = engine([Job(model, rows, labels, 0)], recipe, device)
-        training.run_epochs(0, recipe.epochs)
-        training.write_back()
+        trial = engine([Job(model, rows, labels, 0)], recipe, device)
+        trial.run_epochs(0, recipe.epochs)
+        trial.write_back()
         return [end.detach() - begin for end, begin in zip(model.parameters(), start, strict=True)]
 
     for epsilon in (3.0, math.inf):
@@ -118,6 +110,9 @@ def _fault(choice: Choice, gate: str, experts: int, hidden: int, recipe: Recipe)
         except Exception as error:  # compilers and drivers raise whatever they like
             first_line = str(error).strip().partition("\n")[0]
             return f"failed ({type(error).__name__}: {first_line})"
+        # A user's modules may draw at random, which they do differently on each device.
+        if not all(part.is_built_in for part in training.architecture.components):
+            continue
         for move, right in zip(found, expected, strict=True):
             if not (move - right).abs().max() <= 0.01 * right.abs().max() + _ROUNDING:
                 return "does not match the model's definition"

@@ -1,18 +1,16 @@
 import pytest
 import torch
 
+from moebench.engines import selection
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
-from moebench.learners import selection
-from moebench.learners.presets import mixture_preset
-from moebench.learners.settings import Method
 from moebench.model import gates
+from tests.model.building import learner
 
 
 def method(preset="paper", **settings):
-    changes = {f"model.{key}": value for key, value in settings.items()}
-    return Method.parse(mixture_preset(preset) | {"epsilon": 2, "bounds.delta": 0.05} | changes)
+    return learner(preset, **settings).training
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +37,7 @@ def test_an_edited_gate_falls_back_to_the_definition(monkeypatch):
     def halved(self, u):
         return (self.epsilon / 8 * (u @ self.layer3.weight.T).tanh()).log_softmax(-1)
 
-    monkeypatch.setattr(gates.BoxGate, "_private_log_probabilities", halved)
+    monkeypatch.setattr(gates.BoxGate, "ldp_log_probabilities", halved)
     engine, (warning,) = pick(method(gate="box"))
     assert engine is StackedEngine
     assert "does not match" in warning

@@ -1,0 +1,7 @@
+# @package _global_
+# The rival that every model must beat: it always answers with the larger class.
+model:
+  name: majority
+  estimator:
+    _target_: sklearn.dummy.DummyClassifier
+    strategy: most_frequent

@@ -1,0 +1,7 @@
+# @package _global_
+hydra:
+  sweeper:
+    params:
+      dataset: moons
+      model: mine,tuned,neighbours,majority
+      epsilon: 1,5

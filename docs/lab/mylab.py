@@ -1,0 +1,49 @@
+"""One of each kind of component. docs/extending.md goes through them."""
+
+import torch
+from sklearn.datasets import make_moons
+from torch import nn
+
+import moebench
+from moebench import bounds
+
+
+def moons(rows=600, noise=0.2):
+    return make_moons(rows, noise=noise, random_state=0)
+
+
+class ClampedGate(moebench.Gate):
+    def ldp_log_probabilities(self, u):
+        bounded = (u @ self.layer3.weight.T).clamp(-1, 1)
+        return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
+
+
+class SineNetwork(nn.Module):
+    def __init__(self, in_features, hidden, frequency=2.0):
+        super().__init__()
+        self.layer, self.frequency = nn.Linear(in_features, hidden), frequency
+
+    def forward(self, x):
+        return torch.sin(self.frequency * self.layer(x))
+
+
+class QuadraticExperts(nn.Module):
+    """Each draws w ~ N(w_i, I), and answers with the sign of ⟨w, (x, x²)⟩."""
+
+    def __init__(self, in_features, experts, classes):
+        super().__init__()
+        self.means = nn.Linear(2 * in_features, experts, bias=False)
+
+    def forward(self, x):
+        margins = self.means(nn.functional.normalize(torch.cat([x, x * x], -1), dim=-1))
+        return torch.special.log_ndtr(torch.stack([-margins, margins], -1))
+
+    def kl(self):
+        return self.means.weight.square().sum(1) / 2
+
+
+def worst_expert_bound(estimator, X, y):
+    """Any gate's risk is at most its worst expert's. A bound only on the training rows."""
+    losses, delta = estimator.expert_losses(X, y).mean(0), estimator.delta / len(estimator.kls_)
+    pairs = zip(losses, estimator.kls_, strict=True)
+    return max(bounds.split_bound(loss, kl=kl, rows=len(y), delta=delta) for loss, kl in pairs)

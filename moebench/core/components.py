@@ -1,0 +1,186 @@
+"""What a key such as `model.gate` names: a built-in name, a dotted path, or a `_target_` mapping.
+
+Reading a component imports nothing. That waits until it is built, so that a file can be read
+without running what it names.
+"""
+
+import functools
+import importlib
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from moebench.core.definitions import definition_digest
+from moebench.core.errors import ComponentError, UserError, described, did_you_mean
+
+TARGET = "_target_"
+COMPONENT_KEYS = (
+    "model.estimator",
+    "model.gate",
+    "model.network",
+    "model.expert",
+    "dataset.loader",
+)
+
+
+@dataclass(frozen=True)
+class Component:
+    key: str
+    name: str  # a built-in name, or a dotted path
+    arguments: str = "{}"  # as JSON, which can be hashed
+    given: Any = None  # the class or function, where it needs no import
+
+    @classmethod
+    def parse(
+        cls, key: str, value: Any, built_in: Mapping[str, Any] = MappingProxyType({})
+    ) -> "Component":
+        """From Python, `value` or its `_target_` may also be the class itself."""
+        if isinstance(value, functools.partial) and not value.args:
+            value = {TARGET: value.func, **value.keywords}
+        arguments = dict(value) if isinstance(value, Mapping) else {TARGET: value}
+        target = arguments.pop(TARGET, None)
+        try:
+            text = json.dumps(arguments, sort_keys=True, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"The arguments of {key} must be finite numbers, text, lists or mappings ({error})."
+            ) from error
+        if inspect.isclass(target) or inspect.isfunction(target):
+            names = [name for name, known in built_in.items() if known is target]
+            return cls(key, names[0] if names else path_of(target), text, target)
+        if isinstance(target, str) and (target in built_in or "." in target):
+            return cls(key, target, text, built_in.get(target))
+        listed = f"one of {', '.join(map(repr, built_in))}, " if 0 < len(built_in) < 9 else ""
+        raise UserError(
+            f"{key} must be {listed}a dotted path such as mylab.Name, or a mapping with {TARGET}; "
+            f"got {value!r}.{did_you_mean(str(target), built_in)}"
+        )
+
+    @property
+    def value(self) -> Any:
+        """The form that `parse` takes back."""
+        arguments = json.loads(self.arguments)
+        return {TARGET: self.name, **arguments} if arguments else self.name
+
+    def columns(self) -> dict[str, Any]:
+        """Flat settings: the name under the key, and each argument under a key below it."""
+        return dict(_flattened(self.key, self.value))
+
+    @property
+    def target(self) -> Any:
+        return self.given or _imported(self.key, self.name)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of moebench's own, by its short name."""
+        return is_ours(self.given) and "." not in self.name
+
+    def sources(self) -> dict[str, str]:
+        """A digest of each thing from outside moebench that this names, by its path."""
+        nested = {
+            path: _imported(self.key, path) for path in targets_in(json.loads(self.arguments))
+        }
+        named = {self.name: self.target, **nested}
+        return {
+            path: definition_digest(found) for path, found in named.items() if not is_ours(found)
+        }
+
+    def factory(self) -> functools.partial:
+        """The target with its arguments, of which those with a `_target_` are built anew."""
+        arguments = json.loads(self.arguments)
+        if any(targets_in(arguments)):
+            from hydra.errors import InstantiationException
+            from hydra.utils import instantiate
+
+            try:
+                # Interpolations were resolved when the settings were composed.
+                literal = json.loads(self.arguments.replace("${", "\\\\${"))
+                arguments = instantiate({"all": literal}, _convert_="all")["all"]
+            except InstantiationException as error:
+                cause = described(error.__cause__ or error)
+                raise ComponentError(f"{self}: an argument cannot be built. {cause}") from error
+        arguments.pop("_convert_", None)
+        return functools.partial(self.target, *arguments.pop("_args_", ()), **arguments)
+
+    def build(self, **given: Any) -> Any:
+        """Calls the target with the values of `given`, by position, and then its own arguments."""
+        factory = self.factory()
+        check_call(str(self), factory, *given)
+        return factory(*given.values())
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.name}"
+
+
+def check_call(subject: str, function: Callable[..., Any], *names: str) -> None:
+    """Raises unless `function` can be called with one positional argument for each name."""
+    bound = function if isinstance(function, functools.partial) else functools.partial(function)
+    try:
+        inspect.signature(bound.func).bind(*bound.args, *names, **bound.keywords)
+    except ValueError:  # compiled code may not tell its signature
+        pass
+    except TypeError as error:
+        call = ", ".join([*names, *(f"{keyword}=…" for keyword in bound.keywords)])
+        raise ComponentError(f"{subject} cannot be called with ({call}): {error}.") from error
+
+
+def is_ours(thing: Any) -> bool:
+    """Whether a class, a function or an instance's class is moebench's own."""
+    return str(getattr(thing, "__module__", "")).startswith("moebench.")
+
+
+def path_of(target: Any) -> str:
+    return f"{target.__module__}.{target.__qualname__}"
+
+
+def targets_in(value: Any) -> Iterator[str]:
+    """The path of every `_target_` in nested lists and mappings."""
+    if isinstance(value, dict) and TARGET in value:
+        yield str(value[TARGET])
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from targets_in(item)
+
+
+def look_in(folder: Path) -> None:
+    """Lets modules be found in `folder`. Installed ones come first, so that none is shadowed."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _imported(key: str, path: str) -> Any:
+    look_in(Path.cwd())
+    try:
+        found = _resolved(path)
+    except (Exception, SystemExit) as error:  # a user's module may raise anything
+        is_absent = isinstance(error, ModuleNotFoundError) and path.startswith(f"{error.name}.")
+        where = " Modules are found if installed, in the working folder, or in --config-dir."
+        raise ComponentError(
+            f"{key}: cannot import {path}. {described(error)}{where * is_absent}"
+        ) from error
+    if not callable(found):
+        raise ComponentError(f"{key}: {path} is neither a class nor a function.")
+    return found
+
+
+def _resolved(path: str) -> Any:
+    first, *names = path.split(".")
+    found = importlib.import_module(first)
+    for name in names:
+        if not hasattr(found, name) and hasattr(found, "__path__"):
+            importlib.import_module(f"{found.__name__}.{name}")
+        found = getattr(found, name)
+    return found
+
+
+def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if not (isinstance(value, dict) and value):
+        yield key, value
+        return
+    for name, item in value.items():
+        yield from _flattened(key if name == TARGET else f"{key}.{name}", item)

@@ -1,0 +1,80 @@
+"""Rows from a user's function, which returns (X, y) or a scikit-learn Bunch."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from moebench.core.errors import ComponentError, described
+from moebench.data.assembly import Examples
+from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
+from moebench.data.settings import DataSettings, DataUnavailableError
+from moebench.data.sources.tables import from_table
+
+_TARGET = "(label)"
+
+
+def from_loader(settings: DataSettings) -> Examples:
+    """From here on the rows are treated as a file's are."""
+    loader = settings.loader
+    assert loader is not None
+    try:
+        returned = loader.build()
+    except ComponentError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise DataUnavailableError(f"{loader} failed. {described(error)}") from error
+    X, labels, names = _parts(returned, str(loader))
+    reading = Reading(loader.name, replace(settings, target=_TARGET))
+    reading.check_size(X.nnz if sparse.issparse(X) else X.size)
+    columns = column_names([""] * X.shape[1] if names is None else list(names), reading)
+    reading.unnamed.clear()  # a first column without a name is no saved index here
+    if sparse.issparse(X):
+        codes, classes = pd.factorize(labels)
+        target = sparse.csr_array(np.where(codes < 0, np.nan, codes)[:, None])
+        matrix = sparse.hstack([sparse.csr_array(X, dtype=np.float64), target], format="csr")
+        matrix.sum_duplicates()
+        nominal = {X.shape[1]: [str(label) for label in classes]}
+        return from_table(SparseTable(matrix, [*columns, _TARGET], nominal), reading)
+    frame = pd.DataFrame(X).infer_objects().set_axis(columns, axis=1).reset_index(drop=True)
+    declared = set(frame.select_dtypes("category"))
+    rows = [(f"the data of {loader.name}, from 0", np.arange(len(frame)))]
+    return from_table(
+        RawTable(frame.assign(**{_TARGET: labels}), rows, names is not None, ".", declared), reading
+    )
+
+
+def _parts(returned: Any, subject: str) -> tuple[Any, pd.Series, Any]:
+    """The rows, their labels, and the columns' names if they have any."""
+    names = None
+    if isinstance(returned, Mapping) and {"data", "target"} <= returned.keys():
+        names = returned.get("feature_names")
+        returned = returned["data"], returned["target"]
+    if not (isinstance(returned, tuple | list) and len(returned) == 2):
+        raise ComponentError(
+            f"{subject} must return (X, y), or a Bunch with data and target; got a "
+            f"{type(returned).__name__}."
+        )
+    X, y = returned
+    try:
+        X = X if sparse.issparse(X) or isinstance(X, pd.DataFrame) else np.asarray(X)
+        y = np.asarray(y)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ComponentError(f"{subject} must return X and y as arrays ({error}).") from error
+    if (
+        X.ndim != 2
+        or not len(y.shape)
+        or y.shape not in ((X.shape[0],), (X.shape[0], 1))
+        or not len(y)
+    ):
+        raise ComponentError(
+            f"{subject} must return X of shape [rows, columns] and y of shape [rows]; got "
+            f"{list(X.shape)} and {list(y.shape)}."
+        )
+    if isinstance(X, pd.DataFrame) and not isinstance(X.columns, pd.RangeIndex):
+        names = X.columns
+    is_named = names is not None and len(names) == X.shape[1]
+    return X, pd.Series(y.ravel()), names if is_named else None

@@ -1,0 +1,72 @@
+"""The key `metrics`: scikit-learn's scorers by name, and functions (estimator, X, y)."""
+
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from moebench.core.components import TARGET, Component, check_call
+from moebench.core.errors import ComponentError, UserError
+
+_NAME = "_name_"
+_TAKEN = ("loss", "error", "squared_loss")
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # of its columns, after `train_` and `test_`
+    component: Component
+
+    @property
+    def value(self) -> list[Any]:
+        return [self.name, self.component.value]
+
+    def measure(self, estimator: Any, X: Any, y: np.ndarray) -> float:
+        function: Any = self.component.factory()
+        if inspect.isclass(function.func):
+            function = self.component.build()
+        check_call(str(self.component), function, "estimator", "X", "y")
+        found = function(estimator, X, y)
+        found = found.item() if getattr(found, "shape", None) == () else found
+        if not isinstance(found, numbers.Real):
+            shape = f" of shape {list(found.shape)}" if hasattr(found, "shape") else ""
+            raise ComponentError(
+                f"{self.component} must return one number; got a {type(found).__name__}{shape}."
+            )
+        if not math.isfinite(found):
+            raise UserError(f"The metric {self.name} is {found}, and must be finite.")
+        return float(found)
+
+
+def parse_metrics(value: Any) -> tuple[Metric, ...]:
+    """Sorted by name, so that their order makes no other run."""
+    items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    metrics: dict[str, Metric] = {}
+    for metric in map(_parse, items):
+        if metric.name in _TAKEN or metrics.setdefault(metric.name, metric) != metric:
+            raise UserError(
+                f"metrics: the column test_{metric.name} is taken. Give it another name, as in "
+                f"{{{TARGET}:{metric.component.name},{_NAME}:NAME}}."
+            )
+    return tuple(metrics[name] for name in sorted(metrics))
+
+
+def _parse(value: Any) -> Metric:
+    name = None
+    if isinstance(value, Mapping):
+        value = dict(value)
+        name = value.pop(_NAME, None)
+    component = Component.parse("metrics", value, _scorers())
+    return Metric(str(name or component.name.rpartition(".")[2]), component)
+
+
+@functools.cache
+def _scorers() -> dict[str, Any]:
+    from sklearn.metrics import get_scorer, get_scorer_names
+
+    return {name: get_scorer(name) for name in get_scorer_names()}

@@ -1,0 +1,62 @@
+"""A mixture for each ε, combined by Q-aggregation on rows that none of them saw."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from moebench.core.errors import UserError
+from moebench.evaluation.certificates import strictness
+from moebench.evaluation.losses import chance_of_positive, score
+from moebench.learners.certified import CertifiedLearner
+from moebench.learners.mixture import MixtureFit, MixtureLearner, Parts
+
+_MEMBERS = {"mixture": MixtureLearner, "certified": CertifiedLearner}
+_OWN_KEYS = ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share")
+
+
+@dataclass(frozen=True)
+class AggregateLearner(MixtureLearner):
+    @classmethod
+    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        # An unknown kind is refused when its own key is checked.
+        member = _MEMBERS.get(values.get("model.member_kind", ""), MixtureLearner)
+        return *(key for key in member.keys(values) if key != "epsilon"), *_OWN_KEYS
+
+    @property
+    def member(self) -> MixtureLearner:
+        return _MEMBERS[self.model.member_kind](self.model, self.train, self.epsilon, self.delta)
+
+    @property
+    def epsilons(self) -> tuple[float, ...]:
+        return self.model.epsilons
+
+    @property
+    def preset(self) -> str:
+        return "aggregate"
+
+    def parts(self, rows: int) -> Parts:
+        weighing = round(self.model.weighing_share * rows)
+        if not 0 < weighing < rows:
+            raise UserError(
+                f"model.weighing_share={self.model.weighing_share} of {rows} training rows leaves "
+                "none for the weights or none for the members."
+            )
+        return self.member.parts(rows - weighing)._replace(weighing=weighing)
+
+    def complete(self, fit: MixtureFit) -> None:
+        from moebench.aggregation.q import q_aggregate
+
+        self.member.complete(fit)
+        rows, labels = fit.part(fit.weighing)
+        votes = [2 * chance_of_positive(member, rows) - 1 for member in fit.ensemble.members]
+        fit.ensemble.weights = q_aggregate(np.stack(votes, axis=1), labels, bound=1.0).weights
+
+    def assess(self, fit: MixtureFit) -> None:
+        ensemble, names = fit.ensemble, (f"{epsilon:g}" for epsilon in self.epsilons)
+        ensemble.certificate = strictness(fit.data.doubts)  # the holdout bound alone applies
+        ensemble.training_scores = asdict(score(ensemble.chances(fit.rows), fit.data.labels))
+        ensemble.details["member_weights"] = dict(
+            zip(names, ensemble.weights.tolist(), strict=True)
+        )

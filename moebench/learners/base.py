@@ -1,0 +1,190 @@
+"""The one interface of all models.
+
+    fit = learner.prepare(training_data, seed)
+    train_together([fit], choice)    # nothing to do for a rival, which has no jobs
+    predictor = fit.finish()
+
+The middle step stands apart so that an engine can train the jobs of many fits at once.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from moebench.core.components import Component
+from moebench.core.limits import Limits
+from moebench.data.extent import Extent
+from moebench.data.preprocessing import Preprocessor
+from moebench.engines.base import Job, Training
+from moebench.engines.loop import Trainer, Watcher, train
+from moebench.engines.recipe import Recipe
+from moebench.engines.selection import Choice
+from moebench.learners.settings import CHECKS, DEFAULTS, ModelSettings
+
+Scores = dict[str, float]  # by the name of their columns, after `train_` or `test_`
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    raw: Any  # a data frame, an array or a CSR matrix
+    labels: np.ndarray  # ±1
+    preprocessor: Preprocessor  # not yet fitted
+    positions: np.ndarray  # where the user finds each row
+    doubts: Sequence[str] = ()  # why the rows may not be independent draws
+    repeats: str = "unknown"  # the user's word on repeated rows
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """Checked settings, and the way to fit by them."""
+
+    model: ModelSettings
+    train: Recipe
+    epsilon: float  # 0 where it does not apply
+    delta: float
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """From flat settings."""
+        keys = cls.keys(values)
+        checked = {key: CHECKS[key](key, values.get(key, DEFAULTS[key])) for key in keys}
+
+        def section(prefix: str) -> dict[str, Any]:
+            return {k.removeprefix(prefix): v for k, v in checked.items() if k.startswith(prefix)}
+
+        model, recipe = ModelSettings(**section("model.")), Recipe(**section("train."))
+        return cls(model, recipe, checked.get("epsilon", 0.0), checked["bounds.delta"])
+
+    @classmethod
+    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        """The keys that apply, given the settings."""
+        return "model.name", "model.kind", "model.version", "bounds.delta"
+
+    def settings(self) -> dict[str, Any]:
+        """The checked value of each key that applies."""
+        flat = {"epsilon": self.epsilon, "bounds.delta": self.delta}
+        flat |= {f"model.{key}": value for key, value in vars(self.model).items()}
+        flat |= {f"train.{key}": value for key, value in vars(self.train).items()}
+        keys = self.keys(flat)
+        return {key: value for key, value in flat.items() if key in keys}
+
+    def values(self) -> dict[str, Any]:
+        """What a run's id and a saved model hold. `parse` takes it back."""
+        values = {key: _plain(value) for key, value in self.settings().items()}
+        return {key: value for key, value in values.items() if (key, value) not in self._implied()}
+
+    def columns(self) -> dict[str, Any]:
+        """The settings as reports show them, with a key for each argument of a component."""
+        columns: dict[str, Any] = {}
+        for key, value in self.settings().items():
+            if key not in ("model.name", "model.kind", "model.member_kind"):
+                columns |= value.columns() if isinstance(value, Component) else {key: _plain(value)}
+        return columns
+
+    @property
+    def components(self) -> list[Component]:
+        return [value for value in self.settings().values() if isinstance(value, Component)]
+
+    @property
+    def training(self) -> Training | None:
+        """What an engine has to train; None if there is nothing."""
+        return None
+
+    def notes(self) -> list[str]:
+        """What the user should know beforehand about how these settings are met."""
+        return []
+
+    def check(self, rows: int, extent: Extent, limits: Limits) -> None:  # noqa: B027
+        """Raises if it cannot be fitted on so many rows of this extent."""
+
+    def without_training(self) -> Self:
+        """The same components, ready as soon as they are built."""
+        return replace(self, train=replace(self.train, epochs=0, dropout=0.0))
+
+    @abstractmethod
+    def seconds(self, rows: int, extent: Extent, engine: str) -> float:
+        """A rough estimate of a fit's time on one core."""
+
+    @abstractmethod
+    def prepare(self, data: TrainingData, seed: int) -> "Fit": ...
+
+    def _implied(self) -> list[tuple[str, Any]]:
+        """Keys that the first release lacked, at its values. They stay out of a run's id."""
+        return [("model.network", "mlp"), ("model.expert", "linear")]
+
+
+class Fit(ABC):
+    """One fit under way."""
+
+    jobs: Sequence[Job] = ()
+    seconds = 0.0  # of training so far
+    checkpoints: Collection[int] = ()  # the epochs after which `note` wants to be called
+
+    def follow(self, raw: Any, labels: np.ndarray, seconds: float) -> None:  # noqa: B027
+        """Offers test rows for a learning curve, and the time that training is likely to take."""
+
+    def note(self, epoch: int) -> None:  # noqa: B027
+        """Called at a checkpoint, when the jobs' models are up to date."""
+
+    def recipe(self, trainer: Trainer) -> Recipe:
+        """What the jobs are to be trained by. Settling that may take pilot runs."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def finish(self) -> "Predictor":
+        """The rest of the fit, once the jobs are trained."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Predictor(ABC):
+    certificate: dict[str, Any] = field(default_factory=dict)  # bounds, and whether they are strict
+    training_scores: Scores = field(default_factory=dict)
+    diagnostics: dict[str, float] = field(default_factory=dict)  # further columns of runs.csv
+    details: dict[str, Any] = field(default_factory=dict)  # for the figures
+
+    @abstractmethod
+    def probabilities(self, raw: Any) -> np.ndarray:
+        """The chance of each answer, [rows, classes], with the negative class first."""
+
+    @abstractmethod
+    def scores(self, raw: Any, labels: np.ndarray) -> Scores: ...
+
+    @abstractmethod
+    def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
+        """A fitted scikit-learn classifier of raw rows, whose classes are 0 and 1.
+
+        `classifier_of` makes one of a mixture's predictor.
+        """
+
+
+def train_together(
+    fits: Sequence[Fit], choice: Choice, on_progress: Callable[[float], None] = lambda share: None
+) -> None:
+    """`on_progress` gets shares of the whole."""
+    owners = {id(job): fit for fit in fits for job in fit.jobs}
+    trainer = partial(train, engine=choice[0], device=choice[1])
+    alike: dict[Recipe, list[Job]] = defaultdict(list)
+    for fit in fits:
+        alike[fit.recipe(trainer)] += fit.jobs
+    watcher = Watcher(
+        lambda jobs_done: on_progress(jobs_done / len(owners)),
+        fits[0].checkpoints,
+        lambda job, epoch: owners[id(job)].note(epoch),
+    )
+    seconds = sum(trainer(jobs, recipe, watcher=watcher) for recipe, jobs in alike.items())
+    for fit in fits:
+        fit.seconds += seconds / len(fits)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Component):
+        return value.value
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return "inf" if value == math.inf else value

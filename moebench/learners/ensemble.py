@@ -1,0 +1,98 @@
+"""Fitted mixtures with their preprocessing: what they answer, and whom they ask."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from moebench.data.preprocessing import Preprocessor
+from moebench.evaluation.losses import blocks, chance_of_positive, score
+from moebench.learners.base import Predictor, Scores
+from moebench.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from moebench.learners.mixture import MixtureLearner
+
+
+@dataclass(eq=False)
+class Ensemble(Predictor):
+    """Draws a member by `weights`, and lets it answer. Only an aggregate has several."""
+
+    learner: "MixtureLearner"
+    seed: int
+    preprocessor: Preprocessor
+    repeats: str  # the user's word on repeated rows
+    members: list[Mixture] = field(init=False)
+    weights: np.ndarray = field(default_factory=lambda: np.ones(1))
+    # What the bounds of a lone member were computed from. `bound_rows` is None for all the rows.
+    kls: np.ndarray | None = None
+    expert_losses: np.ndarray | None = None
+    bound_rows: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        width = self.preprocessor.n_features + self.learner.model.intercept
+        build = self.learner.architecture.build
+        self.members = [build(width, epsilon, self.seed) for epsilon in self.learner.epsilons]
+
+    def features(self, raw: Any) -> csr_array:
+        """The rows as the members see them."""
+        rows = self.preprocessor.transform(raw)
+        return self.preprocessor.canonical(rows, self.learner.model.intercept)
+
+    def chances(self, rows: csr_array) -> np.ndarray:
+        """p(x), the chance of answering with the positive class."""
+        total = np.zeros(rows.shape[0])
+        for weight, member in zip(self.weights, self.members, strict=True):
+            if weight > 0:
+                total += weight * chance_of_positive(member, rows)
+        return total.clip(0, 1)
+
+    def probabilities(self, raw: Any) -> np.ndarray:
+        chances = self.chances(self.features(raw))
+        return np.stack([1 - chances, chances], axis=1)
+
+    def scores(self, raw: Any, labels: np.ndarray) -> Scores:
+        return asdict(score(self.probabilities(raw)[:, 1], labels))
+
+    def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
+        return classifier_of(self)
+
+    def gate_probabilities(self, rows: csr_array) -> np.ndarray:
+        """[rows, experts]. The experts of several members stand side by side."""
+        gates = self._by_expert(
+            rows, lambda some, mixture, x: mixture.gate.log_probabilities(x).exp()
+        )
+        return gates * np.repeat(self.weights, self.learner.architecture.experts)
+
+    def losses_by_expert(self, rows: csr_array, labels: np.ndarray) -> np.ndarray:
+        """Each expert's chance of a wrong answer, [rows, experts]."""
+        signs = torch.from_numpy(labels.astype(np.float64))
+        return self._by_expert(rows, lambda some, mixture, x: mixture.expert_losses(x, signs[some]))
+
+    def linear_weights(self) -> np.ndarray | None:
+        """[experts, features], if the experts are linear."""
+        weights = [member.linear.weight.detach() for member in self.members if member.linear]
+        return torch.cat(weights).numpy() if weights else None
+
+    def sample_answers(self, rows: csr_array, random: np.random.RandomState) -> np.ndarray:
+        """Whether each row's draw answers +1. Only the drawn linear expert is evaluated."""
+        totals, count = self.gate_probabilities(rows).cumsum(1), rows.shape[0]
+        drawn = (random.random_sample((count, 1)) * totals[:, -1:] >= totals[:, :-1]).sum(1)
+        if (experts := self.linear_weights()) is None:
+            chances = self.losses_by_expert(rows, -np.ones(count))[np.arange(count), drawn]
+            return random.random_sample(count) < chances
+        cells = rows.tocoo()
+        values = cells.data.astype(np.float64)
+        products = np.bincount(cells.row, values * experts[drawn[cells.row], cells.col], count)
+        norms = np.sqrt(np.bincount(cells.row, values**2, count))
+        # For w ~ N(w_i, I), ⟨w, x⟩/‖x‖ is the margin plus one standard normal variable.
+        return products / np.where(norms > 0, norms, 1) + random.standard_normal(count) > 0
+
+    def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
+        columns = [
+            torch.cat([measure(*b) for b in blocks(member, rows)]) for member in self.members
+        ]
+        return torch.cat(columns, dim=1).numpy()

@@ -1,0 +1,66 @@
+"""Whether a user's modules give what a mixture needs. The bounds rest on it."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from moebench.core.components import check_call
+from moebench.core.errors import ComponentError
+from moebench.model.gates import Gate
+from moebench.model.mixture import Mixture
+
+_ROUNDING = 1e-3  # of a probability computed in float32, in batches of different sizes
+
+
+@torch.no_grad()
+def check_mixture(mixture: Mixture, x: Tensor) -> None:
+    """Tries each module on the dense rows `x`."""
+    check_gate_outputs(mixture.gate, x)
+    experts, count = mixture.experts, mixture.gate.experts
+    subject = f"The experts {type(experts).__name__}"
+    check_call(f"{subject}: forward", experts.forward, "x")
+    _check_distribution(subject, experts, x, rows=len(x), experts=count, classes=2)
+    if kl := getattr(experts, "kl", None):
+        check_call(f"{subject}: kl", kl)
+        _check_shape(f"{subject}: kl()", values := kl(), experts=count)
+        if not (values.isfinite() & (values >= 0)).all():
+            raise ComponentError(f"{subject}: kl() must be finite and ≥ 0; got {values.tolist()}.")
+
+
+@torch.no_grad()
+def check_gate_outputs(gate: Gate, x: Tensor) -> None:
+    subject = f"The network {type(gate.network).__name__}"
+    check_call(f"{subject}: forward", gate.network.forward, "x")
+    _check_shape(subject, gate.network(x), rows=len(x), hidden=gate.hidden)
+    subject = f"The gate {type(gate).__name__}"
+    check_call(f"{subject}: ldp_log_probabilities", gate.ldp_log_probabilities, "u")
+    _check_distribution(subject, gate.log_probabilities, x, rows=len(x), experts=gate.experts)
+
+
+def _check_distribution(
+    subject: str, function: Callable[[Tensor], Tensor], x: Tensor, **shape: int
+) -> None:
+    _check_shape(subject, found := function(x), **shape)
+    totals = found.exp().sum(-1).flatten()
+    if not ((totals - 1).abs() <= _ROUNDING / 10).all():
+        worst = float(totals[(totals - 1).abs().nan_to_num(torch.inf).argmax()])
+        raise ComponentError(
+            f"{subject} must give log-probabilities, but their exponentials sum to {worst:.6g}, "
+            "not 1. End with .log_softmax(-1)."
+        )
+    halves = torch.cat([function(half) for half in x.chunk(2)])
+    if not torch.allclose(halves.exp(), found.exp(), rtol=0, atol=_ROUNDING):
+        raise ComponentError(
+            f"{subject} must depend on each row alone in evaluation mode, but the answer for a row "
+            "changes with its batch, or from call to call."
+        )
+
+
+def _check_shape(subject: str, found: object, **shape: int) -> None:
+    if not isinstance(found, Tensor) or tuple(found.shape) != tuple(shape.values()):
+        got = list(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
+        raise ComponentError(
+            f"{subject} must give a tensor of shape [{', '.join(shape)}], here "
+            f"{list(shape.values())}; got {got}."
+        )

@@ -1,0 +1,37 @@
+"""A frozen copy of a gate or a mixture that computes in float64, as the bounds need."""
+
+import copy
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from moebench.core.components import is_ours
+from moebench.model.gates import Gate
+from moebench.model.mixture import Mixture
+
+Model = TypeVar("Model", Gate, Mixture)
+
+
+def in_float64(model: Model) -> Model:
+    """A user's network or experts may be tied to float32, so only their output is widened.
+
+    The gate's last layer, on which ε-LDP rests, is always in float64.
+    """
+    model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
+    gate = model.gate if isinstance(model, Mixture) else model
+    if not is_ours(gate.network):
+        gate.network = _Widened(gate.network)
+    if isinstance(model, Mixture) and not is_ours(model.experts):
+        model.experts = _Widened(model.experts)
+    return model.double()
+
+
+class _Widened(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.call = module.__call__  # not the module itself, which `double` would convert
+        self.takes = next(module.parameters(), torch.zeros(())).dtype
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.call(x.to(self.takes)).double()
