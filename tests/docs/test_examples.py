@@ -2,13 +2,13 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
 from moebench.learners.presets import CONF, choices, flatten, mixture_preset, schema
-from moebench.model import gates
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,8 +22,8 @@ def small(words):
 
 
 @pages
-def test_examples_run(page, moebench, monkeypatch):
-    monkeypatch.setattr(gates, "GATES", dict(gates.GATES))
+def test_examples_run(page, moebench):
+    shutil.copytree(ROOT / "docs/lab", "lab")
     namespace = {}
     for language, code in re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text()):
         if language == "python":
@@ -66,3 +66,10 @@ def test_configuration_gives_the_presets_values(column, preset):
     }
     assert len(quoted) >= 14
     assert quoted == {key: mixture_preset(preset)[key] for key in quoted}
+
+
+def test_extending_quotes_the_lab_that_the_tests_run():
+    lab = [path.read_text() for path in (ROOT / "docs/lab").rglob("*.*") if path.suffix != ".pyc"]
+    page = (ROOT / "docs/extending.md").read_text()
+    quoted = re.findall(r"(?ms)^```(?:yaml\n|python\n(?=def|class|import))(.*?)^```", page)
+    assert len(quoted) == 9 and all(any(block in text for text in lab) for block in quoted)
