@@ -31,9 +31,9 @@ from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
-from moebench.engines.selection import candidates, first_sound
-from moebench.evaluation.certificates import strictness
+from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.losses import says_positive, score
+from moebench.evaluation.strictness import doubted
 from moebench.learners import saved
 from moebench.learners.base import TrainingData, train_together
 from moebench.learners.ensemble import Ensemble
@@ -214,7 +214,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             fit = learner.prepare(
                 TrainingData(X, labels, preprocessor, repeats.kept, doubts, word), seed
             )
-            train_together([fit], first_sound(ranked, learner.training, warnings.warn))
+            train_together([fit], first_that_agrees(ranked, learner.training, warnings.warn))
             self._adopt(fit.finish(), classes.tolist(), repeats)
         self.classes_ = classes
         return self
@@ -261,9 +261,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         kept, doubt = settle_test_rows(table, labels, self._repeats, word, "repeats")
         risk, delta = score(chances[kept], labels[kept]).loss, self._predictor.learner.delta
         found["bound_holdout"] = bounds.holdout_bound(risk, rows=len(kept), delta=delta)
-        if doubt and doubt not in (reason := found.get("not_strict_because", "")):
-            found |= strictness([doubt, reason] if reason else [doubt])
-        return found
+        return doubted(found, doubt) if doubt else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write model.json and weights.safetensors into `folder`."""

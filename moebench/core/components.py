@@ -8,14 +8,16 @@ import functools
 import importlib
 import inspect
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from moebench.core.definitions import definition_digest
+from moebench.core.definitions import definition_digest, noting_imports
 from moebench.core.errors import ComponentError, UserError, described, did_you_mean
 
 TARGET = "_target_"
@@ -33,7 +35,7 @@ class Component:
     key: str
     name: str  # a built-in name, or a dotted path
     arguments: str = "{}"  # as JSON, which can be hashed
-    given: Any = None  # the class or function, where it needs no import
+    given: Any = None  # the class or function, or the path that a built-in name stands for
 
     @classmethod
     def parse(
@@ -51,8 +53,10 @@ class Component:
                 f"The arguments of {key} must be finite numbers, text, lists or mappings ({error})."
             ) from error
         if inspect.isclass(target) or inspect.isfunction(target):
-            names = [name for name, known in built_in.items() if known is target]
-            return cls(key, names[0] if names else path_of(target), text, target)
+            for name, known in built_in.items():
+                if known in (target, path_of(target)):
+                    return cls(key, name, text, known)
+            return cls(key, path_of(target), text, target)
         if isinstance(target, str) and (target in built_in or "." in target):
             return cls(key, target, text, built_in.get(target))
         listed = f"one of {', '.join(map(repr, built_in))}, " if 0 < len(built_in) < 9 else ""
@@ -72,22 +76,30 @@ class Component:
         return dict(_flattened(self.key, self.value))
 
     @property
+    def path(self) -> str:
+        """Where it is defined. That of a built-in name is known without an import."""
+        return self.given if isinstance(self.given, str) else path_of(self.target)
+
+    @property
     def target(self) -> Any:
-        return self.given or _imported(self.key, self.name)
+        if isinstance(self.given, str):
+            return _resolved(self.given)
+        return self.given or imported(self.key, self.name)
 
     @property
     def is_built_in(self) -> bool:
         """Whether it is one of moebench's own, by its short name."""
-        return is_ours(self.given) and "." not in self.name
+        return isinstance(self.given, str)
 
     def sources(self) -> dict[str, str]:
         """A digest of each thing from outside moebench that this names, by its path."""
-        nested = {
-            path: _imported(self.key, path) for path in targets_in(json.loads(self.arguments))
-        }
-        named = {self.name: self.target, **nested}
+        named = {path: imported(self.key, path) for path in targets_in(json.loads(self.arguments))}
+        if not self.is_built_in:
+            named[self.name] = self.target
         return {
-            path: definition_digest(found) for path, found in named.items() if not is_ours(found)
+            path: definition_digest(path, found)
+            for path, found in named.items()
+            if not (is_ours(found) and inspect.isclass(found))
         }
 
     def factory(self) -> functools.partial:
@@ -99,8 +111,7 @@ class Component:
 
             try:
                 # Interpolations were resolved when the settings were composed.
-                literal = json.loads(self.arguments.replace("${", "\\\\${"))
-                arguments = instantiate({"all": literal}, _convert_="all")["all"]
+                arguments = instantiate({"all": literal(arguments)}, _convert_="all")["all"]
             except InstantiationException as error:
                 cause = described(error.__cause__ or error)
                 raise ComponentError(f"{self}: an argument cannot be built. {cause}") from error
@@ -108,10 +119,18 @@ class Component:
         return functools.partial(self.target, *arguments.pop("_args_", ()), **arguments)
 
     def build(self, **given: Any) -> Any:
-        """Calls the target with the values of `given`, by position, and then its own arguments."""
-        factory = self.factory()
-        check_call(str(self), factory, *given)
-        return factory(*given.values())
+        """Calls the target with `given`, and then its own arguments.
+
+        Those at the end of `given` go by name if the target knows the name, and others by position.
+        """
+        factory, names = self.factory(), list(given)
+        with suppress(ValueError):  # compiled code may not tell its signature
+            known = inspect.signature(factory.func).parameters
+            while names and names[-1] in known and names[-1] not in factory.keywords:
+                name = names.pop()
+                factory = functools.partial(factory, **{name: given[name]})
+        check_call(str(self), factory, *names)
+        return factory(*(given[name] for name in names))
 
     def __str__(self) -> str:
         return f"{self.key}={self.name}"
@@ -135,7 +154,17 @@ def is_ours(thing: Any) -> bool:
 
 
 def path_of(target: Any) -> str:
-    return f"{target.__module__}.{target.__qualname__}"
+    named = target if hasattr(target, "__qualname__") else type(target)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def literal(value: Any) -> Any:
+    """Nested lists and mappings whose texts OmegaConf will not take for interpolations."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def targets_in(value: Any) -> Iterator[str]:
@@ -153,10 +182,11 @@ def look_in(folder: Path) -> None:
         sys.path.append(str(folder))
 
 
-def _imported(key: str, path: str) -> Any:
+def imported(key: str, path: str) -> Any:
     look_in(Path.cwd())
     try:
-        found = _resolved(path)
+        with noting_imports():
+            found = _resolved(path)
     except (Exception, SystemExit) as error:  # a user's module may raise anything
         is_absent = isinstance(error, ModuleNotFoundError) and path.startswith(f"{error.name}.")
         where = " Modules are found if installed, in the working folder, or in --config-dir."

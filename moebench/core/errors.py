@@ -30,7 +30,8 @@ def described(error: BaseException) -> str:
         frame
         for caller, frame in itertools.pairwise(frames)
         if frame in theirs and (caller not in theirs or "torch" in Path(caller.filename).parts)
-        if not {"torch", "importlib"} & set(Path(frame.filename).parts)
+        if {"site-packages", "dist-packages"} & (parts := set(Path(frame.filename).parts))
+        if "torch" not in parts
     ]
     if not theirs:
         return text

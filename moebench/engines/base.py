@@ -2,16 +2,18 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from moebench.engines.recipe import Recipe
 from moebench.model.architecture import Architecture
-from moebench.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from moebench.model.mixture import Mixture
 
 # Held while work is queued on a GPU. Capturing a graph fails if another thread uses the device
 # meanwhile, and Triton compiles during a kernel's first launch.
@@ -30,7 +32,7 @@ class Training:
 class Job:
     """One model to train in place, and its rows."""
 
-    model: Mixture
+    model: "Mixture"
     rows: csr_array  # float32, in canonical form, with no stored zeros
     labels: np.ndarray  # ±1
     seed: int  # decides the order of examples
@@ -76,3 +78,7 @@ class Engine(ABC):
     @abstractmethod
     def write_back(self) -> None:
         """Copy the present weights into the jobs' models."""
+
+
+Choice = tuple[type[Engine], str]  # and its device
+Trainer = Callable[[Sequence[Job], Recipe], object]  # `loop.train`, once its engine is chosen

@@ -3,11 +3,7 @@
 import math
 from typing import NamedTuple
 
-from moebench.core.components import Component
-from moebench.model.architecture import Architecture
-from moebench.model.experts import LinearExperts
 from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
-from moebench.model.networks import MLPNetwork
 
 SOFTMAX, FROBENIUS, BOX = range(3)  # `response` is SOFTMAX with a share under 1 and a floor
 _KINDS = {FrobeniusGate: FROBENIUS, BoxGate: BOX, ResponseGate: SOFTMAX}
@@ -21,11 +17,6 @@ class GateForm(NamedTuple):
     reach: float = 1.0  # ε/4, where the scores are bounded
     share: float = 1.0  # γ
     floor: float = 0.0  # (1 − γ)/n
-
-
-def lacking_in_kernels(architecture: Architecture) -> list[Component]:
-    known = (*_KINDS, MLPNetwork, LinearExperts)
-    return [part for part in architecture.components if part.target not in known]
 
 
 def gate_form(gate: Gate) -> GateForm:

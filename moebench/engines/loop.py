@@ -11,8 +11,6 @@ import torch
 from moebench.engines.base import Engine, Job
 from moebench.engines.recipe import Recipe
 
-Trainer = Callable[[Sequence[Job], Recipe], object]  # `train`, once its engine is chosen
-
 _SECONDS_PER_STRETCH = 0.1  # between two looks at progress, and at Ctrl-C
 _ORDERS_PER_STRETCH = 2**20  # bounds the memory of a stretch's shuffles
 

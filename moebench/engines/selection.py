@@ -12,13 +12,11 @@ from scipy.sparse import csr_array
 
 from moebench.core import checks
 from moebench.core.errors import UserError
-from moebench.engines.base import Engine, Job, Training
+from moebench.engines.base import Choice, Engine, Job, Training
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.recipe import AUTOMATIC_DROPOUT
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
-
-Choice = tuple[type[Engine], str]  # and its device
 
 ENGINES = {engine.name: engine for engine in (CompiledEngine, FusedEngine, StackedEngine)}
 _GENERAL: Choice = (StackedEngine, "cpu")
@@ -62,7 +60,9 @@ def candidates(training: Training, engine: str, device: str, runs_per_core: floa
     return list(dict.fromkeys([named[0], *fallbacks, _GENERAL]))
 
 
-def first_sound(ranked: list[Choice], training: Training, warn: Callable[[str], None]) -> Choice:
+def first_that_agrees(
+    ranked: list[Choice], training: Training, warn: Callable[[str], None]
+) -> Choice:
     """The first engine whose trial steps match the general engine's on the CPU.
 
     Besides a faulty GPU kernel, this catches an edit to a gate that the kernels do not have.

@@ -16,10 +16,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from moebench.core.errors import ComponentError
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
 from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
-from moebench.model.architecture import seeded
+from moebench.model.building import seeded
 from moebench.model.mixture import Mixture
 from moebench.model.networks import MLPNetwork
 
@@ -34,6 +35,7 @@ class StackedEngine(Engine):
         is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if is_cuda else nullcontext()
         self.is_built_in = jobs[0].model.is_built_in
+        self.counters = _counters(jobs[0].model)
         self.is_stacked = _behaviour(jobs[0].model) is not None
         with self.turn:
             self._upload()
@@ -58,6 +60,11 @@ class StackedEngine(Engine):
                 torch.cuda.current_stream(self.device).synchronize()
 
     def write_back(self) -> None:
+        if changed := _counters(self.template).items() - self.counters.items():
+            raise ComponentError(
+                f"{min(changed)[0]} changes in training, but only parameters and buffers are "
+                "kept. Hold it in a buffer, with register_buffer."
+            )
         with self.turn:
             for run, job in enumerate(self.jobs):
                 for name, parameter in job.model.named_parameters():
@@ -230,4 +237,16 @@ def _behaviour(model: Mixture) -> bytes | None:
             losses.sum().backward()
     except Exception:  # vmap has many ways to say no; a true fault shows again in training
         return None
-    return losses.detach().numpy().tobytes() if losses.isfinite().all() else None
+    if not losses.isfinite().all():
+        return None
+    return b"".join(each.detach().numpy().tobytes() for each in (losses, *model.buffers()))
+
+
+def _counters(model: Mixture) -> dict[str, object]:
+    """The plain numbers that its modules hold, which are neither written back nor saved."""
+    return {
+        f"{type(module).__name__}.{name}": value
+        for module in model.modules()
+        for name, value in vars(module).items()
+        if isinstance(value, int | float) and name != "training"
+    }

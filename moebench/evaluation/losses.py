@@ -71,9 +71,8 @@ def chance_of_positive(mixture: Mixture, rows: csr_array) -> np.ndarray:
     """p(x) for each row."""
     chances = np.empty(rows.shape[0])
     for some, precise, x in blocks(mixture, rows):
-        chances[some] = precise(
-            x, -torch.ones(len(x), dtype=x.dtype)
-        ).numpy()  # the loss, were the label −1
+        # That is the loss, were the label −1.
+        chances[some] = precise(x, -torch.ones(len(x), dtype=x.dtype)).numpy()
     return chances.clip(0, 1)
 
 

@@ -14,7 +14,7 @@ from moebench.core.components import TARGET, Component, check_call
 from moebench.core.errors import ComponentError, UserError
 
 _NAME = "_name_"
-_TAKEN = ("loss", "error", "squared_loss")
+_TAKEN = ("loss", "error", "squared_loss", "size")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,15 @@ class Metric:
         if inspect.isclass(function.func):
             function = self.component.build()
         check_call(str(self.component), function, "estimator", "X", "y")
-        found = function(estimator, X, y)
+        try:
+            found = function(estimator, X, y)
+        except AttributeError as error:
+            if "predict_proba" not in str(error):
+                raise
+            raise ComponentError(
+                f"{self.component} needs predict_proba, which this model lacks. Choose another "
+                "metric, or let the model give probabilities."
+            ) from error
         found = found.item() if getattr(found, "shape", None) == () else found
         if not isinstance(found, numbers.Real):
             shape = f" of shape {list(found.shape)}" if hasattr(found, "shape") else ""

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from moebench.core.errors import UserError
-from moebench.evaluation.certificates import strictness
-from moebench.evaluation.losses import chance_of_positive, score
+from moebench.evaluation.strictness import strictness
 from moebench.learners.certified import CertifiedLearner
-from moebench.learners.mixture import MixtureFit, MixtureLearner, Parts
+from moebench.learners.mixture import MixtureLearner, Parts
+
+if TYPE_CHECKING:
+    from moebench.learners.fit import MixtureFit
 
 _MEMBERS = {"mixture": MixtureLearner, "certified": CertifiedLearner}
 _OWN_KEYS = ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share")
@@ -45,15 +47,22 @@ class AggregateLearner(MixtureLearner):
             )
         return self.member.parts(rows - weighing)._replace(weighing=weighing)
 
-    def complete(self, fit: MixtureFit) -> None:
+    def complete(self, fit: "MixtureFit") -> None:
         from moebench.aggregation.q import q_aggregate
+        from moebench.evaluation.losses import chance_of_positive
 
         self.member.complete(fit)
         rows, labels = fit.part(fit.weighing)
         votes = [2 * chance_of_positive(member, rows) - 1 for member in fit.ensemble.members]
         fit.ensemble.weights = q_aggregate(np.stack(votes, axis=1), labels, bound=1.0).weights
 
-    def assess(self, fit: MixtureFit) -> None:
+    def assess(self, fit: "MixtureFit") -> None:
+        from moebench.evaluation.certificates import try_to_refute
+        from moebench.evaluation.losses import score, summarise
+
+        for member in fit.ensemble.members:
+            if not member.is_built_in:
+                try_to_refute(member, summarise(member, fit.rows, fit.data.labels))
         ensemble, names = fit.ensemble, (f"{epsilon:g}" for epsilon in self.epsilons)
         ensemble.certificate = strictness(fit.data.doubts)  # the holdout bound alone applies
         ensemble.training_scores = asdict(score(ensemble.chances(fit.rows), fit.data.labels))

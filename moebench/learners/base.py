@@ -4,7 +4,8 @@
     train_together([fit], choice)    # nothing to do for a rival, which has no jobs
     predictor = fit.finish()
 
-The middle step stands apart so that an engine can train the jobs of many fits at once.
+The middle step stands apart so that an engine can train the jobs of many fits at once. Planning
+needs the learners but no fit, so they import torch only once they fit.
 """
 
 import math
@@ -21,10 +22,8 @@ from moebench.core.components import Component
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
-from moebench.engines.base import Job, Training
-from moebench.engines.loop import Trainer, Watcher, train
+from moebench.engines.base import Choice, Job, Trainer, Training
 from moebench.engines.recipe import Recipe
-from moebench.engines.selection import Choice
 from moebench.learners.settings import CHECKS, DEFAULTS, ModelSettings
 
 Scores = dict[str, float]  # by the name of their columns, after `train_` or `test_`
@@ -167,6 +166,8 @@ def train_together(
     fits: Sequence[Fit], choice: Choice, on_progress: Callable[[float], None] = lambda share: None
 ) -> None:
     """`on_progress` gets shares of the whole."""
+    from moebench.engines.loop import Watcher, train
+
     owners = {id(job): fit for fit in fits for job in fit.jobs}
     trainer = partial(train, engine=choice[0], device=choice[1])
     alike: dict[Recipe, list[Job]] = defaultdict(list)

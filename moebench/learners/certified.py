@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from moebench.core.errors import UserError
-from moebench.evaluation.certificates import LEAST_ROWS, certify
-from moebench.evaluation.losses import summarise
-from moebench.learners.mixture import MixtureFit, MixtureLearner, Parts
+from moebench.evaluation.strictness import LEAST_ROWS
+from moebench.learners.mixture import MixtureLearner, Parts
+
+if TYPE_CHECKING:
+    from moebench.learners.fit import MixtureFit
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,14 @@ class CertifiedLearner(MixtureLearner):
             )
         return Parts(fitting, rows - fitting)
 
-    def complete(self, fit: MixtureFit) -> None:
+    def complete(self, fit: "MixtureFit") -> None:
         """Linear experts become their own priors, and move on. Any others stay as they are."""
-        from moebench.learners.posterior import minimise_split_bound  # loads scipy.optimize
+        from moebench.learners.posterior import minimise_split_bound
 
         for member in fit.ensemble.members:
             if member.linear:
                 member.linear.prior = member.linear.weight.detach().clone()
                 minimise_split_bound(member, *fit.part(fit.bounded), self.delta)
 
-    def assess(self, fit: MixtureFit) -> None:
-        (mixture,) = fit.ensemble.members
-        certified = certify(mixture, *fit.part(fit.bounded), self.delta, held_out=True)
-        summary = summarise(mixture, fit.rows, fit.data.labels)
-        self._describe(fit, certified, summary, list(fit.data.doubts))
-        fit.ensemble.bound_rows = fit.data.positions[fit.bounded]
+    def assess(self, fit: "MixtureFit") -> None:
+        fit.certify([], fit.bounded)

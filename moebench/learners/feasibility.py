@@ -4,7 +4,6 @@ from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.engines.base import Training
-from moebench.engines.gate_form import lacking_in_kernels
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30
@@ -53,6 +52,6 @@ def seconds_an_example(training: Training, extent: Extent, engine: str) -> float
     each = _PER_EXAMPLE + inputs * _PER_INPUT_WEIGHT + upper * _PER_UPPER_WEIGHT
     if not recipe.is_plain_sgd:
         each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
-    if engine == "torch" or lacking_in_kernels(model):
+    if engine == "torch" or model.lacking_in_kernels:
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
     return each * 1e-6

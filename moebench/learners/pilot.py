@@ -9,10 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from moebench.engines.base import Job, Training
-from moebench.engines.loop import Trainer
+from moebench.engines.base import Job, Trainer, Training
 from moebench.engines.recipe import AUTOMATIC_DROPOUT
-from moebench.evaluation.losses import chance_of_positive
 
 _MOST_ROWS = 4000
 _LEAST_CHECKED_ROWS = 10
@@ -21,6 +19,8 @@ _STANDARD_ERRORS = 1.5  # by which doing without must win
 
 def chosen_dropout(training: Training, job: Job, train: Trainer) -> float:
     """Looks at the job's rows alone. The pilots have no LDP, so every ε gets the same choice."""
+    from moebench.evaluation.losses import chance_of_positive
+
     order = np.random.default_rng([job.seed, 2]).permutation(len(job.labels))[:_MOST_ROWS]
     checked, fitted = np.split(order, [len(order) // 4])
     if len(checked) < _LEAST_CHECKED_ROWS:

@@ -12,7 +12,7 @@ from scipy import sparse
 from moebench.core.errors import ComponentError, UserError
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
-from moebench.evaluation.certificates import strictness
+from moebench.evaluation.strictness import strictness
 from moebench.learners.base import Fit, Learner, Predictor, Scores, TrainingData
 from moebench.learners.settings import CHECKS, DEFAULTS
 from moebench.results.upgrade import FIRST_RIVALS
@@ -141,8 +141,8 @@ class _RivalFit(Fit):
         if rarest == 0:
             return DummyClassifier()
         folds = getattr(classifier, "cv", None)
-        if hasattr(classifier, "param_grid") and isinstance(folds, int) and rarest < folds:
-            return classifier.estimator  # too few rows for the search
+        if self.learner.model.kind == "logistic" and isinstance(folds, int) and rarest < folds:
+            return classifier.estimator  # too few rows for the preset's search
         return classifier
 
 

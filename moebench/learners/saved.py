@@ -1,8 +1,8 @@
 """A saved model: model.json and weights.safetensors. Loading runs nothing that is not trusted."""
 
 import hashlib
-import inspect
 import os
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +12,12 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from moebench.core.components import COMPONENT_KEYS, TARGET, path_of
+from moebench.core.components import COMPONENT_KEYS, TARGET, path_of, targets_in
 from moebench.core.errors import UserError
 from moebench.core.files import write_together
 from moebench.data.preprocessing import Preprocessor
 from moebench.evaluation.certificates import divergences
+from moebench.evaluation.strictness import doubted
 from moebench.learners.base import Predictor
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.kinds import parse_mixture
@@ -25,14 +26,16 @@ from moebench.results.store import MODEL_FILES, ModelFiles
 
 MODEL_FORMAT = 2
 _SIGNATURES = (b'"0.gate.', b', "settings": {"')  # of the two files
+_EDITED = (
+    "The model's classes, or their libraries, are not known to be as they were when it was saved."
+)
 
 
 def files_of(ensemble: Predictor, classes: list[Any]) -> ModelFiles:
     assert isinstance(ensemble, Ensemble), "a rival could be saved only as a pickle"
+    # Copies, since safetensors refuses weights that are tied.
     tensors = {
-        f"{index}.{name}": tensor.clone(
-            memory_format=torch.contiguous_format
-        )  # weights may be tied
+        f"{index}.{name}": tensor.clone(memory_format=torch.contiguous_format)
         for index, member in enumerate(ensemble.members)
         for name, tensor in member.state_dict().items()
     }
@@ -48,6 +51,7 @@ def files_of(ensemble: Predictor, classes: list[Any]) -> ModelFiles:
         "member_weights": ensemble.weights.tolist(),
         "certificate": ensemble.certificate,
         "repeats": ensemble.repeats,
+        "sources": _sources(ensemble),
         **{name: values.tolist() for name, values in by_expert.items() if values is not None},
         "sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -98,6 +102,9 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
         except RuntimeError as error:
             cause = " ".join(str(error).split())
             raise UserError(f"The model in {folder} no longer fits its classes. {cause}") from error
+    if saved.get("sources", []) != _sources(ensemble):
+        warnings.warn(f"{folder}: {_EDITED}", stacklevel=3)
+        ensemble.certificate = doubted(ensemble.certificate, _EDITED)
     # Format 1 kept no KLs, and none can be had for priors that it did not keep either.
     if "kls" not in saved and learner.preset not in ("certified", "aggregate"):
         ensemble.kls = divergences(ensemble.members[0])
@@ -116,37 +123,31 @@ def as_read_by_pandas(classes: tuple[str, str]) -> list[Any]:
     return list(classes)
 
 
+def _sources(ensemble: Ensemble) -> list[str]:
+    """Without their paths, since a class may move to another module."""
+    parts = ensemble.learner.components
+    return sorted(found for part in parts for found in part.sources().values())
+
+
 def _with_trusted(settings: dict[str, Any], trusted: list[Any], folder: Path) -> dict[str, Any]:
-    """The settings with each path replaced by what the caller trusts under that name."""
-    classes = {
-        each.__name__: each for each in trusted if inspect.isclass(each) or inspect.isfunction(each)
-    }
-    untrusted = []
-
-    def vouched(path: Any, is_nested: bool) -> Any:
-        if path in trusted or not (
-            is_nested or "." in str(path)
-        ):  # a built-in name imports nothing
-            return path
-        if found := classes.get(str(path).rpartition(".")[2]):
-            return path_of(found) if is_nested else found
-        untrusted.append(path)
-        return path
-
-    def checked(value: Any, depth: int) -> Any:
-        if isinstance(value, dict):
-            return {
-                key: vouched(item, depth > 0) if key == TARGET else checked(item, depth + 1)
-                for key, item in value.items()
-            }
-        if isinstance(value, list):
-            return [checked(item, depth + 1) for item in value]
-        return value if depth else vouched(value, False)
-
-    named = {key: checked(settings[key], 0) for key in COMPONENT_KEYS if key in settings}
+    """The settings with each component's path replaced by the trusted class of that name."""
+    classes = {each.__name__: each for each in trusted if hasattr(each, "__name__")}
+    paths = [each if isinstance(each, str) else path_of(each) for each in trusted]
+    settings, untrusted = dict(settings), []
+    for key in settings.keys() & set(COMPONENT_KEYS):
+        value = settings[key]
+        arguments = dict(value) if isinstance(value, dict) else {TARGET: value}
+        path = str(arguments.pop(TARGET, None))
+        untrusted += [nested for nested in targets_in(arguments) if nested not in paths]
+        if "." not in path:  # a built-in name imports nothing
+            continue
+        if found := classes.get(path.rpartition(".")[2]):
+            settings[key] = {TARGET: found, **arguments}
+        elif path not in paths:
+            untrusted.append(path)
     if untrusted:
         raise UserError(
             f"The model in {folder} needs code from outside moebench, which loading would run. If "
-            f"you trust it, pass the classes or their paths: trusted={untrusted}."
+            f"you trust it, pass the classes or their paths: trusted={sorted(untrusted)}."
         )
-    return settings | named
+    return settings

@@ -3,7 +3,6 @@
 Imports nothing heavy.
 """
 
-import importlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
@@ -12,6 +11,7 @@ from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.engines.recipe import OPTIMIZERS, SCHEDULES, Recipe
+from moebench.model.architecture import parse_part
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,6 @@ def kind_of(values: Mapping[str, Any]) -> Any:
     return values.get("model.kind") or ("estimator" if values.get("model.estimator") else "mixture")
 
 
-def _component(module: str, table: str) -> checks.Check:
-    """The table of built-in names is looked up late, as its module loads torch."""
-
-    def check(key: str, value: Any) -> Component:
-        built_in = getattr(importlib.import_module(f"moebench.model.{module}"), table)
-        return Component.parse(key, value, built_in)
-
-    return check
-
-
 def _epsilons(key: str, value: Any) -> tuple[float, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     if not items:
@@ -78,9 +68,7 @@ CHECKS: dict[str, checks.Check] = {
     "bounds.delta": checks.fraction,
     **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
     **dict.fromkeys(("model.version", "model.experts", "model.hidden"), checks.whole(1)),
-    "model.gate": _component("gates", "GATES"),
-    "model.network": _component("networks", "NETWORKS"),
-    "model.expert": _component("experts", "EXPERTS"),
+    **dict.fromkeys(("model.gate", "model.network", "model.expert"), parse_part),
     "model.intercept": checks.switch,
     "model.prior_share": checks.auto_or(checks.fraction),
     "model.member_kind": checks.one_of(MEMBER_KINDS),

@@ -1,22 +1,39 @@
-"""A mixture's parts as the settings name them, and building it from a seed."""
+"""A mixture's parts as the settings name them. Loads no torch until one is built."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import nn
+from moebench.core.components import Component, is_ours
 
-from moebench.core.components import Component
-from moebench.core.errors import ComponentError
-from moebench.model.gates import Gate
-from moebench.model.mixture import Mixture
-from moebench.model.networks import MLPNetwork
+if TYPE_CHECKING:
+    from moebench.model.mixture import Mixture
 
-Part = TypeVar("Part", bound=nn.Module)
-_GENERATOR_LOCK = threading.RLock()
+BUILT_IN = {
+    "model.gate": {
+        "frobenius": "moebench.model.gates.FrobeniusGate",
+        "box": "moebench.model.gates.BoxGate",
+        "response": "moebench.model.gates.ResponseGate",
+    },
+    "model.network": {"mlp": "moebench.model.networks.MLPNetwork"},
+    "model.expert": {
+        "linear": "moebench.model.experts.LinearExperts",
+        "mlp": "moebench.model.experts.MLPExperts",
+    },
+}
+_IN_KERNELS = {
+    *BUILT_IN["model.gate"].values(),
+    BUILT_IN["model.network"]["mlp"],
+    BUILT_IN["model.expert"]["linear"],
+}
+
+
+def parse_part(key: str, value: Any) -> Component:
+    names: dict[str, Any] = BUILT_IN[key]
+    # Whoever has added a gate to GATES has loaded its module.
+    if key == "model.gate" and (gates := sys.modules.get("moebench.model.gates")):
+        names = names | {name: gate for name, gate in gates.GATES.items() if not is_ours(gate)}
+    return Component.parse(key, value, names)
 
 
 @dataclass(frozen=True)
@@ -31,35 +48,11 @@ class Architecture:
     def components(self) -> tuple[Component, ...]:
         return self.gate, self.network, self.expert
 
-    def build(self, features: int, epsilon: float, seed: int) -> Mixture:
-        """Its starting weights are the same for every ε and gate. It is in evaluation mode."""
-        sizes = {"in_features": features, "experts": self.experts}
-        with seeded(seed), torch.device("cpu"):
-            gate = _built(self.gate, Gate, **sizes, epsilon=epsilon, hidden=self.hidden)
-            experts = _built(self.expert, nn.Module, **sizes, classes=2)
-            # A gate comes with the paper's network. Another is drawn last, to leave the rest alike.
-            if self.network.target is not MLPNetwork or self.network.arguments != "{}":
-                shape = {"in_features": features, "hidden": self.hidden}
-                gate.network = _built(self.network, nn.Module, **shape)
-        if (gate.epsilon, gate.experts) != (epsilon, self.experts):
-            raise ComponentError(f"{self.gate} must pass its experts and epsilon on to Gate.")
-        return Mixture(gate, experts).float().eval()
+    @property
+    def lacking_in_kernels(self) -> list[Component]:
+        return [part for part in self.components if part.path not in _IN_KERNELS]
 
+    def build(self, features: int, epsilon: float, seed: int) -> "Mixture":
+        from moebench.model.building import built
 
-@contextmanager
-def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Modules draw from torch's global generators, so borrow those and hand them back unchanged."""
-    gpus = [torch.cuda.current_device()] if device == "cuda" else []
-    with _GENERATOR_LOCK, torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.cuda.manual_seed(seed)
-        yield
-
-
-def _built(component: Component, base: type[Part], **given: Any) -> Part:
-    module = component.build(**given)
-    if not isinstance(module, base):
-        name = "moebench.Gate" if base is Gate else "torch.nn.Module"
-        raise ComponentError(f"{component} must be a {name}, but is a {type(module).__name__}.")
-    return module
+        return built(self, features, epsilon, seed)

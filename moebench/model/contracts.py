@@ -1,6 +1,7 @@
 """Whether a user's modules give what a mixture needs. The bounds rest on it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 
 _ROUNDING = 1e-3  # of a probability computed in float32, in batches of different sizes
+_ROUNDING_OF_A_SUM = 1e-4
 
 
 @torch.no_grad()
@@ -21,7 +23,8 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
     subject = f"The experts {type(experts).__name__}"
     check_call(f"{subject}: forward", experts.forward, "x")
     _check_distribution(subject, experts, x, rows=len(x), experts=count, classes=2)
-    if kl := getattr(experts, "kl", None):
+    if mixture.has_kl:
+        kl: Any = experts.kl
         check_call(f"{subject}: kl", kl)
         _check_shape(f"{subject}: kl()", values := kl(), experts=count)
         if not (values.isfinite() & (values >= 0)).all():
@@ -36,6 +39,11 @@ def check_gate_outputs(gate: Gate, x: Tensor) -> None:
     subject = f"The gate {type(gate).__name__}"
     check_call(f"{subject}: ldp_log_probabilities", gate.ldp_log_probabilities, "u")
     _check_distribution(subject, gate.log_probabilities, x, rows=len(x), experts=gate.experts)
+    if not torch.allclose(gate(x), gate.log_probabilities(x).exp(), rtol=0, atol=_ROUNDING):
+        raise ComponentError(
+            f"{subject} has a forward of its own, which a mixture never calls. Define "
+            "ldp_log_probabilities(self, u) in its place."
+        )
 
 
 def _check_distribution(
@@ -43,7 +51,7 @@ def _check_distribution(
 ) -> None:
     _check_shape(subject, found := function(x), **shape)
     totals = found.exp().sum(-1).flatten()
-    if not ((totals - 1).abs() <= _ROUNDING / 10).all():
+    if not ((totals - 1).abs() <= _ROUNDING_OF_A_SUM).all():
         worst = float(totals[(totals - 1).abs().nan_to_num(torch.inf).argmax()])
         raise ComponentError(
             f"{subject} must give log-probabilities, but their exponentials sum to {worst:.6g}, "

@@ -5,9 +5,12 @@ Each takes rows [rows, in_features], and gives the log-probability of each answe
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from moebench.core.components import is_ours
 
 
 class LinearExperts(nn.Module):
@@ -60,4 +63,6 @@ def normal_tail(z: Tensor) -> Tensor:
     return torch.erfc(z / math.sqrt(2)) / 2
 
 
-EXPERTS: dict[str, type[nn.Module]] = {"linear": LinearExperts, "mlp": MLPExperts}
+def has_kl(kind: Any) -> bool:
+    """Whether such experts have a posterior. Our KL is not true of a class derived from ours."""
+    return hasattr(kind, "kl") and (is_ours(kind) or not is_ours(kind.kl))

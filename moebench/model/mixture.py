@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
-from moebench.model.experts import LinearExperts, normal_tail
+from moebench.model.experts import LinearExperts, has_kl, normal_tail
 from moebench.model.gates import Gate, ResponseGate
 
 
@@ -18,9 +18,9 @@ class Mixture(nn.Module):
 
     def __init__(self, gate: Gate, experts: nn.Module) -> None:
         super().__init__()
-        self.gate, self.experts = gate, experts
+        self.gate, self.experts, self.has_kl = gate, experts, has_kl(experts)
         # A KL holds for the answers as the experts give them, so those are left alone.
-        self.register_buffer("sharpness", None if hasattr(experts, "kl") else torch.ones(()))
+        self.register_buffer("sharpness", None if self.has_kl else torch.ones(()))
 
     @property
     def is_built_in(self) -> bool:

@@ -15,6 +15,3 @@ class MLPNetwork(nn.Module):
         # A product, not a call of the layer, so that x may be sparse.
         first = x @ self.layer1.weight.T + self.layer1.bias
         return self.layer2(first.relu()).tanh()
-
-
-NETWORKS: dict[str, type[nn.Module]] = {"mlp": MLPNetwork}

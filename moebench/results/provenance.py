@@ -22,6 +22,7 @@ _NUMERICAL = (
     "data/preprocessing.py",
     "data/repeats.py",
     "engines",
+    "estimator.py",
     "evaluation",
     "learners",
     "model",

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,8 +18,8 @@ def rehearse(runs: Iterable[Run]) -> None:
     rehearsed = set()
     for run in runs:
         learner = run.cell.learner.without_training()
-        alike = replace(learner, epsilon=math.isinf(learner.epsilon)), run.cell.metrics
-        if alike in rehearsed or all(part.is_built_in for part in run.cell.components):
+        alike = tuple(run.cell.components), type(learner), math.isinf(learner.epsilon)
+        if alike in rehearsed or all(p.is_built_in and p.value == p.name for p in alike[0]):
             continue
         rehearsed.add(alike)
         train, _ = run.data.split(run.seed, run.cell.test_size)

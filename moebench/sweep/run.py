@@ -9,7 +9,7 @@ import torch
 
 from moebench import bounds
 from moebench.data.dataset import Dataset
-from moebench.engines.selection import Choice
+from moebench.engines.base import Choice
 from moebench.evaluation.metrics import Metric
 from moebench.learners.base import Predictor, TrainingData, train_together
 from moebench.results.provenance import numerics_digest, provenance

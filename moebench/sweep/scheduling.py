@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 import torch
 
 from moebench.core.errors import UserError, described
-from moebench.engines.selection import Choice, candidates, first_sound
+from moebench.engines.base import Choice
+from moebench.engines.selection import candidates, first_that_agrees
 from moebench.learners.base import Predictor
 from moebench.learners.saved import as_read_by_pandas, files_of
 from moebench.results.record import Record
@@ -58,7 +59,7 @@ def batches_of(
         key, learner = family(run), run.cell.learner
         if key not in choices and (training := learner.training):
             ranked = candidates(training, execution.engine, execution.device, sizes[key] / workers)
-            choices[key] = first_sound(ranked, training, warn)
+            choices[key] = first_that_agrees(ranked, training, warn)
         choice = choices.get(key)
         shared = {"triton": None, "torch": learner.epsilon}
         groups[key, shared.get(choice[0].name if choice else "", run.run_id)].append(run)

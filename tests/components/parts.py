@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import nn
 
 from moebench import FrobeniusGate, Gate
+from moebench.model.experts import LinearExperts
 from moebench.model.networks import MLPNetwork
 
 
@@ -152,6 +153,58 @@ class Probit(nn.Module):
 
     def kl(self):
         return self.means.weight.square().sum(1) / 2
+
+
+class KeepsItsStart(Probit):
+    def __init__(self, in_features, experts, classes):
+        super().__init__(in_features, experts, classes)
+        self.register_buffer("prior", self.means.weight.detach().clone())
+
+    def kl(self):
+        return (self.means.weight - self.prior).square().sum(1) / 2
+
+
+class Sharper(LinearExperts):
+    def margins(self, x):
+        return 30 * super().margins(x)
+
+
+class Centres(nn.Module):
+    """Keeps the first row that it meets."""
+
+    def __init__(self, in_features, hidden):
+        super().__init__()
+        self.layer = nn.Linear(in_features, hidden)
+        self.register_buffer("centre", torch.zeros(in_features))
+
+    def forward(self, x):
+        if not self.centre.any():
+            self.centre.copy_(x[0])
+        return self.layer(x - self.centre)
+
+
+class Counts(nn.Linear):
+    steps = 0
+
+    def forward(self, x):
+        self.steps += self.training
+        return super().forward(x)
+
+
+class Warm(Clamped):
+    def __init__(self, d, n, epsilon, temperature=1.0, hidden=64):
+        super().__init__(d, n, epsilon, hidden)
+        self.temperature = temperature
+
+
+class OwnForward(Clamped):
+    def forward(self, x):
+        return super().forward(x).roll(1, -1)
+
+
+class OldHook(FrobeniusGate):
+    def _private_log_probabilities(self, u):
+        return super()._private_log_probabilities(2 * u)
 
 
 class Overconfident(ClassifierMixin, BaseEstimator):

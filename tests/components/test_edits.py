@@ -1,14 +1,18 @@
 """An edit retrains exactly the runs that it can change."""
 
-import importlib
 import shutil
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from moebench import LDPMixtureClassifier
 from moebench.core import definitions
+from moebench.core.components import Component
 from moebench.core.digests import source_digest
 from tests.conftest import forget_modules
 from tests.docs.test_examples import ROOT
@@ -56,6 +60,21 @@ def no_bytecode(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # an edit may keep a file's size and time
 
 
+@pytest.fixture
+def digest(tmp_path, monkeypatch):
+    def of_files(files, path="lab.used", afresh=True):
+        if afresh:
+            forget_modules(tmp_path)
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return Component.parse("metrics", path).sources()
+
+    monkeypatch.syspath_prepend(tmp_path)
+    yield of_files
+    forget_modules(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "matters"),
     [
@@ -70,25 +89,75 @@ def no_bytecode(monkeypatch):
         ("math, json", "json, os, math", False),
     ],
 )
-def test_what_a_definition_depends_on(tmp_path, monkeypatch, old, new, matters):
-    def digest(files):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_text(text)
-        found = definitions.definition_digest(importlib.import_module("lab").used)
-        forget_modules(tmp_path)
-        return found
-
-    monkeypatch.syspath_prepend(tmp_path)
+def test_what_a_definition_depends_on(digest, old, new, matters):
     edited = {name: text.replace(old, new) for name, text in FILES.items()}
     assert edited != FILES
     assert (digest(FILES) != digest(edited)) == matters
 
 
+USES_LAYERS = "def used():\n    return layers.SIZE\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "lab/__init__.py": "from . import layers, nets\nfrom .nets import used",
+            "lab/nets.py": f"from . import layers\n{USES_LAYERS}",
+            "lab/layers.py": "SIZE = 123",
+        },
+        {"lab.py": f"from bare import layers\n{USES_LAYERS}", "bare/layers.py": "SIZE = 123"},
+        {
+            "lab.py": "from sklearn.metrics import make_scorer\ndef cost(y, z): return 123\n"
+            "used = make_scorer(cost)"
+        },
+        {"lab.py": "import functools\ndef f(k): return 123\nused = functools.partial(f, k=2)"},
+        {"lab.py": "def at(k): return lambda: k\nused = at(123)"},
+        {
+            "lab.py": "ALL = []\ndef register(f): ALL.append(f)\n@register\ndef f(): return 123\n"
+            "def used(): return ALL[0]()"
+        },
+        {
+            "lab.py": "from table import ALL\nimport filler\ndef used(): return ALL",
+            "table.py": "ALL = []",
+            "filler.py": "from table import ALL\nALL.append(123)",
+        },
+        {
+            "lab.py": "from dataclasses import dataclass\n@dataclass\nclass Cost:\n  k: int\n"
+            "  def __call__(self): pass\nused = Cost(123)"
+        },
+    ],
+    ids=["submodule", "namespace", "scorer", "partial", "closure", "registry", "import", "object"],
+)
+def test_no_usual_way_of_writing_hides_an_edit(digest, files):
+    edited = {name: text.replace("123", "456") for name, text in files.items()}
+    assert digest(files) == digest(files) != digest(edited)
+
+
+def test_code_that_was_loaded_before_an_edit_is_not_taken_for_the_new(digest):
+    digest({"lab.py": "def first(): pass\ndef used(): return 1"}, "lab.first")
+    time.sleep(0.02)  # a file's time is coarser than the clock
+    edited = {"lab.py": "def first(): pass\ndef used(): return 2"}
+    assert digest(edited, afresh=False) != digest(edited)
+
+
+def test_a_saved_model_of_an_edited_class_is_no_longer_strict(digest, tmp_path):
+    source = "from tests.components import parts\nclass used(parts.Logits):\n  factor = 1"
+    digest({"lab.py": source})
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    model = LDPMixtureClassifier(preset="certified", expert="lab.used", epochs=1, dropout=0)
+    model.fit(x, x[:, 0] > 0).save(tmp_path / "model")
+    load = partial(LDPMixtureClassifier.load, tmp_path / "model", trusted=["lab.used"])
+    assert load().certificate()["bounds_strict"]
+    digest({"lab.py": source.replace("= 1", "= 2")})
+    with pytest.warns(UserWarning, match="as they were when it was saved"):
+        assert not load().certificate()["bounds_strict"]
+
+
 def test_code_without_a_file_matches_nothing():
     def typed():
         exec("def f(): pass", namespace := {"__name__": "a_notebook"})
-        return definitions.definition_digest(namespace["f"])
+        return definitions.definition_digest("f", namespace["f"])
 
     assert typed() != typed()
 
@@ -122,9 +191,9 @@ def test_the_store_passes_over_exactly_the_runs_of_an_edited_component(moebench,
     assert changed.equals(first["model.gate"] == "mylab.ClampedGate")
 
     monkeypatch.setattr(definitions, "_version", lambda module: "another version")
-    definitions.definition_digest.cache_clear()
+    definitions._digests.clear()
     assert "version of sklearn.svm.SVC has changed" in moebench(line).stderr
-    definitions.definition_digest.cache_clear()
+    definitions._digests.clear()
     assert "6 runs to train" in after("random_state=0", "random_state=1").stderr
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from moebench import BoxGate, FrobeniusGate, ResponseGate, check_gate
+from moebench.model.architecture import parse_part
 from tests.components import parts
 from tests.components.test_faults import TUNED, P
 
@@ -59,3 +60,18 @@ def test_a_derived_gate_does_not_inherit_a_proof(moebench):
     runs = moebench(f"-m {TUNED} model.gate=frobenius,{P}.BorrowsClaims").csv()
     certified = runs.groupby("engine").epsilon_certified
     assert certified.max()["numba"] < 2 / math.sqrt(2) and certified.min()["torch"] == 2
+
+
+def test_an_aggregate_tests_the_gate_of_each_member(moebench):
+    outcome = moebench(f"{TUNED} model=aggregate model.epsilons=[0.1,inf] model.gate={P}.Plain")
+    assert outcome.status == 1 and "breaks its own certified ε" in outcome.stderr
+
+
+def test_a_gates_own_argument_is_not_handed_the_width():
+    gate = parse_part("model.gate", parts.Warm).build(in_features=3, experts=2, epsilon=1, hidden=5)
+    assert (gate.temperature, gate.hidden) == (1, 5)
+
+
+def test_the_first_releases_hook_can_call_its_parents():
+    x = torch.ones(2, 8)
+    torch.testing.assert_close(new(parts.OldHook)(x), new(FrobeniusGate)(x))

@@ -97,7 +97,7 @@ def test_classes_and_paths_from_python(gate, tmp_path):
     assert loaded.gate_.share == 0.1
     for twin in (loaded, clone(loaded).fit(X, Y)):
         assert (twin.predict_proba(X) == model.fit(X, Y).predict_proba(X)).all()
-    with pytest.raises(ValueError, match=rf"trusted=\['{P}.Normalised', '{P}.Logits'\]"):
+    with pytest.raises(ValueError, match=rf"trusted=\['{P}.Logits', '{P}.Normalised'\]"):
         LDPMixtureClassifier.load(tmp_path, trusted=[parts.Clamped])
 
 
@@ -133,3 +133,31 @@ def test_reading_a_result_imports_nothing_that_it_names(moebench):
         with pytest.raises(ValueError, match=r"trusted=\['marker"):
             LDPMixtureClassifier.load(folder)
     assert "marker" not in sys.modules and not Path("imported").exists()
+
+
+def test_a_class_derived_from_our_experts_does_not_inherit_their_kl():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    model = LDPMixtureClassifier(expert=parts.Sharper, epochs=1, dropout=0).fit(x, x[:, 0] > 0)
+    assert model.kls_ is None and "bound_envelope" not in model.certificate()
+
+
+def test_a_module_that_learns_from_its_first_batch_never_meets_the_rows_of_the_bound():
+    x = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+    settings = {"epochs": 1, "dropout": 0, "scale": "none", "intercept": False}
+    for seed in range(3):
+        model = LDPMixtureClassifier(preset="certified", network=parts.Centres, **settings)
+        model.set_params(random_state=seed).fit(x, x[:, 0] > 0)
+        (row,) = np.flatnonzero((x == model.gate_.network.centre.numpy()).all(1))
+        assert row not in model.bound_rows_
+
+
+def test_a_run_keeps_its_own_buffers_whichever_runs_train_with_it(moebench):
+    line = "model=tuned train.epochs=1 train.dropout=0 epsilon=0.1 rerun=true"
+    line += " model.expert=tests.components.parts.KeepsItsStart"
+    together, alone = (moebench(f"{line} {more}").csv() for more in ("runs=2", "runs=1 seed=1"))
+    assert together.bound_envelope[1] == pytest.approx(alone.bound_envelope[0], rel=1e-5)
+
+
+def test_a_state_that_would_be_lost_is_refused():
+    with pytest.raises(ValueError, match="steps changes in training"):
+        LDPMixtureClassifier(network=parts.Counts, epochs=1).fit(np.eye(4), [0, 1, 0, 1])

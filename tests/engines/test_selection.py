@@ -23,7 +23,7 @@ def unchecked():
 def pick(method):
     warnings = []
     ranked = selection.candidates(method, "auto", "cpu", 1)
-    return selection.first_sound(ranked, method, warnings.append)[0], warnings
+    return selection.first_that_agrees(ranked, method, warnings.append)[0], warnings
 
 
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
@@ -88,5 +88,5 @@ def test_where_triton_cannot_compile_the_cpus_kernel_takes_over(monkeypatch):
     ranked, warnings = selection.candidates(method(), "auto", "cuda", 1), []
     monkeypatch.undo()
     monkeypatch.setattr(FusedEngine, "__init__", no_compiler)
-    assert selection.first_sound(ranked, method(), warnings.append) == (CompiledEngine, "cpu")
+    assert selection.first_that_agrees(ranked, method(), warnings.append) == (CompiledEngine, "cpu")
     assert ["C compiler" in text and "numba on cpu" in text for text in warnings] == [True]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from moebench.engines.base import Engine, Job, Training
-from moebench.engines.gate_form import gate_form, lacking_in_kernels
+from moebench.engines.gate_form import gate_form
 from moebench.engines.numba import layout
 from moebench.engines.numba.batches import new_optimiser
 from moebench.engines.numba.examples import examples_of
@@ -36,7 +36,7 @@ class CompiledEngine(Engine):
     def refusal(training: Training, device: str) -> str | None:
         if device != "cpu":
             return "it runs on the CPU only"
-        lacking = lacking_in_kernels(training.architecture)
+        lacking = training.architecture.lacking_in_kernels
         return f"it has no {lacking[0]}" if lacking else None
 
     @staticmethod

@@ -38,7 +38,7 @@ class Scratch(NamedTuple):
     scores: np.ndarray  # [n] W3 u, after the tanh for `box`
     softmax: np.ndarray  # [n] not yet divided by its sum; later the scores' delta
     margins: np.ndarray  # [n] later the experts' delta
-    bells: np.ndarray  # [n] exp(−margin²/2)
+    densities: np.ndarray  # [n] exp(−margin²/2)
     losses: np.ndarray  # [n]
     floors: np.ndarray  # [n] what `response` gives every expert; 0 for padding
     zeros: np.ndarray  # [n]
@@ -67,7 +67,7 @@ def new_scratch(hidden: int, experts: int, floor: float) -> Scratch:
     floats = {
         name: aligned_zeros(h) for name in ("hidden", "activations", "u", "u_delta", "scaled")
     }
-    for name in ("scores", "softmax", "margins", "bells", "losses", "floors", "zeros"):
+    for name in ("scores", "softmax", "margins", "densities", "losses", "floors", "zeros"):
         floats[name] = aligned_zeros(n)
     floats["floors"][:experts] = floor
     return Scratch(

@@ -145,9 +145,9 @@ def _expert_losses(s: Scratch, label_over_norm: float) -> None:
     for i in range(0, len(s.margins), LANES):
         margin = load(s.margins, i) * label_over_norm
         store(s.margins, i, margin)
-        store(s.bells, i, exp_of_negative(margin * margin * -0.5))
+        store(s.densities, i, exp_of_negative(margin * margin * -0.5))
     for i in range(0, len(s.margins), LANES):
-        store(s.losses, i, normal_tail(load(s.margins, i), load(s.bells, i)))
+        store(s.losses, i, normal_tail(load(s.margins, i), load(s.densities, i)))
 
 
 @inlined
@@ -189,7 +189,7 @@ def _output_deltas(
     along, squares = splat(0), splat(0)
     for i in range(0, experts, LANES):
         chosen, score = load(s.softmax, i) * share, load(s.scores, i)
-        store(s.margins, i, (chosen + load(s.floors, i)) * load(s.bells, i) * expert_rate)
+        store(s.margins, i, (chosen + load(s.floors, i)) * load(s.densities, i) * expert_rate)
         delta = chosen * (load(s.losses, i) - mean_loss) * rate
         store(target.b3, i, load(target.b3, i) + delta)
         along += delta * score

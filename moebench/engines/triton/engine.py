@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from moebench.engines.base import CUDA_LOCK, Engine, Job, Training
-from moebench.engines.gate_form import gate_form, lacking_in_kernels
+from moebench.engines.gate_form import gate_form
 from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import layout
@@ -50,7 +50,7 @@ class FusedEngine(Engine):
     def refusal(training: Training, device: str) -> str | None:
         if not _is_cuda(device) and os.environ.get("TRITON_INTERPRET") != "1":
             return "it runs on CUDA only"
-        if lacking := lacking_in_kernels(training.architecture):
+        if lacking := training.architecture.lacking_in_kernels:
             return f"it has no {lacking[0]}"
         recipe = training.recipe
         hidden, experts = training.architecture.hidden, training.architecture.experts

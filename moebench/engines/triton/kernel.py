@@ -114,8 +114,10 @@ def train_steps(
         chosen = odds * (share * over_total)
 
         # Each `move` is a gradient times minus the rate.
-        bells = tl.exp(-0.5 * margins * margins)
-        experts_move = tl.where(real, chosen + floor, 0.0) * bells * (rate * scale * _PEAK_DENSITY)
+        densities = tl.exp(-0.5 * margins * margins)
+        experts_move = (
+            tl.where(real, chosen + floor, 0.0) * densities * (rate * scale * _PEAK_DENSITY)
+        )
         logits_move = chosen * (mean_loss - losses) * rate
         scores_move = logits_move * slopes * gain
         along = tl.sum(scores_move * scores, 0)  # what flows back through the two norms

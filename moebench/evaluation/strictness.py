@@ -1,0 +1,23 @@
+"""Whether a model's bounds are strict, and why not."""
+
+from collections.abc import Sequence
+from typing import Any
+
+LEAST_ROWS = 8  # for Maurer's bound, on which all bounds with a prior rest
+SAW_THE_ROWS = (
+    "The scaling, imputation or categories were fitted on the rows that the bound is computed on "
+    "(the certified preset avoids that)."
+)
+
+
+def strictness(doubts: Sequence[str]) -> dict[str, Any]:
+    """The one verdict on a model's bounds: strict unless there is a doubt, which is then given."""
+    if not doubts:
+        return {"bounds_strict": True}
+    return {"bounds_strict": False, "not_strict_because": " ".join(doubts)}
+
+
+def doubted(certificate: dict[str, Any], doubt: str) -> dict[str, Any]:
+    """The certificate with one more doubt."""
+    reason = certificate.get("not_strict_because", "")
+    return certificate | ({} if doubt in reason else strictness([doubt, *filter(None, [reason])]))
