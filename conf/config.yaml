@@ -8,9 +8,12 @@ defaults:
   - experiment: null
 
 epsilon: 2 # inf for no LDP
-runs: 10 # run k has seed `seed + k`
+runs: null # 10, or one for each fold; run k has seed `seed + k`
 seed: 0
 test_size: 0.25
+val_size: 0 # the share of the training rows that nothing is fitted on
+folds: null # k-fold cross-validation in place of random splits
+stratify: false
 metrics: [] # scikit-learn's scorers by name, or functions (estimator, X, y)
 bounds:
   delta: 0.05
@@ -33,6 +36,13 @@ table:
 
 # For an experiment that is a union of grids: each item amends hydra.sweeper.params.
 grids: []
+# For a repeated sweep, in OUT/.hydra/config.yaml: each cell's own values.
+cells: []
 
 hydra:
-  output_subdir: null
+  job:
+    name: moebench
+  run:
+    dir: outputs # another name for `out`, as is the next
+  sweep:
+    dir: outputs

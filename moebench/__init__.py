@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from moebench.aggregation.estimators import QAggregationClassifier, QAggregationRegressor
     from moebench.aggregation.q import q_aggregate
     from moebench.aggregation.rivals import rival_weights
+    from moebench.cli.from_python import run
     from moebench.estimator import LDPMixtureClassifier
     from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
     from moebench.model.privacy import check_gate
+    from moebench.report.frames import load
 
 __version__ = "0.2.0"
 __all__ = [
@@ -24,8 +26,10 @@ __all__ = [
     "QAggregationRegressor",
     "ResponseGate",
     "check_gate",
+    "load",
     "q_aggregate",
     "rival_weights",
+    "run",
 ]
 
 _MODULES = {
@@ -33,6 +37,8 @@ _MODULES = {
     "check_gate": "model.privacy",
     **dict.fromkeys(("QAggregationClassifier", "QAggregationRegressor"), "aggregation.estimators"),
     "LDPMixtureClassifier": "estimator",
+    "load": "report.frames",
+    "run": "cli.from_python",
     "q_aggregate": "aggregation.q",
     "rival_weights": "aggregation.rivals",
 }

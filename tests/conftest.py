@@ -44,10 +44,12 @@ class Outcome:
 def moebench(tmp_path, monkeypatch, capsys):
     """Runs the real command in this process, in an empty folder; figures only with draw=True."""
     from moebench import cli
+    from moebench.core import messages
     from moebench.report import write
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(messages, "PATIENCE", 1e6)  # or what is said would depend on the machine
     real_draw = write._draw
 
     def run(line, *words, out="out", draw=False):

@@ -5,21 +5,20 @@ import importlib
 import os
 import sys
 import warnings
+from importlib import metadata
 
 import moebench
 from moebench.core import messages, process
 from moebench.core.errors import UserError
 
 COMMANDS = ("report", "aggregate", "fetch")  # each a module here, with a `main(argv)`
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _BAD_INPUT, _INTERRUPTED, _TERMINATED = 2, 130, 143
 
 
 def main() -> None:
     argv = sys.argv[1:]
     if argv[:1] != ["aggregate"]:
-        # Runs fill the cores, so libraries get one thread each. Launchers' jobs inherit this.
-        os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+        os.environ.update(process.ONE_THREAD)
     # Loading torch and numba makes a million objects that live on; collecting them is wasted time.
     gc.set_threshold(200_000)
     # Some versions of torch say this even to a caller who has opted out.
@@ -43,11 +42,15 @@ def run(argv: list[str]) -> int:
         command, argv = argv[0], argv[1:]
     elif "--version" in argv:
         print(f"moebench {moebench.__version__}")
+        messages.tell(f"Hydra {metadata.version('hydra-core')}")
         return 0
     else:
         command = "usage" if {"-h", "--help"} & set(argv) or argv == ["help"] else "sweep"
+    messages.start_clock()
     try:
-        return int(importlib.import_module(f"moebench.cli.{command}").main(argv))
+        with messages.doing("Starting"):
+            module = importlib.import_module(f"moebench.cli.{command}")
+        return int(module.main(argv))
     except UserError as error:
         messages.error(str(error))
     except OSError as error:

@@ -11,10 +11,10 @@ from moebench.aggregation.losses import LOSSES, Floats
 from moebench.aggregation.problem import Problem, pose
 from moebench.aggregation.q import Aggregate, aggregate
 from moebench.aggregation.rivals import RIVALS, weigh
-from moebench.cli.parser import Parser
 from moebench.cli.predictions import add_reading_options, read_predictions
 from moebench.core import checks, messages
 from moebench.core.errors import UserError, counted
+from moebench.core.parser import Parser
 from moebench.core.text import printable_in
 from moebench.data import cells
 from moebench.report.text import csv_text

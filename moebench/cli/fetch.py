@@ -1,11 +1,12 @@
 """`moebench fetch DATASET...`: fill the cache, for compute nodes without a network."""
 
-from moebench.cli.parser import Parser
 from moebench.core import messages
+from moebench.core.parser import Parser
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataUnavailableError
 from moebench.sweep.arguments import Arguments
-from moebench.sweep.composition import composed_sweep
+from moebench.sweep.grid import Sweep
+from moebench.sweep.hydra_state import initialised
 
 
 def main(argv: list[str]) -> int:
@@ -21,10 +22,12 @@ def main(argv: list[str]) -> int:
     if names := [word for word in words if "=" not in word]:
         settings.append(f"dataset={','.join(names)}")
     status = 0
-    with composed_sweep(Arguments.parse(["-m", *settings])) as sweep:
+    with initialised([]):
+        sweep = Sweep.compose(Arguments.parse(["-m", *settings]))
         for dataset in dict.fromkeys(cell.dataset for cell in sweep.cells):
             try:
-                data = load_dataset(dataset, sweep.execution.data_dir)
+                with messages.doing(f"Fetching {dataset.label}"):
+                    data = load_dataset(dataset, sweep.execution.data_dir)
                 messages.warn_by_data_set({dataset.label: data.warnings})
                 messages.tell(f"{dataset.label}: {len(data.labels):,} rows, ready.")
             except DataUnavailableError as error:

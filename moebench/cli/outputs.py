@@ -38,7 +38,9 @@ def publish(results: Results, out: Path, draw: bool) -> int:
         if results.records:
             print_summary(results, Console())
     finally:
-        write_report(results, out, draw)
+        messages.start_clock()
+        with messages.doing("Writing the tables" + " and drawing the figures" * draw):
+            write_report(results, out, draw)
     reasons = Counter(reason for cell in cells_of(results) for _, reason in cell.failures())
     for reason, count in reasons.items():
         messages.error(f"{counted(count, 'run')} missing (see failures.csv). {reason}")

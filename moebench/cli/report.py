@@ -4,9 +4,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from moebench.cli.outputs import new_folder, publish
-from moebench.cli.parser import Parser
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
+from moebench.core.parser import Parser
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results, TableOptions
@@ -27,7 +27,8 @@ def main(argv: list[str]) -> int:
     options = parser.parse_intermixed_args([_as_option(word) for word in argv])
 
     folders = [folder.expanduser() for folder in options.folders]
-    results = merge_folders(folders)
+    with messages.doing("Reading the records"):
+        results = merge_folders(folders)
     given = {name: getattr(options, name) for name in _OPTIONS}
     results.table = replace(results.table, **{k: v for k, v in given.items() if v is not None})
     check_table_options(results.table, [entry.settings for entry in results.entries])
@@ -43,7 +44,8 @@ def main(argv: list[str]) -> int:
         if not held.records.keys() <= results.records.keys():  # since it was read, above
             raise UserError(f"Another moebench command has just changed {out}. Try again.")
         messages.warn_by_data_set(results.warnings)
-        _gather(results, held, folders, out)
+        with messages.doing("Copying the records"):
+            _gather(results, held, folders, out)
         publish(results, out, draw=True)
     return 0
 

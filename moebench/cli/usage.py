@@ -22,8 +22,11 @@ Keys, written KEY=VALUE (the default comes first):
 
 Options:
   -m, --multirun      sweep over values separated by commas
-  --cfg job           print the resolved settings, and stop
+  --cfg job           print the config and stop; also hydra or all, --resolve, --package
+  --settings          print each cell's checked settings, and stop
   --config-dir DIR    also look in DIR for modules, and in its dataset/, model/, experiment/
+  --config-path DIR   take the primary config from DIR; OUT/.hydra repeats a run
+  --hydra-help        Hydra's other flags, shell completion among them
   --version, --help   each command has a --help too
 
 docs/configuration.md lists every key. Finished runs are stored, so a command resumes.
@@ -48,6 +51,8 @@ def main(argv: list[str]) -> int:
         "train.*": "epochs, lr, batch_size, optimizer and more; set by the model",
         "runs, seed": "10, 0; run k has the seed `seed + k`",
         "test_size": "0.25",
+        "val_size": "0: the share of the training rows that nothing is fitted on",
+        "folds, stratify": "null, false: k-fold cross-validation; class shares kept in each part",
         "device": "auto, cpu, cuda",
         "engine": "auto, numba, triton, torch",
         "workers": "all the cores that the process may use",

@@ -14,6 +14,10 @@ class UserError(ValueError):
     """A mistake that the user can mend. Its message names the key or file, and what would do."""
 
 
+class IncompleteError(UserError):
+    """A choice, such as dataset=file, that cannot run without a further key."""
+
+
 class ComponentError(UserError):
     """A gate, network, expert, estimator, loader or metric that is not of the form asked for."""
 

@@ -1,10 +1,23 @@
 """Progress, warnings and errors, on standard error. Users' text is never read as markup."""
 
 import functools
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 
 from moebench.core.text import printable_in
+
+LOGGER = logging.Logger("moebench")  # with no parent, which would show each message again
+LOGGER.addHandler(logging.NullHandler())
+PATIENCE = 1.8  # seconds of silence, after which the step in hand is named
+
+
+class _Silence:
+    since = time.monotonic()
 
 
 @functools.cache
@@ -12,13 +25,21 @@ def console() -> Console:
     return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def tell(message: str, style: str | None = None) -> None:
+def show(message: str, style: str | None = None) -> None:
+    """On the screen alone."""
+    _Silence.since = time.monotonic()
     lines = (printable_in(console().encoding, line) for line in message.splitlines())
     console().print("\n".join(lines), style=style)
 
 
+def tell(message: str) -> None:
+    LOGGER.info(message)
+    show(message)
+
+
 def warn(message: str) -> None:
-    tell(f"Warning: {message}", "yellow")
+    LOGGER.warning(message)
+    show(f"Warning: {message}", "yellow")
 
 
 def warn_by_data_set(warnings: dict[str, list[str]]) -> None:
@@ -28,4 +49,24 @@ def warn_by_data_set(warnings: dict[str, list[str]]) -> None:
 
 
 def error(message: str) -> None:
-    tell(f"Error: {message}", "red")
+    LOGGER.error(message)
+    show(f"Error: {message}", "red")
+
+
+def start_clock() -> None:
+    """The user's wait begins, or begins anew after other output."""
+    _Silence.since = time.monotonic()
+
+
+@contextmanager
+def doing(step: str) -> Iterator[None]:
+    """Names the step if the user would otherwise wait in silence."""
+    # Quick steps in a row add up, but one that is over at once is not worth a line.
+    delay = max(PATIENCE / 5, _Silence.since + PATIENCE - time.monotonic())
+    timer = threading.Timer(delay, show, (f"{step}…", "dim"))
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -5,10 +5,16 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
+
+Result = TypeVar("Result")
+# Runs fill the cores, so libraries get one thread each.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Terminated(KeyboardInterrupt):
@@ -38,6 +44,20 @@ def survive_closed_pipes() -> None:
             pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
             options = {"encoding": stream.encoding, "errors": stream.errors, "line_buffering": True}
             setattr(sys, name, io.TextIOWrapper(pipe, **options))
+
+
+def interruptibly(action: Callable[[], Result]) -> Result:
+    """Waits for `action` in another thread: this one would not see Ctrl-C inside a compiler."""
+    future: Future[Result] = Future()
+
+    def act() -> None:
+        try:
+            future.set_result(action())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=act, daemon=True).start()
+    return future.result()
 
 
 def children() -> set[psutil.Process]:

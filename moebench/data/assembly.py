@@ -83,8 +83,8 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         kept,
         tuple(doubts),
         _standing(repeats, word, examples, thinned=bool(removed)),
-        account,
-        warnings,
+        account=account,
+        warnings=warnings,
     )
 
 

@@ -30,6 +30,7 @@ class Dataset:
     source_rows: np.ndarray  # each row's position in the source, some of whose rows may be left out
     doubts: tuple[str, ...] = ()  # why the rows may not be independent draws
     standing: bool | str = True  # sets apart equal rows that differ in their doubts
+    groups: np.ndarray | None = None  # each row's, numbered from 0
     account: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from moebench.core import checks
 from moebench.core.components import Component
-from moebench.core.errors import UserError, did_you_mean
+from moebench.core.errors import IncompleteError, UserError, did_you_mean
 
 
 class DataUnavailableError(UserError):
@@ -92,18 +92,20 @@ class DataSettings:
         source = checks.one_of(SOURCES)("dataset.source", values.get("source", cls.source))
         settings = cls(**check_values(values, keep=_KEYS_OF_SOURCE[source]))
         if source == "file" and settings.path is None:
-            raise UserError("dataset=file needs a file: add dataset.path=FILE.")
+            raise IncompleteError("dataset=file needs a file: add dataset.path=FILE.")
         if settings.deduplicate and settings.repeats == "coincide":
             raise UserError(
                 "dataset.repeats=coincide keeps repeated rows, and dataset.deduplicate=true "
                 "removes them. Leave one of the two out."
             )
         if source == "python" and settings.loader is None:
-            raise UserError("dataset=python needs a function: add dataset.loader=MODULE.FUNCTION.")
+            raise IncompleteError(
+                "dataset=python needs a function: add dataset.loader=MODULE.FUNCTION."
+            )
         if source == "mnist" and not settings.digits:
             raise UserError("dataset=mnist needs two digits, such as dataset.digits=[4,9].")
         if source == "openml" and (settings.id is None) == (settings.task is None):
-            raise UserError(
+            raise IncompleteError(
                 "dataset=openml needs either a data set, such as dataset.id=31, or a task, "
                 "such as dataset.task=31, and not both."
             )

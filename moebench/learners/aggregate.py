@@ -23,7 +23,7 @@ class AggregateLearner(MixtureLearner):
     @classmethod
     def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
         # An unknown kind is refused when its own key is checked.
-        member = _MEMBERS.get(values.get("model.member_kind", ""), MixtureLearner)
+        member = _MEMBERS.get(values.get("model.member_kind") or "", MixtureLearner)
         return *(key for key in member.keys(values) if key != "epsilon"), *_OWN_KEYS
 
     @property

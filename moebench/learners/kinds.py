@@ -1,6 +1,8 @@
 """From `model.kind` to its learner."""
 
+import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from moebench.core import checks
@@ -36,5 +38,9 @@ def parse_mixture(values: Mapping[str, Any]) -> MixtureLearner:
 
 def is_the_papers(learner: Learner, epochs: int) -> bool:
     """Whether it follows the paper's protocol, at whatever ε and δ."""
-    free = {"train.epochs": epochs, "epsilon": learner.epsilon, "bounds.delta": learner.delta}
-    return learner == parse_learner(DEFAULTS | free)
+    return learner == replace(_the_papers(epochs), epsilon=learner.epsilon, delta=learner.delta)
+
+
+@functools.cache
+def _the_papers(epochs: int) -> Learner:
+    return parse_learner(DEFAULTS | {"train.epochs": epochs})

@@ -9,7 +9,7 @@ from typing import Any
 
 from moebench.core import checks
 from moebench.core.components import Component
-from moebench.core.errors import UserError
+from moebench.core.errors import IncompleteError, UserError
 from moebench.engines.recipe import OPTIMIZERS, SCHEDULES, Recipe
 from moebench.model.architecture import parse_part
 
@@ -29,7 +29,7 @@ class ModelSettings:
     intercept: bool = False
     prior_share: float | str = "auto"
     members: str = "tuned"
-    member_kind: str = "mixture"
+    member_kind: Any = None  # filled in from the preset that `members` names
     epsilons: tuple[float, ...] = ()
     weighing_share: float = 0.25
     estimator: Any = None
@@ -59,7 +59,9 @@ def _epsilons(key: str, value: Any) -> tuple[float, ...]:
 
 def _estimator(key: str, value: Any) -> Component:
     if value is None:
-        raise UserError(f"This model needs a classifier, such as {key}._target_=sklearn.svm.SVC.")
+        raise IncompleteError(
+            f"model=estimator needs a classifier, such as {key}._target_=sklearn.svm.SVC."
+        )
     return Component.parse(key, value)
 
 

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from moebench.report.names import rank, titles
@@ -12,6 +12,10 @@ from moebench.results.merge import PATH_KEYS, canonical, cell_key
 from moebench.results.record import Record
 
 LEADING_KEYS = ("dataset", "model", "epsilon")
+SPLIT_KEYS = ("test_size", "val_size", "folds", "stratify")
+_SEARCHED = (
+    "A search chose the settings by the runs' validation rows, which other runs' rows overlap."
+)
 Label = tuple[str, Any]  # a setting's key and value
 Item = TypeVar("Item")
 
@@ -110,9 +114,10 @@ def swept_keys(cells: Iterable[Cell]) -> list[str]:
 
 def further_metrics(cells: Iterable[Cell]) -> list[str]:
     """The columns that the key `metrics` added to any of the cells."""
-    records = (record for cell in cells for record in cell.records.values())
+    records = [record for cell in cells for record in cell.records.values()]
     names = sorted({name for record in records for name in record.details.get("metrics", ())})
-    return [f"{side}_{name}" for name in names for side in ("train", "test")]
+    sides = ["train", *["val"] * any("n_val" in record.metrics for record in records), "test"]
+    return [f"{side}_{name}" for name in names for side in sides]
 
 
 def series_along(key: str, cells: Iterable[Cell]) -> list[list[Cell]]:
@@ -130,7 +135,18 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> Cell:
     settings = {**runs[0].settings, "data_id": runs[0].data_id[:12] or None}
     follows_paper = settings.pop("protocol", None) == "paper"
     finished = {entry.seed: records[entry.run_id] for entry in runs if is_finished(entry)}
+    if settings.get("search"):
+        finished = {seed: _doubted(record, _SEARCHED) for seed, record in finished.items()}
     return Cell(settings, follows_paper, runs, finished)
+
+
+def _doubted(record: Record, doubt: str) -> Record:
+    """No bound of it is strict here, though the same run, planned beforehand, may have such."""
+    reasons = " ".join(filter(None, [record.details.get("not_strict_because"), doubt]))
+    metrics = record.metrics | {"bounds_strict": False, "rows_independent": False}
+    return replace(
+        record, metrics=metrics, details=record.details | {"not_strict_because": reasons}
+    )
 
 
 def _share_paths(cells: list[Cell]) -> None:
@@ -143,7 +159,7 @@ def _share_paths(cells: list[Cell]) -> None:
 
 
 def _is_about_data(key: str) -> bool:
-    return key.startswith("dataset.") or key in ("test_size", "data_id")
+    return key.startswith("dataset.") or key in (*SPLIT_KEYS, "data_id")
 
 
 def _varied(cells: list[Cell]) -> list[str]:

@@ -21,6 +21,7 @@ _NUMERICAL = (
     "data/dataset.py",
     "data/preprocessing.py",
     "data/repeats.py",
+    "data/splits.py",
     "engines",
     "estimator.py",
     "evaluation",

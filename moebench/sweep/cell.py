@@ -10,12 +10,14 @@ from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.settings import DataSettings
+from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
 from moebench.learners.base import Learner
 from moebench.learners.kinds import parse_learner
 from moebench.results.folder import TableOptions
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
+_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -24,21 +26,21 @@ class Cell:
 
     dataset: DataSettings
     learner: Learner
-    test_size: float
+    splitting: Splitting
     seeds: range
     metrics: tuple[Metric, ...]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Cell":
-        first = checks.whole(0)("seed", values["seed"])
-        seeds = range(first, first + checks.whole(1)("runs", values["runs"]))
-        if seeds.stop > _SEED_LIMIT:
-            raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {seeds.stop}.")
-        test_size = checks.fraction("test_size", values["test_size"])
-        data = DataSettings.parse(section(values, "dataset"))
-        return cls(
-            data, parse_learner(values), test_size, seeds, parse_metrics(values.get("metrics"))
-        )
+        splitting, runs = Splitting.parse(values), values["runs"]
+        runs = checks.whole(1)("runs", splitting.folds or _RUNS if runs is None else runs)
+        # With folds a seed names a whole partition, and each of its runs has a number of its own.
+        first = checks.whole(0)("seed", values["seed"]) * (splitting.folds or 1)
+        if first + runs > _SEED_LIMIT:
+            raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {first + runs}.")
+        data, metrics = DataSettings.parse(section(values, "dataset")), values.get("metrics")
+        seeds = range(first, first + runs)
+        return cls(data, parse_learner(values), splitting, seeds, parse_metrics(metrics))
 
     @property
     def components(self) -> list[Component]:
@@ -55,11 +57,16 @@ class Cell:
 
     def ignores(self, key: str) -> str | None:
         """The choice because of which `key` does not apply here, if it does not."""
-        key = ".".join(key.lstrip("+").split(".")[:2])  # a component's arguments go with it
+        key = ".".join(key.split(".")[:2])  # a component's arguments go with it
         if key.startswith("dataset.") and not self.dataset.applies(key):
             return f"dataset={self.dataset.label}"
-        if key == "test_size" and (self.dataset.test_path or self.dataset.task):
-            return f"the fixed splits of dataset={self.dataset.label}"
+        is_fixed = bool(self.dataset.test_path or self.dataset.task)
+        if key in ("test_size", "folds", "stratify") and key not in self.splitting.settings(
+            is_fixed
+        ):
+            if is_fixed:
+                return f"the fixed splits of dataset={self.dataset.label}"
+            return f"folds={self.splitting.folds}" if key == "test_size" else None
         of_learner = key == "epsilon" or key.startswith(("model.", "train."))
         if of_learner and key not in self.learner.settings():
             return f"model={self.learner.model.name}"

@@ -1,197 +1,275 @@
-"""Composes every cell of a sweep with Hydra, so that all are checked before any trains."""
+"""From a cell's overrides to its config, by Hydra, and on to its flat settings.
+
+Hydra takes a tenth of a second to compose a config. So cells that differ only in plain values,
+which no interpolation reads, share one composition.
+"""
 
 import copy
-import itertools
-import math
-from collections.abc import Iterator
+import functools
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from hydra import compose, initialize_config_dir
-from hydra.core.config_search_path import ConfigSearchPath
-from hydra.core.config_store import ConfigStore
+from hydra import compose
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.plugins import Plugins
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
-from hydra.plugins.search_path_plugin import SearchPathPlugin
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseException
 from yaml import YAMLError
 
-from moebench.core.components import TARGET, look_in
+from moebench.core.components import TARGET, literal
 from moebench.core.errors import UserError, did_you_mean
-from moebench.core.limits import Limits
 from moebench.learners.presets import CONF, flatten, schema, with_members
-from moebench.sweep.arguments import (
-    Arguments,
-    first_value,
-    is_component,
-    is_text,
-    parsed_value,
-    swept_values,
-)
-from moebench.sweep.cell import Cell, Execution
+from moebench.sweep.arguments import Arguments
+from moebench.sweep.hydra_settings import output_folder
+from moebench.sweep.overrides import OUT_KEYS, Axis, Override, axes_of, is_component, spelled
 
-_GROUPS = ("dataset", "model", "experiment", "hydra/launcher")
+Overrides = Mapping[str, Override]  # by key
+GROUPS = ("dataset", "model", "experiment", "cluster")
+_EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
+_OTHER_RESOLVER = r"\$\{\s*(?!(oc\.env|now|hydra)\s*:)[\w.]+\s*:"
 
 
-@dataclass(frozen=True)
-class Sweep:
-    cells: list[Cell]
-    execution: Execution
-    notes: list[str]
-    config: DictConfig  # for Hydra's launchers alone
-
-    @property
-    def launcher(self) -> str:
-        return str(self.config.hydra.runtime.choices["hydra/launcher"])
+class _Composed(NamedTuple):
+    values: dict[str, Any]
+    interpolations: str  # all the texts that have one
 
 
-class _UsersFolder(SearchPathPlugin):
-    """Puts --config-dir ahead of our own files."""
-
-    folder: ClassVar[Path | None] = None
-
-    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        if self.folder:
-            search_path.prepend("command-line", f"file://{self.folder}")
+@functools.cache
+def _may_read(interpolations: str, key: str) -> bool:
+    """Whether they may read `key`: by its name, through its section, or by an unknown resolver."""
+    *sections, name = map(re.escape, key.split("."))
+    names = [rf"\b{name}\b", *(rf"\b{each}\b(?!\.\w)" for each in sections)]
+    return bool(re.search("|".join([*names, _OTHER_RESOLVER]), interpolations))
 
 
-@contextmanager
-def composed_sweep(arguments: Arguments) -> Iterator[Sweep]:
-    """Hydra stays initialised inside the block, for its launchers."""
-    if folder := arguments.config_dir:
-        if not folder.is_dir():
-            raise UserError(f"--config-dir {folder} is not a folder.")
-        look_in(folder)
-    ConfigStore.instance().store(name="schema", node=schema())
-    Plugins.instance().register(_UsersFolder)
-    _UsersFolder.folder = folder
-    try:
-        with initialize_config_dir(str(CONF), job_name="moebench", version_base="1.3"):
-            yield _Composer(arguments).sweep()
-    finally:
-        _UsersFolder.folder = None
+class Composer:
+    """Needs Hydra to be initialised."""
 
-
-class _Composer:
     def __init__(self, arguments: Arguments) -> None:
-        self.arguments = arguments
-        self.composed: dict[tuple[str, ...], DictConfig] = {}
-        defaults = OmegaConf.to_container(OmegaConf.load(CONF / "config.yaml"))
-        keys = [*flatten(schema()), *flatten(defaults), *_GROUPS]
-        self.keys = [key for key in keys if key not in ("defaults", "model.member_kind")]
+        self.name, self.typed = arguments.config_name, axes_of(arguments.words)
+        self.multirun = bool(arguments.multirun)
+        ours: Any = OmegaConf.to_container(OmegaConf.load(CONF / "config.yaml"))
+        del ours["defaults"], ours["hydra"]
+        self.defaults = flatten(schema() | ours)
+        self._configs: dict[tuple[str, ...], DictConfig] = {}
+        self._composed: dict[tuple[Any, ...], _Composed] = {}
 
-    def sweep(self) -> Sweep:
-        given = self.arguments.overrides
-        self._check_keys([key.lstrip("+") for key in given])
-        # The first value of each key is enough to learn what the experiment sweeps.
-        config = self._compose({k: first_value(k, v) for k, v in given.items()})
-        params = config.hydra.sweeper.params or {}
-        is_experiment = bool(params or config.grids) or config.hydra.mode == RunMode.MULTIRUN
-        multirun = self.arguments.multirun or is_experiment
-        with _worded_errors():
-            limits = Limits.parse(dict(config.limits))
-        grids = [
-            {k: swept_values(k, str(v), multirun, limits) for k, v in swept.items()}
-            for swept in ({**params, **grid, **given} for grid in config.grids or [{}])
-        ]
-        count = sum(math.prod(map(len, axes.values())) for axes in grids)
-        limits.check("cells", count, f"The sweep has {count:,} cells")
-        cells, executions, runs = [], [], 0
-        for axes in grids:
-            for combination in itertools.product(*axes.values()):
-                values = self._cell_values(dict(zip(axes, combination, strict=True)))
-                cells.append(Cell.parse(values))
-                executions.append(Execution.parse(values))
-                runs += len(cells[-1].seeds)
-                least = runs + count - len(cells)
-                limits.check("runs", least, f"The sweep has at least {least:,} runs")
-        for field in fields(Execution):
-            if len({getattr(execution, field.name) for execution in executions}) > 1:
-                raise UserError(f"{field.name} holds for a whole sweep; give it one value.")
-        notes = [
-            f"{key} does not apply to {choice}, and is left out there."
-            for key in given
-            for choice in dict.fromkeys(filter(None, (cell.ignores(key) for cell in cells)))
-        ]
-        return Sweep(list(dict.fromkeys(cells)), executions[0], notes, config)
+    def config(self, overrides: Overrides) -> DictConfig:
+        """The whole config, with its interpolations. It is shared, so copy it to change it."""
+        words = tuple(override.word for override in overrides.values())
+        if words not in self._configs:
+            with self._worded_errors(overrides):
+                config = self._with_members(self._from_hydra(overrides), overrides)
+            OmegaConf.set_struct(config, True)
+            if self._configs:  # so that ${now:…} is one moment throughout
+                OmegaConf.copy_cache(next(iter(self._configs.values())), config)
+            self._configs[words] = config
+        return self._configs[words]
 
-    def _cell_values(self, overrides: dict[str, Any]) -> dict[str, Any]:
+    def values(self, overrides: Overrides) -> dict[str, Any]:
         """One cell's flat settings."""
-        values = self._values(overrides)
-        return with_members(values, lambda name: self._values(overrides | {"model": name}))
-
-    def _values(self, overrides: dict[str, Any]) -> dict[str, Any]:
-        config = self._compose(overrides)
-        with _worded_errors():
-            keys = [str(key) for key in config if key != "hydra"]
-            sections = copy.deepcopy(OmegaConf.masked_copy(config, keys))
-            _set_components(sections, overrides)
-            values = flatten(OmegaConf.to_container(sections, resolve=True))
-        values |= {key.lstrip("+"): value for key, value in overrides.items() if is_text(key)}
-        self._check_keys([key for key in values if key != "model.member_kind"])
+        plain = {key: each.value for key, each in overrides.items() if self._is_plain(each)}
+        shape: Any = tuple(key if key in plain else each.word for key, each in overrides.items())
+        if shape not in self._composed:
+            self._composed[shape] = self._resolved(overrides)
+        composed = self._composed[shape]
+        if read := tuple(
+            overrides[key].word for key in plain if _may_read(composed.interpolations, key)
+        ):
+            if (shape, read) not in self._composed:
+                self._composed[shape, read] = self._resolved(overrides)
+            composed = self._composed[shape, read]
+        values = dict(composed.values)
+        for key, value in plain.items():
+            _assign(values, key, value)
         return values
 
-    def _compose(self, overrides: dict[str, Any]) -> DictConfig:
-        words = tuple(
-            f"{k}={v}" for k, v in overrides.items() if not (is_text(k) or is_component(k))
-        )
-        if (launcher := overrides.get("hydra/launcher")) in ("submitit_slurm", "submitit_local"):
-            words = (f"cluster={launcher.removeprefix('submitit_')}", *words)
-        if words not in self.composed:
-            for group in _GROUPS:
-                if group in overrides:
-                    _check_choice(group, overrides[group])
-            with _worded_errors():
-                self.composed[words] = compose("config", list(words), return_hydra_config=True)
-        return self.composed[words]
+    def words(self, overrides: Overrides) -> list[str]:
+        """For Hydra alone, which gets each component whole."""
+        config = self.config(overrides)
+        raw = flatten(OmegaConf.to_container(config))
+        keys = dict.fromkeys(".".join(key.split(".")[:2]) for key in overrides if is_component(key))
+        components = [word for k in keys for word in (f"++{k}=null", f"++{k}={spelled(raw[k])}")]
+        return [
+            self._word(each) for k, each in overrides.items() if not is_component(k)
+        ] + components
 
-    def _check_keys(self, keys: list[str]) -> None:
+    def check_keys(self, keys: list[str]) -> None:
+        known = [key for key in (*self.defaults, *GROUPS) if key != "model.member_kind"]
         for key in keys:
-            if key in ("hydra.run.dir", "hydra.sweep.dir"):
-                raise UserError(f"{key} has no effect here; name the output folder with out=DIR.")
-            if (
-                key not in self.keys
-                and not is_component(key)
-                and not key.startswith(("hydra.", "hydra/"))
-            ):
-                last_part = [known for known in self.keys if known.endswith(f".{key}")]
-                hint = did_you_mean(last_part[0] if last_part else key, last_part or self.keys)
-                if key.startswith("model."):
-                    hint += f" A rival's parameter is written model.estimator.{key[6:]}."
-                raise UserError(f"There is no key {key}.{hint or ' See moebench --help.'}")
+            is_section = any(name.startswith(f"{key}.") for name in known)
+            if key in self.defaults or is_section or is_component(key) or _is_hydras(key):
+                continue
+            last_part = [name for name in known if name.endswith(f".{key}")]
+            hint = did_you_mean(last_part[0] if last_part else key, last_part or known)
+            if key.startswith("model."):
+                hint += f" A rival's parameter is written model.estimator.{key[6:]}."
+            other = " A key of your own needs +, and an interpolation or a callback to read it."
+            raise UserError(f"There is no key {key}.{hint or other}")
+
+    def _is_plain(self, override: Override) -> bool:
+        """Whether its value stands in the flat settings just as it is."""
+        key = override.key
+        is_leaf = key.count(".") > 1 if is_component(key) else key in self.defaults
+        # An aggregate's members are a choice of the group `model`.
+        is_choice = key in ("model.members", "model.kind", *OUT_KEYS) or key.endswith(TARGET)
+        is_simple = not isinstance(override.value, dict) and "${" not in repr(override.value)
+        return is_leaf and is_simple and not is_choice and override.prefix != "~"
+
+    def _resolved(self, overrides: Overrides) -> _Composed:
+        config = self.config(overrides)
+        HydraConfig.instance().set_config(config)
+        job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        raw, hydra = flatten(OmegaConf.to_container(job)), OmegaConf.to_container(config.hydra)
+        with self._worded_errors(overrides):
+            values = flatten({key: _resolved_item(config, str(key)) for key in job})
+            values["out"] = output_folder(config, list(self.typed), self.multirun)
+        assert isinstance(hydra, dict)
+        places = [hydra["run"], hydra["sweep"], hydra["job"]["name"], hydra["job"]["env_set"]]
+        texts = " ".join(text for text in map(str, [*raw.values(), *places]) if "${" in text)
+        if not config.hydra.callbacks:  # which get the whole config
+            others = sorted(values.keys() - self.defaults)
+            self.check_keys([k for k in others if not _may_read(f"{texts} {hydra['launcher']}", k)])
+        return _Composed(values, texts)
+
+    def _from_hydra(self, overrides: Overrides) -> DictConfig:
+        words = [self._word(each) for key, each in overrides.items() if not is_component(key)]
+        launcher = getattr(overrides.get("hydra/launcher"), "value", None)
+        if launcher in ("submitit_slurm", "submitit_local") and "cluster" not in overrides:
+            words.insert(0, f"cluster={launcher.partition('_')[2]}")
+        config = self._in_any_spelling(words)
+        OmegaConf.set_struct(config, False)
+        present = flatten(OmegaConf.to_container(config))
+        for key in self.defaults.keys() - present.keys():
+            OmegaConf.update(config, key, self.defaults[key], merge=False)
+        for key in sorted(filter(is_component, overrides), key=lambda key: key.count(".")):
+            _set_component(config, overrides[key], self.defaults)
+        self._name_overrides(config)
+        return config
+
+    def _in_any_spelling(self, words: list[str]) -> DictConfig:
+        """A group takes `+` only if it is not among the defaults, which the user need not know."""
+        try:
+            return compose(self.name, words, return_hydra_config=True)
+        except HydraException as error:
+            if (others := [_with_plus(word, str(error)) for word in words]) == words:
+                raise
+        return self._in_any_spelling(others)
+
+    def _word(self, override: Override) -> str:
+        """Every key of ours exists, whatever the files list, so `+` is welcome and never needed."""
+        if override.prefix == "~":
+            return override.word
+        if override.key in self.defaults:
+            return replace(override, prefix="++").word
+        is_listed = override.key in GROUPS or override.key.startswith("hydra/")
+        return replace(override, prefix="").word if is_listed else override.word
+
+    def _name_overrides(self, config: DictConfig) -> None:
+        """As they were typed, and so alike in all the cells of a sweep."""
+        job, form = config.hydra.job, config.hydra.job.config.override_dirname
+        task = [axis for axis in self.typed.values() if not _is_hydras(axis.key)]
+        config.hydra.overrides.task = literal([axis.word for axis in task])
+        named = sorted(axis.word for axis in task if axis.key not in (*form.exclude_keys, "out"))
+        job.override_dirname = literal(form.item_sep.join(named).replace("=", form.kv_sep))
+
+    def _with_members(self, config: DictConfig, overrides: Overrides) -> DictConfig:
+        """An aggregate takes its members' settings, unless a repeated run has them already."""
+        if config.model.kind != "aggregate" or config.model.member_kind:
+            return config
+
+        def settings(of: DictConfig) -> dict[str, Any]:
+            return flatten(OmegaConf.to_container(OmegaConf.masked_copy(of, ["model", "train"])))
+
+        def of_members(name: str) -> dict[str, Any]:
+            return settings(self._from_hydra({**overrides, "model": Override("", "model", name)}))
+
+        own = settings(config) | {"model.members": config.model.members}
+        for key, value in with_members(own, of_members).items():
+            OmegaConf.update(config, key, value, merge=False)
+        return config
+
+    @contextmanager
+    def _worded_errors(self, overrides: Overrides) -> Iterator[None]:
+        try:
+            yield
+        except (HydraException, OmegaConfBaseException, YAMLError, KeyError) as error:
+            loader = GlobalHydra.instance().config_loader()
+            for key, each in overrides.items():
+                if "." not in key and (choices := loader.get_group_options(key.partition("@")[0])):
+                    _check_choice(each, choices)
+                elif not each.prefix and f"'{key}'" in str(error):
+                    self.check_keys([key])
+            raise worded(error) from error
 
 
-def _set_components(config: DictConfig, overrides: dict[str, Any]) -> None:
+def worded(error: Exception) -> UserError:
+    """An error of Hydra's or OmegaConf's in a line."""
+    if isinstance(error, KeyError) and not isinstance(error, OmegaConfBaseException):
+        return UserError(f"hydra.job.env_copy names {error}, which is not in the environment.")
+    lines = (str(error) or str(error.__cause__)).strip().splitlines()
+    is_interpolation = isinstance(error, InterpolationResolutionError)
+    hint = " To keep a ${ as it is, write \\${." if is_interpolation else ""
+    return UserError(" ".join(line.strip() for line in lines[:2]).removesuffix(".") + f".{hint}")
+
+
+def first_overrides(axes: Mapping[str, Axis]) -> dict[str, Override]:
+    return {key: axis.corners()[0] for key, axis in axes.items()}
+
+
+def _is_hydras(key: str) -> bool:
+    return key.startswith(("hydra.", "hydra/"))
+
+
+def _with_plus(word: str, error: str) -> str:
+    is_absent = f"Could not override '{word.partition('=')[0]}'." in error
+    return f"+{word}" if is_absent and "No match in the defaults list" in error else word
+
+
+def _resolved_item(config: DictConfig, key: str) -> Any:
+    item = config[key]
+    if not OmegaConf.is_config(item):
+        return item
+    return OmegaConf.to_container(item, resolve=key != "grids", throw_on_missing=True)
+
+
+def _set_component(config: DictConfig, override: Override, defaults: dict[str, Any]) -> None:
     """Hydra would refuse an argument that no file lists, and lose a path on adding one to it."""
-    OmegaConf.set_struct(config, False)
-    for key in sorted(filter(is_component, overrides), key=lambda key: key.count(".")):
-        section, name, *argument = key.lstrip("+").split(".")
-        if argument and not OmegaConf.is_dict(present := config[section][name]):
-            config[section][name] = {TARGET: present}
-        value = parsed_value(key, overrides[key])
-        OmegaConf.update(config, key.lstrip("+"), value, merge=False, force_add=True)
+    section, name, *argument = override.key.split(".")
+    if argument and not OmegaConf.is_dict(present := config[section][name]):
+        config[section][name] = {TARGET: present}
+    if override.prefix != "~":
+        OmegaConf.update(config, override.key, override.value, merge=False)
+    elif not argument:
+        config[section][name] = defaults[override.key]
+    else:
+        parent = OmegaConf.select(config, override.key.rpartition(".")[0])
+        if not OmegaConf.is_dict(parent) or argument[-1] not in parent:
+            raise UserError(f"Cannot delete {override.key}: it is not set.")
+        del parent[argument[-1]]
 
 
-def _check_choice(group: str, choice: str) -> None:
-    known = GlobalHydra.instance().config_loader().get_group_options(group)
-    if choice.strip("'\"") in known or (group, choice) == ("experiment", "null"):
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
+    """A component is one flat setting, which holds its arguments."""
+    if key in values:
+        values[key] = value
         return
-    if group == "hydra/launcher" and choice.startswith(("joblib", "submitit")):
-        extra = "joblib" if choice == "joblib" else "slurm"
+    section, name, *path, argument = key.split(".")
+    node = values[f"{section}.{name}"] = copy.deepcopy(values[f"{section}.{name}"])
+    for step in path:
+        node = node[int(step) if isinstance(node, list) else step]
+    node[int(argument) if isinstance(node, list) else argument] = value
+
+
+def _check_choice(override: Override, choices: list[str]) -> None:
+    group, choice = override.key, override.value
+    if not isinstance(choice, str) or choice in choices or "${" in choice:
+        return
+    if _is_hydras(group) and (extra := _EXTRAS.get(choice.partition("_")[0])):
         raise UserError(f'{group}={choice} needs an extra: pip install ".[{extra}]" in the clone.')
-    raise UserError(
-        f"{group} must be one of {', '.join(known)}; got {choice!r}.{did_you_mean(choice, known)}"
-    )
-
-
-@contextmanager
-def _worded_errors() -> Iterator[None]:
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise UserError(" ".join(str(error).splitlines()[:2])) from error
+    hint = did_you_mean(choice, choices)
+    raise UserError(f"{group} must be one of {', '.join(choices)}; got {choice!r}.{hint}")

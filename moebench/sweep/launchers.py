@@ -6,29 +6,31 @@ import os
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
-from hydra.experimental.callback import Callback
-from hydra.types import HydraContext
-from omegaconf import DictConfig, open_dict
+from hydra.core.utils import env_override
+from omegaconf import DictConfig, OmegaConf, open_dict
 from rich.console import Console
 
 from moebench.core import messages, process
-from moebench.core.components import look_in
+from moebench.core.components import literal, look_in
 from moebench.core.errors import described
 from moebench.core.files import write_atomically
+from moebench.core.log import Log, logged
 from moebench.results.folder import record_path
 from moebench.results.provenance import usable_cores
 from moebench.results.record import DamagedFileError, Record
 from moebench.results.store import Store
 from moebench.sweep.cell import Cell, Execution
-from moebench.sweep.plan import Plan, make_plan
+from moebench.sweep.grid import Sweep
+from moebench.sweep.hydra_settings import HydraSettings
+from moebench.sweep.hydra_state import NO_LOGGING, plugin_context
+from moebench.sweep.overrides import spelled
+from moebench.sweep.plan import Plan
 from moebench.sweep.progress import Progress
-from moebench.sweep.scheduling import Runner, batches_of
 
 _LOCAL = ("joblib", "submitit_local")
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
@@ -46,6 +48,9 @@ class CellJobs:
     parent: int | None  # the command's process, if the jobs run on its machine
     gpus: dict[str, str] | None  # that process's CUDA_VISIBLE_DEVICES, if jobs are to inherit it
     module_folders: list[str]  # where it found the user's modules
+    hydra: HydraSettings
+    log: Path | None
+    launched_by: int  # the command's process, in which joblib runs a lone job
 
     def successor(self, run_id: str) -> Record | None:
         """The run's record, once one of these jobs has written it."""
@@ -64,40 +69,44 @@ class CellJobs:
         # A requeued job has some of its runs done already.
         wanted = {run_id for run_id in planned if not self.successor(run_id)}
         try:
-            failures = self._train(cell, planned, wanted)
+            with ExitStack() as stack:
+                if os.getpid() != self.launched_by:
+                    os.environ.update(self.hydra.environment)
+                    first_line = f"Job {config.job} has started."
+                    log = stack.enter_context(logged(first_line, self.hydra.verbose))
+                    if self.log:
+                        log.write_to(self.log)
+                failures = self._train(cell, planned, wanted)
         except Exception as error:
             failures = dict.fromkeys(wanted, described(error))
         for run_id, reason in failures.items():
             write_atomically(_failure_path(self.out, run_id), json.dumps(reason))
 
     def _train(self, cell: Cell, planned: set[str], wanted: set[str]) -> dict[str, str]:
+        from moebench.sweep.scheduling import Runner, batches_of  # the command needs no torch
+
         store = Store(self.execution.store, messages.warn)
-        plan = make_plan([cell], replace(self.execution, rerun=True), store, lambda line: None)
+        plan = Plan(replace(self.execution, rerun=True), store, lambda line: None)
+        plan.add([cell])
         runs = [run for run in plan.runs if run.run_id in wanted]
         if not planned <= {run.run_id for run in plan.runs}:
             changed = f"The data of {cell.dataset.label} changed after the sweep began."
             return dict.fromkeys(wanted, plan.results.entries[0].failure or changed)
         workers = min(self.workers or usable_cores(), usable_cores())
         progress = Progress({run.run_id: run.seconds for run in runs}, Console(quiet=True))
-        runner = Runner(self.execution, store, self.out, progress)
+        runner = Runner(plan, self.out, progress)
         runner.run(batches_of(runs, self.execution, workers, messages.warn), workers)
         return runner.failures
 
 
-def launch(
-    plan: Plan,
-    launcher: str,
-    config: DictConfig,
-    execution: Execution,
-    out: Path,
-    progress: Progress,
-) -> None:
+def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) -> None:
     """Returns once the jobs have ended, with their records and failures in the plan."""
     cells: dict[Cell, set[str]] = defaultdict(set)
     for run in plan.runs:
         cells[run.cell].add(run.run_id)
         _failure_path(out, run.run_id).unlink(missing_ok=True)
-    config = copy.deepcopy(config)
+    launcher, execution = sweep.hydra.launcher, plan.execution
+    config = _for_launcher(sweep.config, out)
     at_once, workers = _fit_to_machine(launcher, config, len(cells), execution)
     is_local = launcher in _LOCAL
     if is_local and execution.device == "auto" and execution.engine != "triton":
@@ -114,14 +123,12 @@ def launch(
         os.getpid() if is_local else None,
         {k: v for k, v in os.environ.items() if k == _VISIBLE_GPUS} if hides_gpus else None,
         [str(Path(folder).resolve()) for folder in sys.path],
+        sweep.hydra,
+        log.path,
+        os.getpid(),
     )
 
-    with open_dict(config):
-        config.hydra.sweep.dir = str(out.resolve() / "launcher").replace("${", "\\${")
-        config.hydra.hydra_logging = {"version": 1, "root": {"level": "ERROR"}}
-    no_callbacks: Any = Callback()  # does nothing, and is called just as Hydra's private list is
-    context = HydraContext(GlobalHydra.instance().config_loader(), no_callbacks)
-    plugin = Plugins.instance().instantiate_launcher(context, task, config)
+    plugin = Plugins.instance().instantiate_launcher(plugin_context(), task, config)
     deaths: dict[str, str] = {}
 
     def wait_for(numbers: range) -> None:
@@ -138,13 +145,14 @@ def launch(
     pool, bystanders = ThreadPoolExecutor(at_once or 1), process.children()
     singles = [range(number, number + 1) for number in range(len(cells))]
     try:
-        calls = [
-            pool.submit(wait_for, each) for each in (singles if at_once else [range(len(cells))])
-        ]
-        while wait(calls, timeout=1).not_done:
-            for run_id in filter(task.successor, task.predecessors.keys() - progress.finished):
-                progress.finish(run_id)
-            progress.refresh()
+        with env_override(process.ONE_THREAD):  # which the jobs inherit
+            calls = [
+                pool.submit(wait_for, n) for n in (singles if at_once else [range(len(cells))])
+            ]
+            while wait(calls, timeout=1).not_done:
+                for run_id in filter(task.successor, task.predecessors.keys() - progress.finished):
+                    progress.finish(run_id)
+                progress.refresh()
     except KeyboardInterrupt:
         pool.shutdown(wait=False, cancel_futures=True)
         if is_local:  # a cluster's jobs go on, and `moebench report` shows what they finish
@@ -153,6 +161,21 @@ def launch(
         raise
     pool.shutdown()
     _collect(plan, task, deaths)
+
+
+def _for_launcher(config: DictConfig, out: Path) -> DictConfig:
+    """A job's own config holds its number alone, and Hydra writes and logs nothing for it."""
+    config, folder = copy.deepcopy(config), literal(str(out.resolve() / "launcher"))
+    OmegaConf.set_readonly(config.hydra, False)
+    with open_dict(config):
+        config.hydra.sweep.dir, config.hydra.hydra_logging = folder, NO_LOGGING
+        config.hydra.job.config_name = None
+        config.hydra.overrides.hydra = [
+            f"hydra.sweep.dir={spelled(folder)}",
+            "hydra/job_logging=none",
+            "hydra.output_subdir=null",
+        ]
+    return config
 
 
 def share_cores(

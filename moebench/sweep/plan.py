@@ -2,23 +2,23 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from moebench.core import messages
 from moebench.core.digests import digest
 from moebench.core.errors import UserError, counted
 from moebench.core.limits import Limits
 from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings, DataUnavailableError
+from moebench.data.splits import Rows, Splitting
 from moebench.learners.kinds import is_the_papers
 from moebench.results.folder import Entry, Results, model_path
 from moebench.results.merge import cell_key
 from moebench.results.store import Store
 from moebench.sweep.cell import Cell, Execution
-
-_PAPER_TEST_SIZE = 0.25
 
 
 @dataclass(frozen=True)
@@ -29,78 +29,133 @@ class Run:
     data: Dataset
     seconds: float  # an estimate, for one core
 
+    def rows(self) -> Rows:
+        return self.cell.splitting.split(self.data, self.seed)
+
     def model_names(self) -> str:
         """A digest of the names and row numbers in a saved model, which `run_id` leaves out."""
         kinds = getattr(self.data.features, "dtypes", ())
         categories = [list(map(str, getattr(kind, "categories", ()))) for kind in kinds]
         places = hashlib.sha256(self.data.source_rows.data).hexdigest()
-        return digest(
-            [
-                self.data.template.to_dict(),
-                categories,
-                self.data.classes,
-                places,
-                self.cell.dataset.repeats,
-            ]
-        )
+        data, repeats = self.data, self.cell.dataset.repeats
+        return digest([data.template.to_dict(), categories, data.classes, places, repeats])
 
 
-@dataclass
 class Plan:
-    results: Results  # every entry, and the records so far
-    runs: list[Run] = field(default_factory=list)  # still to be trained
-    stored: dict[str, bool] = field(default_factory=dict)  # by run id: whether its model is wanted
+    """`results` has every entry, and the records so far. A search adds to it batch by batch."""
+
+    def __init__(self, execution: Execution, store: Store, tell: Callable[[str], None]) -> None:
+        self.execution, self.store, self.tell = execution, store, tell
+        self.results = Results([], table=execution.table)
+        self.runs: list[Run] = []  # of the latest cells, still to be trained
+        self.stored: dict[str, bool] = {}  # likewise, by run id: whether its model is wanted
+        self._loaded: dict[DataSettings, Dataset | str] = {}
+        self._training_rows: dict[tuple[Dataset, Splitting, int], int] = {}
+        self._positions: dict[tuple[str, str, int], int] = {}  # of entries
+        self._of_cell: dict[Cell, list[int]] = {}
+        self._run_ids: dict[tuple[tuple, int], str] = {}
+
+    def add(self, cells: Sequence[Cell], labels: dict[str, Any] | None = None) -> None:
+        """Raises for a user's mistake. Data that cannot be had fails only its cells.
+
+        `labels` stand among each entry's settings.
+        """
+        known = {entry.run_id for entry in self.results.entries}
+        with messages.doing("Importing components"):
+            sources = [cell.sources() for cell in cells]
+        for settings in dict.fromkeys(cell.dataset for cell in cells):
+            self._load(settings)
+        self.runs, self.stored = [], {}
+        with messages.doing(f"Checking the runs of {counted(len(cells), 'cell')}"):
+            for cell, its_sources in zip(cells, sources, strict=True):
+                for run in self._enter(cell, labels or {}):
+                    if run.run_id not in known:
+                        known.add(run.run_id)
+                        self._look_up(run, its_sources)
+        for reason, count in self.store.passed_over.items():
+            self.tell(f"Note: {counted(count, 'stored run')} passed over, as {reason}.")
+        self.store.passed_over.clear()
+        cost_of_data: dict[Dataset, float] = defaultdict(float)
+        for run in self.runs:
+            cost_of_data[run.data] += run.seconds
+        self.runs.sort(key=lambda run: cost_of_data[run.data])  # small data sets first
+
+    def restarted(self) -> "Plan":
+        """An empty plan that has this one's data at hand."""
+        plan = Plan(self.execution, self.store, self.tell)
+        plan._loaded, plan.results.warnings = self._loaded, self.results.warnings
+        return plan
+
+    def results_of(self, cell: Cell) -> Results:
+        entries = [self.results.entries[position] for position in self._of_cell[cell]]
+        return replace(self.results, entries=entries)
 
     def fail(self, run_id: str, reason: str) -> None:
         entries = self.results.entries
         entries[:] = [replace(e, failure=reason) if e.run_id == run_id else e for e in entries]
 
+    def _load(self, settings: DataSettings) -> None:
+        """Keeps the data, or why it cannot be had."""
+        if settings in self._loaded:
+            return
+        try:
+            with messages.doing(f"Loading {settings.label}"):
+                data = self._loaded[settings] = load_dataset(settings, self.execution.data_dir)
+        except DataUnavailableError as error:
+            self._loaded[settings] = str(error)
+            return
+        for line in data.account:
+            self.tell(f"{settings.label}: {line}")
+        if data.warnings:
+            known = self.results.warnings.setdefault(settings.label, [])
+            known.extend(warning for warning in data.warnings if warning not in known)
 
-def make_plan(
-    cells: Sequence[Cell], execution: Execution, store: Store, tell: Callable[[str], None]
-) -> Plan:
-    """Raises for a user's mistake. Data that cannot be had fails only its cells."""
-    plan = Plan(Results([], table=execution.table))
-    loaded: dict[DataSettings, Dataset | str] = {}
-    runs: dict[str, Run] = {}
-    entries: dict[str, Entry] = {}
-    sources = {cell: cell.sources() for cell in cells}  # which also imports them
-    for cell in cells:
-        if cell.dataset not in loaded:
-            loaded[cell.dataset] = _load(cell.dataset, execution, plan.results, tell)
-        data = loaded[cell.dataset]
-        settings = _settings(cell, data)
-        for seed in cell.seeds:
-            if isinstance(data, str):
-                entry = Entry("", "", seed, settings, failure=data)
-            else:
-                run = checked_run(cell, seed, data, execution.engine, execution.limits)
-                runs.setdefault(run.run_id, run)
-                entry = Entry(run.run_id, data.fingerprint, seed, settings)
-            kept = entries.setdefault(entry.run_id + cell.dataset.label + _gap_key(entry), entry)
-            changed = [key for key, value in settings.items() if kept.settings.get(key) != value]
-            if changed and seed == cell.seeds.start:
-                spelled = " ".join(f"{key}={settings[key]}" for key in changed)
-                tell(f"Note: {spelled} repeats another cell of {cell.dataset.label}, shown once.")
-    _check_names(entries.values())
-    plan.results.entries.extend(entries.values())
-
-    for run in runs.values():
-        names = run.model_names() if saves_model(run, execution) else None
-        engine = execution.engine if run.cell.learner.training is not None else "auto"
-        wanted = run.run_id, engine, sources[run.cell], names
-        if record := None if execution.rerun else store.find(*wanted):
-            plan.results.records[run.run_id] = record
-            plan.stored[run.run_id] = names is not None
+    def _enter(self, cell: Cell, labels: dict[str, Any]) -> list[Run]:
+        """Gives each of the cell's runs an entry, unless an equal one has it."""
+        data, name = self._loaded[cell.dataset], cell.dataset.label
+        settings, entries = _settings(cell, data) | labels, self.results.entries
+        if isinstance(data, str):
+            runs, new = [], [Entry("", "", seed, settings, failure=data) for seed in cell.seeds]
         else:
-            plan.runs.append(run)
-    for reason, count in store.passed_over.items():
-        tell(f"Note: {counted(count, 'stored run')} passed over, as {reason}.")
-    cost_of_data: dict[Dataset, float] = defaultdict(float)
-    for run in plan.runs:
-        cost_of_data[run.data] += run.seconds
-    plan.runs.sort(key=lambda run: cost_of_data[run.data])  # small data sets first
-    return plan
+            sizes = [self._training_size(cell, data, seed) for seed in cell.seeds]
+            runs = checked_runs(cell, data, sizes, self.execution.engine, self.execution.limits)
+            new = [Entry(run.run_id, data.fingerprint, run.seed, settings) for run in runs]
+        shown_as, positions = cell_key(new[0]), []
+        for entry in new:
+            key = entry.run_id or digest(settings), name, entry.seed
+            positions.append(self._positions.setdefault(key, len(entries)))
+            if positions[-1] < len(entries):
+                continue
+            entries.append(entry)
+            # Tables know a model by its name and settings, and would mix up two that share them.
+            if self._run_ids.setdefault((shown_as, entry.seed), entry.run_id) != entry.run_id:
+                raise UserError(
+                    f"Two different models are named {settings['model']!r}. Give each a "
+                    "model.name of its own."
+                )
+        self._of_cell[cell], kept = positions, entries[positions[0]].settings
+        if changed := [f"{key}={v}" for key, v in settings.items() if kept.get(key) != v]:
+            self.tell(f"Note: {' '.join(changed)} repeats another cell of {name}, shown once.")
+        return runs
+
+    def _training_size(self, cell: Cell, data: Dataset, seed: int) -> int:
+        if (key := (data, cell.splitting, seed)) not in self._training_rows:
+            try:
+                self._training_rows[key] = len(cell.splitting.split(data, seed).train)
+            except UserError as error:
+                raise UserError(f"{cell.dataset.label}: {error}") from error
+        return self._training_rows[key]
+
+    def _look_up(self, run: Run, sources: dict[str, str]) -> None:
+        execution = self.execution
+        names = run.model_names() if saves_model(run, execution) else None
+        is_named = execution.engine != "auto" and run.cell.learner.training is not None
+        wanted = run.run_id, execution.engine if is_named else "auto", sources, names
+        if record := None if execution.rerun else self.store.find(*wanted):
+            self.results.records[run.run_id] = record
+            self.stored[run.run_id] = names is not None
+        else:
+            self.runs.append(run)
 
 
 def saves_model(run: Run, execution: Execution) -> bool:
@@ -109,51 +164,30 @@ def saves_model(run: Run, execution: Execution) -> bool:
     return (execution.save_models or is_in_out) and run.cell.learner.training is not None
 
 
-def _check_names(entries: Iterable[Entry]) -> None:
-    """Tables know a model by its name and settings, so two that share them would be mixed up."""
-    run_ids: dict[tuple, str] = {}
-    for entry in entries:
-        if run_ids.setdefault((cell_key(entry), entry.seed), entry.run_id) != entry.run_id:
-            raise UserError(
-                f"Two different models are named {entry.settings['model']!r}. Give each a "
-                "model.name of its own."
-            )
-
-
-def _load(
-    settings: DataSettings, execution: Execution, results: Results, tell: Callable[[str], None]
-) -> Dataset | str:
-    """The data, or why it cannot be had."""
-    try:
-        data = load_dataset(settings, execution.data_dir)
-    except DataUnavailableError as error:
-        return str(error)
-    for line in data.account:
-        tell(f"{settings.label}: {line}")
-    if data.warnings:
-        known = results.warnings.setdefault(settings.label, [])
-        known.extend(warning for warning in data.warnings if warning not in known)
-    return data
-
-
-def checked_run(cell: Cell, seed: int, data: Dataset, engine: str, limits: Limits) -> Run:
-    try:
-        train, _ = data.split(seed, cell.test_size)
-        cell.learner.check(len(train), data.extent, limits)
-    except UserError as error:
-        raise UserError(f"{cell.dataset.label}: {error}") from error
-    test_size = None if data.has_fixed_split else cell.test_size
-    identity: list[Any] = [data.fingerprint, cell.learner.values(), test_size, seed]
-    identity += [metric.value for metric in cell.metrics]
-    seconds = cell.learner.seconds(len(train), data.extent, engine)
-    return Run(digest(identity), cell, seed, data, seconds)
+def checked_runs(
+    cell: Cell, data: Dataset, sizes: Sequence[int], engine: str, limits: Limits
+) -> list[Run]:
+    """`sizes` has the number of training rows for each of the cell's seeds."""
+    seconds = dict.fromkeys(sizes, 0.0)
+    for rows in seconds:
+        try:
+            cell.learner.check(rows, data.extent, limits)
+        except UserError as error:
+            raise UserError(f"{cell.dataset.label}: {error}") from error
+        seconds[rows] = cell.learner.seconds(rows, data.extent, engine)
+    splitting = cell.splitting.settings(data.has_fixed_split)
+    first = [data.fingerprint, cell.learner.values(), splitting.pop("test_size", None)]
+    last = [*(metric.value for metric in cell.metrics), *filter(None, [splitting])]
+    return [
+        Run(digest([*first, seed, *last]), cell, seed, data, seconds[rows])
+        for seed, rows in zip(cell.seeds, sizes, strict=True)
+    ]
 
 
 def _settings(cell: Cell, data: Dataset | str) -> dict[str, Any]:
     settings: dict[str, Any] = {"dataset": cell.dataset.label, "model": cell.learner.model.name}
     settings |= cell.learner.columns() | cell.metric_columns()
-    if isinstance(data, str) or not data.has_fixed_split:
-        settings["test_size"] = cell.test_size
+    settings |= cell.splitting.settings(not isinstance(data, str) and data.has_fixed_split)
     if _follows_paper(cell):
         settings["protocol"] = "paper"
     return settings | cell.dataset.as_columns()
@@ -167,11 +201,6 @@ def _follows_paper(cell: Cell) -> bool:
     return (
         source not in ("file", "openml", "python")
         and replace(cell.dataset, paper_epochs=epochs) == untouched
-        and cell.test_size == _PAPER_TEST_SIZE
+        and cell.splitting == Splitting()
         and is_the_papers(cell.learner, epochs)
     )
-
-
-def _gap_key(entry: Entry) -> str:
-    """Tells apart entries that have no run_id."""
-    return "" if entry.run_id else digest([entry.settings, entry.seed])

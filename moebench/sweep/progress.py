@@ -33,7 +33,7 @@ class Progress:
 
     @contextmanager
     def shown(self) -> Iterator["Progress"]:
-        if not self.console.is_terminal:
+        if not (self.console.is_terminal and self.costs):
             yield self
             return
         with self.bar:

@@ -9,12 +9,15 @@ import torch
 
 from moebench import bounds
 from moebench.data.dataset import Dataset
+from moebench.data.splits import Rows
 from moebench.engines.base import Choice
 from moebench.evaluation.metrics import Metric
 from moebench.learners.base import Predictor, TrainingData, train_together
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import Record
 from moebench.sweep.plan import Run
+
+_ANSWERS = 4  # sets their random draw apart from the run's others
 
 
 def carry_out(
@@ -28,9 +31,9 @@ def carry_out(
 
     `failing` confines an exception to the runs that it is given.
     """
-    splits = [run.data.split(run.seed, run.cell.test_size) for run in runs]
+    splits = [run.rows() for run in runs]
     fits = []
-    for run, (train, test) in zip(runs, splits, strict=True):
+    for run, (train, _, test) in zip(runs, splits, strict=True):
         fit = run.cell.learner.prepare(training_data(run, train), run.seed)
         fit.follow(run.data.rows(test), run.data.labels[test], run.seconds)
         fits.append(fit)
@@ -39,30 +42,49 @@ def carry_out(
         train_together(fits, choice, on_progress)
     gpu = torch.cuda.get_device_name() if choice and choice[1] == "cuda" else None
 
-    for run, (train, test), fit in zip(runs, splits, fits, strict=True):
+    for run, rows, fit in zip(runs, splits, fits, strict=True):
         with failing([run]):
-            cell, data, predictor = run.cell, run.data, fit.finish()
-            test_scores = predictor.scores(data.rows(test), data.labels[test])
-            metrics = {"n_train": len(train), "n_test": len(test), "seconds": fit.seconds}
-            for side, rows, scores in (
-                ("train", train, predictor.training_scores),
-                ("test", test, test_scores),
-            ):
-                scores = scores | measured(cell.metrics, predictor, data, rows)
-                metrics |= {f"{side}_{name}": value for name, value in scores.items()}
-
-            metrics |= predictor.diagnostics | predictor.certificate
-            metrics["rows_independent"] = data.independent_rows
-            metrics["bound_holdout"] = bounds.holdout_bound(
-                test_scores["loss"], rows=len(test), delta=cell.learner.delta
-            )
+            predictor = fit.finish()
+            metrics = {"seconds": fit.seconds, **_evaluated(run, rows, predictor)}
             details: dict[str, Any] = predictor.details | {
                 "not_strict_because": metrics.pop("not_strict_because", ""),
-                "metrics": [metric.name for metric in cell.metrics],
-                "sources": cell.sources(),
+                "metrics": [metric.name for metric in run.cell.metrics],
+                "sources": run.cell.sources(),
             }
             origin = engine_name(choice), numerics_digest()
             keep(run, Record(run.run_id, *origin, metrics, details, provenance(gpu)), predictor)
+
+
+def _evaluated(run: Run, rows: Rows, predictor: Predictor) -> dict[str, Any]:
+    """The columns of runs.csv."""
+    cell, data, columns = run.cell, run.data, dict[str, Any]()
+    for side, some in rows._asdict().items():
+        if not len(some):
+            continue
+        scores = predictor.training_scores
+        if side != "train":
+            scores = predictor.scores(data.rows(some), data.labels[some])
+        scores = scores | measured(cell.metrics, predictor, data, some)
+        columns |= {f"n_{side}": len(some)} | {f"{side}_{k}": v for k, v in scores.items()}
+
+    columns |= predictor.diagnostics | predictor.certificate
+    columns["rows_independent"] = not cell.splitting.doubts(data)
+    delta = cell.learner.delta
+    columns["bound_holdout"] = bounds.holdout_bound(
+        columns["test_loss"], rows=len(rows.test), delta=delta
+    )
+    if count := len(rows.val):
+        chances = predictor.probabilities(data.rows(rows.val))
+        errors = drawn_errors(chances, data.labels[rows.val], run.seed)
+        columns["val_errors"] = errors
+        columns["bound_validation"] = bounds.binomial_bound(errors, rows=count, delta=delta)
+    return columns
+
+
+def drawn_errors(probabilities: np.ndarray, labels: np.ndarray, seed: int) -> int:
+    """The errors of one drawn answer for each row. Their count is binomial; a mean loss is not."""
+    draws = np.random.default_rng([seed, _ANSWERS]).random(len(labels))
+    return int(((draws < probabilities[:, 1]) != (labels > 0)).sum())
 
 
 def training_data(run: Run, rows: np.ndarray) -> TrainingData:
@@ -72,7 +94,7 @@ def training_data(run: Run, rows: np.ndarray) -> TrainingData:
         data.labels[rows],
         data.preprocessor(),
         data.source_rows[rows],
-        data.doubts,
+        run.cell.splitting.doubts(data),
         run.cell.dataset.repeats,
     )
 

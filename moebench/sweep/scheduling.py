@@ -4,13 +4,13 @@ import queue
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from moebench.core.errors import UserError, described
 from moebench.engines.base import Choice
@@ -18,13 +18,12 @@ from moebench.engines.selection import candidates, first_that_agrees
 from moebench.learners.base import Predictor
 from moebench.learners.saved import as_read_by_pandas, files_of
 from moebench.results.record import Record
-from moebench.results.store import ModelFiles, Store, model_digest, write_run
+from moebench.results.store import ModelFiles, model_digest, write_run
 from moebench.sweep.cell import Execution
-from moebench.sweep.plan import Run, saves_model
+from moebench.sweep.plan import Plan, Run, saves_model
 from moebench.sweep.progress import Progress
 from moebench.sweep.run import carry_out, engine_name
 
-Result = TypeVar("Result")
 _NONZEROS_PER_BATCH = 2 * 10**8  # bounds the memory of runs that are trained together
 
 
@@ -50,7 +49,7 @@ def batches_of(
     """Picks an engine for each run, and gathers the runs that it trains together."""
 
     def family(run: Run) -> tuple[Any, ...]:
-        return run.data, run.cell.test_size, replace(run.cell.learner, epsilon=0.0)
+        return run.data, run.cell.splitting, replace(run.cell.learner, epsilon=0.0)
 
     sizes = Counter(map(family, runs))
     choices: dict[tuple[Any, ...], Choice | None] = {}
@@ -74,22 +73,6 @@ def batches_of(
     return batches
 
 
-def interruptibly(action: Callable[[], Result], if_slow: Callable[[], None]) -> Result:
-    """Waits for `action` in another thread: this one would not see Ctrl-C inside a compiler."""
-    future: Future[Result] = Future()
-
-    def act() -> None:
-        try:
-            future.set_result(action())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=act, daemon=True).start()
-    if not wait([future], timeout=2).done:
-        if_slow()
-    return future.result()
-
-
 class _Stopped(Exception):
     """Ends a worker's training once the sweep has been stopped."""
 
@@ -97,21 +80,26 @@ class _Stopped(Exception):
 class Runner:
     """`records` and `failures` fill as runs end, and hold what there is after an interruption."""
 
-    def __init__(self, execution: Execution, store: Store, out: Path, progress: Progress) -> None:
-        self.execution, self.store, self.out, self.progress = execution, store, out, progress
+    def __init__(self, plan: Plan, out: Path, progress: Progress) -> None:
+        self.execution, self.store = plan.execution, plan.store
+        self.out, self.progress = out, progress
         self.records: dict[str, Record] = {}
         self.failures: dict[str, str] = {}
         self.stopped = threading.Event()
         self.write_error: UserError | None = None
 
     def run(self, batches: Sequence[Batch], workers: int) -> None:
-        torch.set_num_threads(1)  # runs fill the cores, and sums keep one order on any machine
+        threads = torch.get_num_threads()
         # On CUDA the torch engine holds the device, and would count its wait for it as training.
         alone = [batch for batch in batches if (batch.engine, batch.device) == ("torch", "cuda")]
         try:
-            self._spread([batch for batch in batches if batch not in alone], workers)
-            self._spread(alone, 1)
+            # Runs fill the cores, and with one thread each, sums keep one order on any machine.
+            torch.set_num_threads(1)
+            with threadpool_limits(1, "blas"):
+                self._spread([batch for batch in batches if batch not in alone], workers)
+                self._spread(alone, 1)
         finally:
+            torch.set_num_threads(threads)
             self.stopped.set()
         if self.write_error:
             raise self.write_error
@@ -123,6 +111,7 @@ class Runner:
             waiting.put(item)
 
         def work() -> None:
+            threadpool_limits(1, "openmp")  # which holds for this thread alone
             while not self.stopped.is_set() and (batch := waiting.get()):
                 self._train(batch)
 
@@ -159,6 +148,8 @@ class Runner:
 
     def _keep(self, run: Run, record: Record, predictor: Predictor) -> None:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""
+        if self.stopped.is_set():  # the folder may be another command's by now
+            raise _Stopped
         model: ModelFiles = {}
         if saves_model(run, self.execution):
             model = files_of(predictor, as_read_by_pandas(run.data.classes))

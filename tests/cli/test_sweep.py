@@ -118,7 +118,7 @@ def test_paths_and_labels_need_no_quoting(moebench, flags):
     name = "a,b = ~é [1] ${x}.csv"
     frame.to_csv(name, index=False)
     words = f"dataset.path={name}", "dataset.target=1e3", "dataset.positive=>50K"
-    runs = moebench(f"{flags} dataset=file {QUICK}", *words, out="o,= ${y}").csv()
+    runs = moebench(f"{flags} dataset=file {QUICK}", *words, out="o,= $y").csv()
     assert list(runs.test_loss) == list(moebench(QUICK).csv().test_loss)
 
 
@@ -156,7 +156,7 @@ def test_a_data_set_or_an_experiment_is_one_file_in_the_users_folder(moebench):
         ("epochs=2", "Did you mean 'train.epochs'"),
         ("+model.colour=2", "There is no key model.colour"),
         ("runs=0", "runs must be a whole number, at least 1; got 0"),
-        ("hydra.run.dir=x", "with out=DIR"),
+        ("hydra.run.dir=x", "another name for out"),
         ("engine=nmba hydra/launcher=submitit_slurm", "got 'nmba'"),
         ("seed=-1", "seed must be"),
         ("-m test_size=0.25,0.999", "leaves none of the 303 rows for training"),

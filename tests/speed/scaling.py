@@ -17,7 +17,7 @@ from moebench.engines.numba.engine import CompiledEngine
 from moebench.learners.presets import mixture_preset
 from moebench.results.provenance import usable_cores
 from moebench.sweep.cell import Cell
-from moebench.sweep.plan import checked_run
+from moebench.sweep.plan import checked_runs
 from moebench.sweep.run import training_data
 from tests.speed.step import median_seconds, multiply_adds, ours, random_rows, start
 
@@ -62,17 +62,30 @@ def start_up():
             python("-m", "moebench", *words) - pd.read_csv(f"{folder}/out/runs.csv").seconds.sum()
         )
 
+    def command(line):
+        return partial(python, "-m", "moebench", *line.split())
+
+    presets = "dataset=heart,breast_cancer model=paper,tuned epsilon=range(0,25,0.1)"
+    measures = {
+        "moebench dataset=heart, less training": beside_training,
+        "the same, from the store": command("dataset=heart epsilon=2"),
+        "a dry run of 1,000 values of ε": command("-m epsilon=range(0,10,0.01) dry_run=true"),
+        "of 2 data sets × 2 models × 250 values": command(f"-m {presets} dry_run=true"),
+        "": partial(python, "-c", "import torch"),
+    }
     with tempfile.TemporaryDirectory() as folder:
-        pairs = pd.DataFrame([(beside_training(), python("-c", "import torch")) for _ in range(4)])
-    rest, bare = pairs[1:].median()
-    print(f"moebench dataset=heart, less training: {rest:.2f} s, {rest / bare:.2f} × import torch")
+        turns = [{name: measure() for name, measure in measures.items()} for _ in range(4)]
+    seconds = pd.DataFrame(turns)[1:].median()
+    for name, taken in seconds[:-1].items():
+        print(f"{name}: {taken:.2f} s, {taken / seconds['']:.2f} × import torch")
 
 
 def bounds_and_curve():
     given = {"dataset.source": "heart", "epsilon": 2, "bounds.delta": 0.05, "test_size": 0.25}
     cell = Cell.parse(mixture_preset("paper") | given | {"seed": 0, "runs": 1})
-    run = checked_run(cell, 0, load_dataset(cell.dataset), "auto", Limits())
-    rows, test = run.data.split(0, cell.test_size)
+    data = load_dataset(cell.dataset)
+    rows, _, test = cell.splitting.split(data, 0)
+    (run,) = checked_runs(cell, data, [len(rows)], "auto", Limits())
     fit = cell.learner.prepare(training_data(run, rows), 0)
     fit.follow(run.data.rows(test), run.data.labels[test], run.seconds)
     training, bounds, curve = median_seconds(

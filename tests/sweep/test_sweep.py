@@ -1,12 +1,16 @@
 import pytest
 
-from moebench.sweep.arguments import Arguments, swept_values
-from moebench.sweep.composition import composed_sweep
+from moebench.core.limits import Limits
+from moebench.sweep.arguments import Arguments
+from moebench.sweep.grid import Sweep
+from moebench.sweep.hydra_state import initialised
+from moebench.sweep.overrides import Axis
 
 
-def sweep_of(line):
-    with composed_sweep(Arguments.parse(line.split())) as sweep:
-        return sweep
+def sweep_of(line, *words):
+    arguments = Arguments.parse([*line.split(), *words])
+    with initialised(arguments.folders):
+        return Sweep.compose(arguments)
 
 
 @pytest.mark.parametrize(
@@ -19,12 +23,23 @@ def sweep_of(line):
         ("dataset.target", "[mg]", False, ["[mg]"]),
         ("dataset.delimiter", ",", True, [","]),
         ("out", "a,b", True, ["a,b"]),
-        ("seed", "range(3)", True, ["0", "1", "2"]),
-        ("dataset.digits", "[4,9],[3,8]", True, ["[4,9]", "[3,8]"]),
+        ("seed", "range(3)", True, [0, 1, 2]),
+        ("epsilon", "range(0.1,0.4,0.1)", True, [0.1, 0.2, 0.3]),
+        ("epsilon", "range(0.7,0.9,0.1)", True, [0.7, 0.8]),
+        ("epsilon", "sort(range(0,0.9,0.3),reverse=true)", True, [0.6, 0.3, 0]),
+        (
+            "model",
+            "glob(*o*,exclude=[*t])",
+            True,
+            ["boosting", "estimator", "logistic", "majority"],
+        ),
+        ("dataset.digits", "[4,9],[3,8]", True, [[4, 9], [3, 8]]),
     ],
 )
 def test_values_of_an_override(key, text, multirun, values):
-    assert swept_values(key, text, multirun) == values
+    with initialised([]):
+        found = Axis("", key, text).overrides(multirun, Limits())
+    assert [override.value for override in found] == values
 
 
 def test_only_the_papers_model_takes_its_epochs_from_the_data_and_the_command_line_wins():

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, grouped, series_along
+from moebench.report.cells import SPLIT_KEYS, Cell, grouped, series_along
 from moebench.report.statistics.significance import (
     LEVEL,
     TTest,
@@ -98,7 +98,7 @@ def best_cells(row: Iterable[Cell]) -> set[Cell]:
     """
     best: set[Cell] = set()
     testable = (cell for cell in row if len(cell.records) > 1)
-    for rivals in grouped(testable, lambda c: tuple(c.labels(["data_id", "test_size"]))):
+    for rivals in grouped(testable, lambda c: tuple(c.labels(["data_id", *SPLIT_KEYS]))):
         leader = min(rivals, key=lambda cell: statistics.mean(cell.values("test_loss")))
         others = compare((cell for cell in rivals if cell is not leader), leader)
         if any(other.verdict == "higher" for other in others):

@@ -19,9 +19,11 @@ BOUNDS = {
     "bound_rademacher": "Rademacher (Thm 4.4)",
     "bound_envelope": "Envelope",
     "bound_split": "Split",
+    "bound_validation": "Validation",
     "bound_holdout": "Holdout",
     "generic_floor": "Generic floor",
 }
+_HEADLINES = ("bound_validation", "bound_split", "bound_envelope")
 BOLD_NOTE = (
     "Not significantly worse than the row's lowest test loss (corrected paired t-test with "
     "Holm's method, at 5%); none where all tie."
@@ -86,10 +88,10 @@ def summary_table(layout: Layout, digits: int) -> Table:
     def lines(row: Row) -> list[Line]:
         metrics = further_metrics(filter(None, row.cells))
         further = [
-            *(_line(name, row, _mean(name, digits)) for name in metrics),
+            *(_line(name, row, _mean(name, digits)) for name in ("val_loss", *metrics)),
             _line("observed ε", row, _mean("epsilon_observed", 3)),
             _line("effective experts", row, _mean("effective_experts", 2)),
-            *(_line(n, row, _headline(n, digits)) for n in ("bound_envelope", "bound_split")),
+            *(_line(n, row, _headline(n, digits)) for n in reversed(_HEADLINES)),
             *_aggregation_lines(row, digits),
             _line("runs", row, _shortfall),
         ]
@@ -100,12 +102,13 @@ def summary_table(layout: Layout, digits: int) -> Table:
 
 def headline_bound(cell: Cell) -> str:
     """The one certificate shown for a cell, fixed beforehand: the least of several is invalid."""
-    return "bound_split" if cell.values("bound_split") else "bound_envelope"
+    return next((bound for bound in _HEADLINES if cell.values(bound)), _HEADLINES[-1])
 
 
 def is_strict(cell: Cell, bound: str) -> bool:
     """Whether the bound's rows are independent draws that nothing but the posterior saw."""
-    return all(cell.values("rows_independent" if bound == "bound_holdout" else "bounds_strict"))
+    needs_rows_alone = bound in ("bound_holdout", "bound_validation")
+    return all(cell.values("rows_independent" if needs_rows_alone else "bounds_strict"))
 
 
 def reasons_not_strict(cells: list[Cell]) -> list[str]:

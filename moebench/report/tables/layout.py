@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, Label, grouped
+from moebench.report.cells import SPLIT_KEYS, Cell, Label, grouped
 from moebench.report.names import rank, titles
 from moebench.results.folder import TableOptions
 from moebench.results.merge import canonical
@@ -66,7 +66,7 @@ def _is_further(cell: Cell, column_key: str) -> bool:
         return False
     if column_key == "model":
         return not cell.model_keys
-    is_about_data = column_key.startswith(("dataset", "test_size"))
+    is_about_data = column_key.startswith(("dataset", *SPLIT_KEYS))
     return not is_about_data and column_key not in cell.model_keys
 
 

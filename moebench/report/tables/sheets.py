@@ -34,6 +34,14 @@ METRICS = (
     "train_squared_loss",
     "test_squared_loss",
 )
+VALIDATION = (
+    "n_val",
+    "val_loss",
+    "val_error",
+    "val_squared_loss",
+    "val_errors",
+    "bound_validation",
+)
 
 
 def setting_fields(settings: dict[str, Any], keys: list[str]) -> list[str | None]:
@@ -46,7 +54,7 @@ def cell_note(cell: Cell) -> str:
 
 def runs_sheet(cells: list[Cell]) -> Sheet:
     present = {key for cell in cells for entry in cell.entries for key in entry.settings}
-    further = further_metrics(cells)
+    further = [*_present(VALIDATION, cells), *further_metrics(cells)]
     others = sorted(present - {*LEADING_KEYS, "protocol"})
     rows = [
         [
@@ -81,7 +89,8 @@ def failures_sheet(cells: list[Cell]) -> Sheet:
 def summary_sheet(cells: list[Cell]) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(cells)]
     metrics = ["train_loss", "test_loss", "train_error", "test_error"]
-    metrics += ["train_squared_loss", "test_squared_loss", *further_metrics(cells)]
+    metrics += ["train_squared_loss", "test_squared_loss"]
+    metrics += [*_present(("val_loss", "val_error"), cells), *further_metrics(cells)]
     rows = [
         [
             *setting_fields(cell.settings, keys),
@@ -140,6 +149,10 @@ def table_sheet(table: Table) -> Sheet:
         return [*keys, "risk", *headings], rows
     noted = [[*row, note] for row, note in zip(rows, notes, strict=True)]
     return [*keys, "risk", *headings, "note"], noted
+
+
+def _present(metrics: tuple[str, ...], cells: list[Cell]) -> tuple[str, ...]:
+    return metrics if any(cell.values("n_val") for cell in cells) else ()
 
 
 def _heading(labels: list[Label]) -> str:

@@ -1,4 +1,4 @@
-"""The argument parser of the sub-commands."""
+"""An argument parser that raises where argparse would exit."""
 
 import argparse
 from typing import NoReturn

@@ -1,0 +1,68 @@
+"""`moebench.run`: the command line's sweep, in the caller's process, which it leaves as it was."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from moebench.cli.sweep import execute
+from moebench.core import messages
+from moebench.core.errors import UserError, is_installed
+from moebench.report.frames import Output, load
+from moebench.sweep.arguments import Arguments
+
+_ONE_AT_A_TIME = threading.RLock()  # Hydra's state is global
+
+
+def run(*overrides: str, multirun: bool = False) -> Output:
+    """Do what the command `moebench` does with these words.
+
+    Parameters
+    ----------
+    *overrides : str
+        One word of the command line each, such as ``"dataset=heart"`` or ``"--config-dir=lab"``.
+    multirun : bool, default=False
+        Sweep over values that are separated by commas, as ``-m`` does.
+
+    Returns
+    -------
+    Output
+        The data frames `runs` and `summary`, and the path `out`. After ``dry_run=true`` the
+        frames are empty, and `out` is None.
+
+    Raises
+    ------
+    ValueError
+        For bad input, where the command would exit with status 2.
+    RuntimeError
+        If some runs failed. `moebench.load` gives the others, from the folder that it names.
+    """
+    if not all(isinstance(word, str) for word in overrides):
+        raise UserError(f"Give each override as a text of its own; got {overrides!r}.")
+    arguments = Arguments.parse([*["-m"] * multirun, *overrides])
+    if arguments.only_prints:
+        raise UserError("--cfg, --info and their like print and stop. Use the command for them.")
+    messages.start_clock()
+    with _ONE_AT_A_TIME, warnings.catch_warnings(), _users_modules_forgotten():
+        status, out = execute(arguments)
+    if status:
+        raise RuntimeError(f"Some runs failed; {out}/failures.csv says why.")
+    return load(out) if out else Output(pd.DataFrame(), pd.DataFrame(), None)
+
+
+@contextmanager
+def _users_modules_forgotten() -> Iterator[None]:
+    """Those that the block imports, so that the next call sees an edit, as a new command would."""
+    path, before = list(sys.path), set(sys.modules)
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        for name in sys.modules.keys() - before:
+            file, package = getattr(sys.modules[name], "__file__", None), name.partition(".")[0]
+            if file and package not in before and not is_installed(Path(file)):
+                del sys.modules[name]

@@ -1,0 +1,119 @@
+"""The flags and keys that print something, and train nothing."""
+
+import copy
+import itertools
+import sys
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf.errors import OmegaConfBaseException
+
+from moebench.cli.training import estimate, workload
+from moebench.core.errors import UserError
+from moebench.core.limits import Limits
+from moebench.core.text import printable
+from moebench.learners.presets import CONF
+from moebench.sweep.arguments import Arguments
+from moebench.sweep.composition import Composer, first_overrides, worded
+from moebench.sweep.grid import Sweep
+from moebench.sweep.plan import Plan
+from moebench.sweep.snapshot import settings_yaml
+
+
+def answer(arguments: Arguments) -> int:
+    if arguments.settings:
+        sweep = Sweep.compose(arguments)
+        print(settings_yaml(sweep, sweep.jobs), end="")
+    elif arguments.cfg:
+        print("---\n".join(_shown(config, arguments) for config in _configs(arguments)), end="")
+    else:
+        _ask_hydra(arguments)
+    return 0
+
+
+def list_runs(plan: Plan, is_search: bool) -> int:
+    if is_search:
+        print("The settings are sound. A search chooses its runs as it goes, so none is listed.")
+        return 0
+    entries = plan.results.entries
+    cells = list({id(entry.settings): entry.settings for entry in entries}.values())
+    shown = [
+        key
+        for key in dict.fromkeys(key for cell in cells for key in cell if key != "protocol")
+        if key in ("dataset", "model", "epsilon")
+        or len({repr(cell[key]) for cell in cells if key in cell}) > 1
+    ]
+    names = {id(c): printable(" ".join(f"{k}={c[k]}" for k in shown if k in c)) for c in cells}
+    lines = []
+    for entry in entries:
+        is_stored = entry.run_id in plan.stored
+        state = "no data" if entry.failure else "stored" if is_stored else "to train"
+        lines.append(f"{state:<8} {entry.run_id or '-':<20} {names[id(entry.settings)]}")
+        lines[-1] += f" seed={entry.seed}"
+    total = f"{workload(plan)}; {estimate(plan)}." if plan.runs else f"{workload(plan)}."
+    print("\n".join([*lines, total]))
+    return 0
+
+
+def _configs(arguments: Arguments) -> list[DictConfig]:
+    """One for each combination of the command line's values."""
+    composer, limits = Composer(arguments), Limits()
+    axes = [axis.overrides(composer.multirun, limits) for axis in composer.typed.values()]
+    combinations = itertools.islice(itertools.product(*axes), limits.cells)
+    return [composer.config({each.key: each for each in some}) for some in combinations]
+
+
+def _shown(config: DictConfig, arguments: Arguments) -> str:
+    config = copy.deepcopy(config)
+    HydraConfig.instance().set_config(config)
+    package = None if arguments.package == "_global_" else arguments.package
+    with flag_override(config.hydra, ["struct", "readonly"], False):
+        if arguments.cfg == "hydra":
+            del config.hydra["help"], config.hydra["hydra_help"]
+        keys = [
+            str(key)
+            for key in config
+            if arguments.cfg in ("all", "hydra" if key == "hydra" else "job")
+        ]
+        if package and package.partition(".")[0] not in keys:
+            raise UserError(f"--cfg {arguments.cfg} has no package {package}.")
+        try:
+            content = _selected(config, package, keys, arguments.resolve)
+        except OmegaConfBaseException as error:
+            raise worded(error) from error
+    if not isinstance(content, dict | list):
+        return f"{content}\n"
+    return f"# @package {package}\n" * bool(package) + OmegaConf.to_yaml(content)
+
+
+def _selected(config: DictConfig, package: str | None, keys: list[str], resolve: bool) -> Any:
+    absent = object()
+    node = OmegaConf.select(config, package or "", default=absent)
+    if node is absent:
+        raise UserError(f"There is no package {package}. See moebench --cfg all.")
+    if not OmegaConf.is_config(node):
+        return node
+    if resolve:
+        OmegaConf.resolve(node)
+    content: Any = OmegaConf.to_container(node, enum_to_str=True)
+    return content if package else {key: content[key] for key in keys}
+
+
+def _ask_hydra(arguments: Arguments) -> None:
+    """Its public way in is `hydra.main`, which reads `sys.argv`."""
+    words = arguments.words
+    if "-sc" not in arguments.hydra_flags:
+        composer = Composer(arguments)
+        words = composer.words(first_overrides(composer.typed))
+    GlobalHydra.instance().clear()
+    typed, sys.argv = sys.argv, [sys.argv[0], *words, *arguments.hydra_flags]
+    try:
+        hydra.main(str(CONF), arguments.config_name, version_base="1.3")(lambda config: None)()
+    except SystemExit as stop:
+        if stop.code:
+            raise UserError(f"Hydra cannot answer {' '.join(arguments.hydra_flags)}.") from stop
+    finally:
+        sys.argv = typed

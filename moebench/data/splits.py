@@ -1,0 +1,126 @@
+"""Which rows a run is fitted on, validated on and tested on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from moebench.core import checks
+from moebench.core.errors import UserError
+from moebench.data.dataset import Dataset
+
+_VALIDATION = 3  # sets its random draw apart from the run's others
+_STRATIFIED = "The split is stratified, so its rows are not independent draws."
+
+
+class Rows(NamedTuple):
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Splitting:
+    test_size: float = 0.25
+    val_size: float = 0.0  # of the rows that are not tested on
+    folds: int | None = None
+    stratify: bool = False
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Splitting":
+        share = checks.number(lambda value: 0 <= value < 1, "from 0 to under 1")
+        folds = values.get("folds")
+        return cls(
+            checks.fraction("test_size", values["test_size"]),
+            share("val_size", values.get("val_size") or 0),
+            None if folds is None else checks.whole(2)("folds", folds),
+            checks.switch("stratify", values.get("stratify", False)),
+        )
+
+    def settings(self, is_fixed: bool) -> dict[str, Any]:
+        """The keys that have an effect, given whether the data comes with its own test rows."""
+        tested = {"folds": self.folds} if self.folds else {"test_size": self.test_size}
+        is_stratified = self.stratify and bool(self.val_size or not is_fixed)
+        settings = ({} if is_fixed else tested) | {"val_size": self.val_size}
+        return {k: v for k, v in (settings | {"stratify": is_stratified}).items() if v}
+
+    def doubts(self, data: Dataset) -> list[str]:
+        """Why a run's rows may not be independent draws."""
+        return [*data.doubts, *[_STRATIFIED] * ("stratify" in self.settings(data.has_fixed_split))]
+
+    def split(self, data: Dataset, seed: int) -> Rows:
+        everything = np.arange(len(data.labels))
+        if data.has_fixed_split or not (self.folds or self.stratify or data.groups is not None):
+            train, test = data.split(seed, self.test_size)
+        elif self.folds:
+            shuffle, fold = divmod(seed, self.folds)
+            train, test = self._fold(data, everything, self.folds, shuffle, fold, "folds")
+        else:
+            train, test = self._held_out(data, everything, "test_size", seed)
+        if not self.val_size:
+            return Rows(train, train[:0], test)
+        inner_seed = int(np.random.default_rng([seed, _VALIDATION]).integers(2**32))
+        return Rows(*self._held_out(data, train, "val_size", inner_seed), test)
+
+    def _held_out(
+        self, data: Dataset, rows: np.ndarray, key: str, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rest of `rows`, and the share of them that `key` gives."""
+        share = getattr(self, key)
+        count = math.ceil(share * len(rows))
+        if count >= len(rows):
+            raise UserError(f"{key}={share} leaves none of the {len(rows):,} rows for training.")
+        if data.groups is None and not self.stratify:
+            order = np.random.default_rng(seed).permutation(len(rows))
+            return rows[np.sort(order[count:])], rows[order[:count]]
+        if data.groups is not None and self.stratify:  # scikit-learn has this for folds alone
+            rest, part = self._fold(data, rows, round(1 / min(share, 1 - share)), seed, 0, key)
+            return (rest, part) if share <= 0.5 else (part, rest)
+        from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
+
+        kind = StratifiedShuffleSplit if self.stratify else GroupShuffleSplit
+        return self._taken(kind(1, test_size=share, random_state=seed), data, rows, 0, key)
+
+    def _fold(
+        self, data: Dataset, rows: np.ndarray, folds: int, seed: int, fold: int, key: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn import model_selection
+
+        kind = f"{'Stratified' * self.stratify}{'Group' * (data.groups is not None)}KFold"
+        splitter = getattr(model_selection, kind)(folds, shuffle=True, random_state=seed)
+        return self._taken(splitter, data, rows, fold, key)
+
+    def _taken(
+        self, splitter: Any, data: Dataset, rows: np.ndarray, number: int, key: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        groups = None if data.groups is None else data.groups[rows]
+        try:
+            rest, part = list(splitter.split(rows, data.labels[rows], groups))[number]
+            if not (len(rest) and len(part)):
+                raise ValueError("One side would be empty.")
+        except ValueError as error:
+            among = "" if groups is None else f" in {len(np.unique(groups)):,} groups"
+            raise UserError(
+                f"{key}={getattr(self, key)} cannot split {len(rows):,} rows{among}. {error}"
+            ) from error
+        return rows[rest], rows[part]
+
+
+def random_parts(
+    count: int, sizes: Sequence[int], random: np.random.Generator, groups: np.ndarray | None
+) -> list[np.ndarray]:
+    """The positions of `count` rows in parts of these sizes, and then the rest.
+
+    A group stays whole, so that with groups the sizes are met only roughly.
+    """
+    order, cuts = random.permutation(count), np.cumsum(sizes)
+    if groups is not None:
+        places = random.permutation(groups.max() + 1)[groups]
+        order = order[np.argsort(places[order], kind="stable")]
+        starts = np.flatnonzero(np.diff(places[order])) + 1
+        if len(starts):
+            nearest = starts[np.abs(starts[:, None] - cuts).argmin(0)]
+            cuts = np.where(cuts < count, nearest, cuts)
+    return np.split(order, cuts)

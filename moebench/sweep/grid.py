@@ -1,0 +1,140 @@
+"""Every cell of a sweep, checked before any trains."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from moebench.core.errors import IncompleteError, UserError
+from moebench.core.limits import Limits
+from moebench.sweep.arguments import Arguments
+from moebench.sweep.cell import Cell, Execution, section
+from moebench.sweep.composition import Composer, Overrides, first_overrides
+from moebench.sweep.hydra_settings import HydraSettings
+from moebench.sweep.overrides import Axis, Override, axes_of, spelled
+
+
+@dataclass(frozen=True)
+class Job:
+    """What Hydra calls a job: a cell, and how it was asked for."""
+
+    cell: Cell
+    overrides: Overrides
+    values: dict[str, Any]  # its flat settings, resolved
+
+
+@dataclass
+class Sweep:
+    composer: Composer
+    config: DictConfig  # with the first value of each key on the command line
+    hydra: HydraSettings
+    axes: dict[str, Axis]  # of the experiment and the command line
+    execution: Execution = field(init=False)
+    jobs: list[Job] = field(default_factory=list)  # of a search, only some to check it by
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def compose(cls, arguments: Arguments) -> "Sweep":
+        """Needs Hydra to be initialised."""
+        composer = Composer(arguments)
+        config = composer.config(first_overrides(composer.typed))
+        hydra = HydraSettings.parse(config, list(composer.typed))
+        params = _axes_in(OmegaConf.select(config, "hydra.sweeper.params"))
+        asks_for_sweep = params or config.grids or config.cells or hydra.sweeper != "basic"
+        if asks_for_sweep or config.hydra.mode == RunMode.MULTIRUN:
+            is_single = arguments.multirun is False or config.hydra.mode == RunMode.RUN
+            if is_single and not arguments.multirun and asks_for_sweep:
+                raise UserError(
+                    "These settings make a sweep, so leave out --run or hydra.mode=RUN."
+                )
+            composer.multirun = True
+        sweep = cls(composer, config, hydra, params | composer.typed)
+        if hydra.sweeper == "basic":
+            sweep._add_grids(params)
+        else:
+            sweep._add_corners()
+        sweep._note_ignored_keys()
+        return sweep
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [job.cell for job in self.jobs]
+
+    def job(self, overrides: Overrides) -> Job:
+        values = self.composer.values(overrides)
+        cell, execution = Cell.parse(values), Execution.parse(values)
+        self.execution = vars(self).get("execution", execution)
+        for name in (
+            (each.name for each in fields(Execution)) if execution != self.execution else ()
+        ):
+            if getattr(execution, name) != getattr(self.execution, name):
+                raise UserError(f"{name} holds for a whole sweep, but its cells differ in it.")
+        return Job(cell, overrides, values)
+
+    def _add_grids(self, params: dict[str, Axis]) -> None:
+        typed, multirun = self.composer.typed, self.composer.multirun
+        limits = Limits.parse(section(self.composer.values(first_overrides(typed)), "limits"))
+        given = {key: axis.overrides(multirun, limits) for key, axis in typed.items()}
+        grids = [
+            {k: axis.overrides(True, limits) for k, axis in (params | _axes_in(grid)).items()}
+            for grid in self.config.grids or [None]
+        ]
+        if cells := self.config.cells:
+            exact: Any = OmegaConf.to_container(cells)
+            grids = [{k: [Override("++", k, v)] for k, v in cell.items()} for cell in exact]
+        grids = [grid | given for grid in grids]
+        count = sum(math.prod(map(len, grid.values())) for grid in grids)
+        limits.check("cells", count, f"The sweep has {count:,} cells")
+        self._add(
+            (dict(zip(grid, each, strict=True)) for grid in grids for each in _product(grid)),
+            count,
+            limits,
+        )
+
+    def _add_corners(self) -> None:
+        """Each end of each axis of a search, with the others at their first."""
+        if self.config.grids or self.config.cells:
+            raise UserError(f"hydra/sweeper={self.hydra.sweeper} cannot search a union of grids.")
+        first = first_overrides(self.axes)
+        corners = [first | {k: end} for k, axis in self.axes.items() for end in axis.corners()]
+        self._add(corners, 0, Limits.parse(section(self.composer.values(first), "limits")))
+
+    def _add(self, combinations: Iterable[Overrides], count: int, limits: Limits) -> None:
+        jobs: dict[Cell, Job] = {}
+        runs, incomplete = 0, None
+        for number, overrides in enumerate(combinations, 1):
+            try:
+                job = self.job(overrides)
+            except IncompleteError as error:
+                if not any(each.is_from_glob for each in overrides.values()):
+                    raise
+                incomplete = error
+                self.notes.append(f"glob leaves out a choice: {error}")
+                continue
+            jobs.setdefault(job.cell, job)
+            runs += len(job.cell.seeds)
+            least = runs + max(0, count - number)
+            limits.check("runs", least, f"The sweep has at least {least:,} runs")
+        if incomplete and not jobs:
+            raise incomplete
+        self.jobs += jobs.values()
+
+    def _note_ignored_keys(self) -> None:
+        alike = {(c.dataset, c.splitting, c.learner.model): c for c in self.cells}.values()
+        for key in self.composer.typed:
+            for choice in dict.fromkeys(filter(None, (cell.ignores(key) for cell in alike))):
+                self.notes.append(f"{key} does not apply to {choice}, and is left out there.")
+
+
+def _product(grid: Mapping[str, list[Override]]) -> Iterable[tuple[Override, ...]]:
+    return itertools.product(*grid.values())
+
+
+def _axes_in(node: DictConfig | None) -> dict[str, Axis]:
+    """Of a mapping from keys to what would follow `=` on the command line."""
+    raw: Any = OmegaConf.to_container(node) if node else {}
+    return axes_of(f"{k}={v if isinstance(v, str) else spelled(v)}" for k, v in raw.items())

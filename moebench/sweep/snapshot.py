@@ -1,0 +1,55 @@
+"""A sweep's settings as YAML: settings.yaml to be read, and .hydra/ to repeat it by."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from moebench.core.components import literal
+from moebench.sweep.grid import Job, Sweep
+
+_HYDRA_FILES = ("config.yaml", "hydra.yaml", "overrides.yaml")
+
+
+def snapshot_names(sweep: Sweep) -> list[str]:
+    folder = sweep.hydra.output_subdir
+    return ["settings.yaml", *(f"{folder}/{name}" for name in _HYDRA_FILES if folder)]
+
+
+def snapshot_files(sweep: Sweep, jobs: Sequence[Job]) -> dict[str, str]:
+    config = sweep.config
+    hydras = _repeating(jobs), OmegaConf.masked_copy(config, "hydra"), config.hydra.overrides.task
+    contents = settings_yaml(sweep, jobs), *map(OmegaConf.to_yaml, hydras)
+    return dict(zip(snapshot_names(sweep), contents, strict=False))
+
+
+def settings_yaml(sweep: Sweep, jobs: Sequence[Job]) -> str:
+    """Each cell's checked settings, without those that do not apply to it."""
+    cells = [
+        {"dataset": cell.dataset.label, **cell.learner.values(), **cell.learner.columns()}
+        | cell.dataset.as_columns()
+        | cell.metric_columns()
+        | {"test_size": cell.splitting.test_size, **cell.splitting.settings(is_fixed=False)}
+        | {"seed": cell.seeds.start, "runs": len(cell.seeds)}
+        for cell in (job.cell for job in jobs)
+    ]
+    common = {k: str(v) if isinstance(v, Path) else v for k, v in asdict(sweep.execution).items()}
+    return yaml.safe_dump({**common, "cells": cells}, sort_keys=False, allow_unicode=True)
+
+
+def _repeating(jobs: Sequence[Job]) -> dict[str, Any]:
+    """A primary config that needs no preset: the first job's, with each job's differences."""
+    first = jobs[0].values
+    varied = [key for key in first if any(job.values.get(key) != first[key] for job in jobs)]
+    cells = [{key: job.values.get(key) for key in varied} for job in jobs] if varied else []
+    config: dict[str, Any] = {}
+    for key, value in (first | {"out": None, "grids": [], "cells": cells}).items():
+        *sections, name = key.split(".")
+        node = config
+        for section in sections:
+            node = node.setdefault(section, {})
+        node[name] = value
+    return literal(config)

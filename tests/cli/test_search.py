@@ -1,0 +1,75 @@
+"""Optuna's real plugin searches on the validation rows."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.cli.test_sweep import HEART
+
+SEARCH = "hydra/sweeper=optuna model=tuned runs=2 train.epochs=3 train.dropout=0 val_size=0.3"
+SPACE = "train.lr=tag(log,interval(0.0001,1)) model.gate=box,response hydra.sweeper.n_trials=5"
+
+
+def test_a_search_finds_the_least_val_loss_and_resumes_from_the_store(moebench):
+    outcome = moebench(f"-m {SEARCH} {SPACE}")
+    cells, runs = outcome.csv("summary.csv"), outcome.csv()
+    result = yaml.safe_load(Path("out/optimization_results.yaml").read_text())
+    best = cells.loc[cells.val_loss_mean.idxmin()]
+    assert (outcome.status, len(cells), cells["train.lr"].nunique()) == (0, 5, 5)
+    assert result["best_value"] == pytest.approx(best.val_loss_mean)
+    assert result["best_params"]["train.lr"] == pytest.approx(best["train.lr"])
+    assert f"The best of 5 trials, by mean val_loss {best.val_loss_mean:.5f}" in outcome.stderr
+    assert not runs.rows_independent.any() and runs.not_strict_because.str.contains("search").all()
+    again = moebench(f"-m {SEARCH} {SPACE}", out="again")
+    assert "Engine" not in again.stderr
+    pd.testing.assert_frame_equal(runs, again.csv())
+
+
+def test_the_test_labels_steer_no_search(moebench):
+    frame = pd.read_csv(HEART, comment="#")
+    frame[:200].to_csv("train.csv", index=False)
+    line = f"{SEARCH} {SPACE} dataset=file dataset.path=train.csv dataset.test_path=test.csv"
+    tried = []
+    for flipped in (0, 1):
+        test = frame[200:].copy()
+        test.iloc[:, -1] ^= flipped
+        test.to_csv("test.csv", index=False)
+        outcome = moebench(line, "hydra.sweeper.sampler.n_startup_trials=2", out=f"out{flipped}")
+        tried.append(outcome.csv())
+    assert tried[0]["train.lr"].equals(tried[1]["train.lr"])
+    assert list(tried[0].test_loss + tried[1].test_loss) == pytest.approx([1] * 10)
+
+
+def test_a_search_in_an_experiment_over_a_rivals_arguments(moebench):
+    Path("lab/experiment").mkdir(parents=True)
+    Path("lab/experiment/mine.yaml").write_text(
+        "# @package _global_\ndefaults: [{override /hydra/sweeper: optuna}]\nval_size: 0.2\n"
+        "hydra: {sweeper: {n_trials: 4, params: {model: svm, model.estimator.C: "
+        "'range(0.1,0.9,0.2)'}}}"
+    )
+    tried = set(moebench("-cd lab experiment=mine runs=1").csv()["model.estimator.C"])
+    assert len(tried) > 1 and tried <= {0.1, 0.3, 0.5, 0.7, 0.9}
+
+
+def test_a_failed_trial_is_reported(moebench):
+    outcome = moebench(f"{SEARCH} epsilon=inf train.lr=1e39,2e39 train.optimizer=sgd")
+    assert (outcome.status, "NaN in training" in outcome.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"{SPACE} val_size=0", "Add val_size"),
+        (f"{SPACE} hydra.sweeper.direction=maximize", "can only minimize"),
+        (f"{SPACE} dataset=heart,breast_cancer", "cannot choose dataset"),
+        (f"{SPACE} seed=range(9)", "cannot choose seed"),
+        ("train.warmup=interval(0.5,2)", "train.warmup must be"),
+        ("", "needs values to search"),
+    ],
+)
+def test_an_unsound_search_is_refused(moebench, line, message):
+    outcome = moebench(f"-m {SEARCH} {line}")
+    assert (outcome.status, message in outcome.stderr) == (2, True)
+    assert not list(Path().iterdir())
