@@ -26,8 +26,10 @@ from moebench.core import checks
 from moebench.core.components import TARGET, Component
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
+from moebench.data.cells import listing
 from moebench.data.dataset import Features
 from moebench.data.extent import Extent
+from moebench.data.labels import find_label
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
@@ -200,7 +202,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         classes = np.unique(y)
         if len(classes) != 2:
             count = "one class" if len(classes) == 1 else f"{len(classes)} classes"
-            raise UserError(f"Only binary classification is supported, but y has {count}.")
+            raise UserError(
+                f"Only binary classification is supported, but y has {count}: {listing(classes)}."
+            )
 
         labels = np.where(y == classes[1], 1, -1).astype(np.int8)
         word = checks.one_of(REPEATS)("repeats", self.repeats)
@@ -238,6 +242,11 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         """g(x): each row's chance of being sent to each expert."""
         rows = self._rows(X)
         return self._predictor.gate_probabilities(rows)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`. A label that is neither class is an error, not a miss."""
+        check_is_fitted(self)
+        return super().score(X, self._named(self._labels(X, y) > 0), sample_weight)
 
     def probit_loss(self, X: Any, y: Any) -> float:
         """The randomised predictor's error rate on these rows: the tables' R_S and R_T."""
@@ -361,9 +370,12 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         """±1 for each of the rows."""
         y = column_or_1d(y)
         check_consistent_length(rows, y)
-        if not (known := np.isin(y, self.classes_)).all():
-            raise UserError(f"y holds {y[~known][0]!r}, which is not in {self.classes_.tolist()}.")
-        return np.where(y == self._answers[1], 1, -1)
+        codes, distinct = pd.factorize(y, use_na_sentinel=False)
+        places = [find_label(label, self._answers.tolist()) for label in distinct.tolist()]
+        if None in places:
+            label = distinct.tolist()[places.index(None)]
+            raise UserError(f"y holds {label!r}, which is not in {self.classes_.tolist()}.")
+        return 2 * np.array(places)[codes] - 1
 
 
 def classifier_of(ensemble: Ensemble) -> LDPMixtureClassifier:

@@ -208,13 +208,14 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         check_classification_targets(y)
         # Fitted members know both classes, even if these few rows hold only one.
         known = [getattr(m, "classes_", y) for m in self._named().values() if self.prefit]
-        classes = np.unique(np.concatenate([y, *known]))
-        if len(classes) != 2:
+        # As a set, since an array would turn 1 into "1" beside a member that spells it so.
+        labels = {label for found in (y, *known) for label in np.unique(found).tolist()}
+        if len(labels) != 2 or len({isinstance(label, str) for label in labels}) != 1:
             raise UserError(
-                f"Only binary classification is supported. Found {len(classes)} class(es) in y"
-                f"{' and the members' if known else ''}: {classes[:5].tolist()}."
+                f"Only binary classification is supported. Found {len(labels)} class(es) in y"
+                f"{' and the members' if known else ''}: {sorted(labels, key=str)[:5]}."
             )
-        self.classes_ = classes
+        self.classes_ = np.unique(np.concatenate([y, *known]))
         return self._fit(X, y, loss=self.loss, probabilities=True)
 
     def predict_proba(self, X: Any) -> Floats:
@@ -224,6 +225,12 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
     def predict(self, X: Any) -> np.ndarray:
         is_positive = self._combine(X) > 0.5
         return self.classes_[is_positive.astype(int)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`. A label that is neither class is an error, not a miss."""
+        check_is_fitted(self, "result_")
+        self._targets(column_or_1d(y))
+        return super().score(X, y, sample_weight)
 
     def _split(self, X: Any, y: np.ndarray) -> list[Any]:
         parts = super()._split(X, y)
@@ -240,9 +247,11 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
             return np.asarray(member.predict_proba(X))[:, is_positive].sum(axis=1)
         if hasattr(member, "decision_function"):
             return expit(member.decision_function(X) * (1 if is_positive[-1] else -1))
-        return (np.asarray(member.predict(X)) == self.classes_[1]).astype(np.float64)
+        return self._targets(np.asarray(member.predict(X))).astype(np.float64)
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
+        if others := set(y.tolist()) - set(self.classes_.tolist()):
+            raise UserError(f"The label {others.pop()!r} is not in {self.classes_.tolist()}.")
         return y == self.classes_[1]
 
 

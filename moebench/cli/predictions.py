@@ -1,7 +1,6 @@
 """Reading a table of predictions for `moebench aggregate`, and the options that steer it."""
 
 import argparse
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from moebench.aggregation.losses import Floats
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
-from moebench.data.labels import label_key
+from moebench.data.labels import find_label, find_stray, label_key
 from moebench.data.readers.reading import find_column, read_table
 
 _LISTS = {
@@ -60,16 +59,40 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
     if not models or frame.empty:
         raise UserError(f"{options.file} needs a target, and a column of predictions beside it.")
 
-    classes = _classes(frame[target], options)
-    values = np.column_stack([_column(frame[name], classes) for name in models])
+    for name in models:
+        if frame[name].isna().any():
+            raise UserError(
+                f"Column {name!r} has no prediction in row {frame[name].isna().idxmax()}. Fill it, "
+                "or leave the column out with --drop."
+            )
+
+    match_case = options.match_case == "true"
+    classes = _classes(frame[target], frame[models], options, match_case)
+    numeric = {find_column(frame, name, "--numeric") for name in keys.get("numeric", ())}
+    answers = {
+        name: said
+        for name in models
+        if name not in numeric
+        and (said := _as_labels(frame[name], classes, match_case)) is not None
+    }
+    numbers = frame[[name for name in models if name not in answers]]
     if not classes:
-        return Predictions(models, values, frame[target].to_numpy(), probabilities=False)
-    is_positive = _column(frame[target].astype("category"), classes) == 1
-    probabilities = _are_probabilities(values, models, options)
+        if table.per_cent and (bare := [name for name in frame if name not in table.per_cent]):
+            raise UserError(
+                f"{cells.listing(sorted(table.per_cent))} of {options.file} are in per cent, but "
+                f"{cells.listing(bare)} have no sign. Write all columns in one way."
+            )
+        return Predictions(models, numbers.to_numpy(), frame[target].to_numpy(), False)
+
+    numbers = numbers / [100 if name in table.per_cent else 1 for name in numbers]
+    is_positive = _positions(frame[target], classes, match_case) == 1
+    probabilities = _are_probabilities(numbers, classes, options)
     kind = "probabilities" if probabilities else "scores"
     messages.tell(f"Reading the predictions as {kind} of {target} = {classes[1]}.")
     if options.positive is None and len(set(is_positive)) == 2:
-        _check_direction(values, is_positive, classes)
+        _check_direction(numbers.to_numpy(), is_positive, classes)
+    columns = {name: said if probabilities else 2 * said - 1 for name, said in answers.items()}
+    values = np.column_stack([columns.get(name, numbers.get(name)) for name in models])
     return Predictions(models, values, np.where(is_positive, 1.0, -1.0), probabilities)
 
 
@@ -79,56 +102,109 @@ def _items(words: list[str]) -> list[str]:
     return words[0][1:-1].split(",") if is_bracketed else words
 
 
-def _classes(target: pd.Series, options: argparse.Namespace) -> list[str]:
+def _classes(
+    target: pd.Series, predictions: pd.DataFrame, options: argparse.Namespace, match_case: bool
+) -> list[str]:
     """The negative label and the positive one; empty for a regression."""
     asked = options.loss == "logistic" or options.predictions == "probabilities" or options.positive
-    if cells.holds_numbers(target.dtype) and not asked:
-        are_codes = target.nunique() == 2 and (target % 1 == 0).all()
-        if options.predictions == "scores" or not are_codes:
-            return []
-    named = {label_key(text): text for text in cells.to_categories(target, ()).categories}
-    if len(named) != 2:
+    may_be_measured = cells.holds_numbers(target.dtype) and not asked
+    if may_be_measured and options.predictions == "scores":
+        return []
+    _refuse_third_label(target, predictions, may_be_measured)
+    if may_be_measured and not (target.nunique() == 2 and (target % 1 == 0).all()):
+        return []
+    texts = cells.to_categories(target, (), match_case).categories
+    labels = list({label_key(text, match_case): text for text in texts}.values())
+    if len(labels) != 2:
         raise UserError(
             f"--target: column {target.name!r} must hold two classes (or numbers, for squared loss "
-            f"on scores), but holds {len(named):,}: {cells.listing(named.values())}."
+            f"on scores), but holds {len(labels):,}: {cells.listing(labels)}."
         )
-    positive = list(named)[1] if options.positive is None else label_key(options.positive)
-    if positive not in named:
-        labels = cells.listing(named.values())
-        raise UserError(f"--positive must be one of {labels}; got {options.positive!r}.")
-    return [named[key] for key in sorted(named, key=positive.__eq__)]
-
-
-def _column(column: pd.Series, classes: list[str]) -> Floats:
-    """A model's predictions as numbers. Predicted labels count as 0 and 1."""
-    if column.isna().any():
+    positive = 1 if options.positive is None else find_label(options.positive, labels, match_case)
+    if positive is None:
         raise UserError(
-            f"Column {column.name!r} has no prediction in row {column.isna().idxmax()}. Fill it, "
-            "or leave the column out with --drop."
+            f"--positive must be one of {cells.listing(labels)}; got {options.positive!r}."
         )
-    if cells.holds_numbers(column.dtype):
-        return column.to_numpy(dtype=np.float64)
-    codes = {label_key(label): float(at) for at, label in enumerate(classes)}
-    numbers = column.map(lambda label: codes.get(label_key(label), math.nan)).astype(float)
-    if numbers.isna().any():
+    return [labels[1 - positive], labels[positive]]
+
+
+def _refuse_third_label(
+    target: pd.Series, predictions: pd.DataFrame, may_be_measured: bool
+) -> None:
+    """A slip or a code for "unknown" must not turn two classes into a regression."""
+    is_numeric = cells.holds_numbers(target.dtype)
+    labels = target if is_numeric else target.map(label_key).astype(object)
+    counts = labels.value_counts()
+    others = ~labels.isin(counts.index[:2])
+    is_slip = find_stray(labels) is not None and others.sum() <= len(labels) / 10
+    are_chances = predictions.select_dtypes("number").stack().between(0, 1).all()
+    is_code = is_numeric and are_chances and (labels % 1 == 0).all()
+    if others.any() and (is_slip or is_code):
         raise UserError(
-            f"Column {column.name!r} holds text, such as {column[numbers.isna()].iloc[0]!r}. If it "
-            "is not a model's predictions, leave it out with --drop."
+            f"--target: column {target.name!r} seems to hold two classes, but row "
+            f"{others.idxmax()} has {cells.tidy(target[others].iloc[0])!r}. Mend it, or empty the "
+            "cell to leave the row out."
+            + " If the target is a measurement, pass --predictions scores."
+            * may_be_measured
         )
-    return numbers.to_numpy()
 
 
-def _are_probabilities(values: Floats, models: list[str], options: argparse.Namespace) -> bool:
-    outside = np.abs(values - 0.5) > 0.5 + 1e-6
-    if options.predictions == "scores" or not outside.any():
+def _positions(column: pd.Series, classes: list[str], match_case: bool) -> Floats:
+    """0 for the negative label, 1 for the positive one, and NaN for anything else."""
+    codes, distinct = pd.factorize(column)
+    return np.array([find_label(label, classes, match_case) for label in distinct], float)[codes]
+
+
+def _as_labels(column: pd.Series, classes: list[str], match_case: bool) -> Floats | None:
+    """A column of predicted labels as 0 and 1; None for one of other numbers."""
+    is_numeric = cells.holds_numbers(column.dtype)
+    if is_numeric and column.nunique() > 2:
+        return None
+    said = _positions(column, classes, match_case)
+    if np.isnan(said).any() and not is_numeric:
+        remedy = f"Spell predicted labels as the target does, {cells.listing(classes)}. " * bool(
+            classes
+        )
+        raise UserError(
+            f"Column {column.name!r} holds text, such as {column[np.isnan(said)].iloc[0]!r}. "
+            f"{remedy}If it is not a model's predictions, leave it out with --drop."
+        )
+    if np.isnan(said).any():
+        return None
+    if is_numeric and column.between(0, 1).all() and (said != column).any():
+        raise UserError(
+            f"Column {column.name!r} may hold predicted labels, or probabilities of class "
+            f"{classes[1]!r}, which mean the opposite. Name it in --categorical if they are "
+            "labels, or in --numeric if they are probabilities."
+        )
+    return said
+
+
+def _are_probabilities(
+    numbers: pd.DataFrame, classes: list[str], options: argparse.Namespace
+) -> bool:
+    outside = (numbers - 0.5).abs() > 0.5 + 1e-6
+    if options.predictions == "scores" or not outside.any(axis=None):
         return options.predictions != "scores"
-    are_logits = options.loss == "logistic" and (values.min(axis=0) < -1e-6).all()
-    if options.predictions == "auto" and are_logits:
+    if (
+        options.predictions == "auto"
+        and options.loss == "logistic"
+        and (numbers.min() < -1e-6).all()
+    ):
         return False
-    row, model = np.argwhere(outside)[0]
+    name = outside.any().idxmax()
+    column = numbers[name]
+    if column.nunique() <= 2:
+        remedy = f"Spell predicted labels as the target does, {cells.listing(classes)}"
+    elif column.min() < 0:
+        remedy = "For logits pass --loss logistic, and for other scores --predictions scores"
+    else:
+        remedy = "Write per cent with their sign, or divide them by 100"
+        if column.max() < 2 * pd.to_numeric(classes, errors="coerce").max():
+            remedy = "If it estimates the target's own numbers, pass --predictions scores"
     raise UserError(
-        f"The target has two classes, but column {models[model]!r} holds {values[row, model]:g}, "
-        "which is no probability. Leave it out with --drop, or pass --predictions scores."
+        f"The target has two classes, but column {name!r} holds {column[outside[name]].iloc[0]:g}, "
+        f"which is no probability. {remedy}. If it is no model, leave it out with --drop."
     )
 
 

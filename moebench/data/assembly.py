@@ -1,5 +1,6 @@
 """The steps that every source shares, from its rows and target to a checked `Dataset`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,12 +28,14 @@ class Examples:
     stratified: bool = False
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
     decimal: str = "."
+    place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
     account: list[str] | None = None  # None for data that needs no introduction
     warnings: list[str] = field(default_factory=list)
 
 
 def assemble(examples: Examples, settings: DataSettings) -> Dataset:
-    signs, classes = to_signs(examples.target, settings)
+    first_test_row = examples.fixed_split and len(examples.fixed_split[0])
+    signs, classes = to_signs(examples.target, settings, examples.place, first_test_row)
     account, warnings = list(examples.account or ()), list(examples.warnings)
     unlabelled = int(examples.target.isna().sum())
     if unlabelled:

@@ -12,7 +12,7 @@ from moebench.core.errors import UserError, did_you_mean
 
 MISSING = ("?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "#na", "<na>", "\\n")
 # Among words these may be categories; among numbers they can only be gaps.
-_MISSING_NUMBER = (
+MISSING_NUMBER = (
     *("", "-", "--", "–", "—", ".", "none", *MISSING),
     *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),  # a spreadsheet's errors
 )
@@ -21,9 +21,11 @@ _PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infi
 _INVISIBLE = "\ufeff\u200b"
 _SPACES = " \t\r\n\u00a0\u202f\u2009" + _INVISIBLE
 _CURRENCY = "[$€£¥]"
-_NUMBER_LIKE = re.compile(
-    r"[-+−('$€£¥\s]*([.,]?\d[\d.,'’\s]*(e[-+]?\d+)?|inf)[-)%$€£¥\s]*", re.IGNORECASE
+NUMBER_LIKE = (
+    rf"(?i)[-+−('\"=$€£¥{_SPACES}]*([.,]?[0-9０-９][0-9０-９.,'’{_SPACES}]*(e[-+]?[0-9]+)?|inf)"
+    rf"[-)%\"$€£¥{_SPACES}]*"
 )
+_TWO_ANSWERS = re.compile(r"([1-9]|1[0-2]),(?!\1$)([1-9]|1[0-2])")
 
 
 def tidy(value: Any) -> str:
@@ -70,12 +72,18 @@ def listing(names: Iterable[Any], most: int = 6) -> str:
 
 
 def looks_missing(text: str) -> bool:
-    return text.strip().casefold() in _MISSING_NUMBER
+    return text.strip().casefold() in MISSING_NUMBER
 
 
 def looks_numeric(text: str) -> bool:
     """A quick and loose test, for sampled cells whose decimal mark is not yet known."""
-    return _NUMBER_LIKE.fullmatch(text) is not None
+    return len(text) < 100 and re.fullmatch(NUMBER_LIKE, text) is not None
+
+
+def may_be_lists(texts: Iterable[str]) -> bool:
+    """Whether every comma may stand between two answers, as in 1,3. Halves are taken as such."""
+    pairs = [text.strip() for text in texts if "," in text]
+    return all(map(_TWO_ANSWERS.fullmatch, pairs)) and any(pair[-1] != "5" for pair in pairs)
 
 
 def holds_numbers(dtype: Any) -> bool:
@@ -104,7 +112,7 @@ def _parse(cells: pd.Series, decimal: str, markers: list[str]) -> tuple[np.ndarr
     if cells.dtype == object and decimal == ",":  # a spreadsheet's true numbers among its text
         cells = cells.map(lambda c: tidy(c).replace(".", ",") if isinstance(c, float) else c)
     text = cells.astype(str).astype("string[pyarrow]").str.strip(_SPACES).str.lower()
-    gaps = text.isin([*_MISSING_NUMBER, *markers]).to_numpy(dtype=bool)
+    gaps = text.isin([*MISSING_NUMBER, *markers]).to_numpy(dtype=bool)
     if decimal == ",":
         text = text.str.replace(".", "'", regex=False).str.replace(",", ".", regex=False)
     plain = text.str.fullmatch(_PLAIN_NUMBER).to_numpy(dtype=bool)
@@ -118,9 +126,10 @@ def _parse(cells: pd.Series, decimal: str, markers: list[str]) -> tuple[np.ndarr
 
 
 def _undress(text: pd.Series) -> pd.Series:
-    """Take off what spreadsheets add: currency, per cent, thousands' marks, other minus signs."""
+    """Take off quotes, currency, per cent, thousands' marks and other minus signs."""
     gap = "[ \u00a0\u202f\u2009]"
     mark = "[,'’ \u00a0\u202f\u2009]"
+    text = text.str.replace("^=?[\"']([^\"']*)[\"']$", r"\1", regex=True)
     text = text.str.replace(f"^'|{gap}?{_CURRENCY}{gap}?|{gap}?%$", "", regex=True)
     if text.str.contains("[０-９]").any():
         text = text.str.translate(_FULL_WIDTH)
@@ -130,22 +139,85 @@ def _undress(text: pd.Series) -> pd.Series:
     return text.mask(grouped, text.str.replace(mark, "", regex=True))
 
 
+def check_per_cent(column: pd.Series, numbers: np.ndarray) -> bool:
+    """Whether the column has per cent signs. Refuses 16% beside 0.17, which `numbers` has as 16."""
+    if holds_numbers(column.dtype):
+        return False
+    signed = column.astype(str).str.contains("%", regex=False, na=False).to_numpy(dtype=bool)
+    sizes = np.abs(numbers)
+    marked, bare = sizes[signed & (sizes > 0)], sizes[~signed & (sizes > 0)]
+    if len(marked) and len(bare) and np.median(bare) <= max(1, np.median(marked) / 10):
+        raise UserError(
+            f"Column {column.name!r} has {column[signed].iloc[0]!r} beside numbers such as "
+            f"{bare[0]:g}, which may be fractions or per cent. Write all its cells in one way."
+        )
+    return bool(signed.any())
+
+
 def to_categories(
     column: pd.Series, missing: Iterable[str] = MISSING, match_case: bool = False
 ) -> pd.Categorical:
     """The column as sorted text categories. Spellings that differ in case take the commonest."""
     codes, distinct = pd.factorize(column)
     markers = {"", *(spelling(marker).casefold() for marker in missing)}
-    texts = [spelling(value) for value in distinct]
+    texts = [tidy(value) for value in distinct]
+    # 1 and 1.0 are one category, but among codes such as 041 and 410.10 every digit counts.
+    every = map(tidy, column.cat.categories) if column.dtype == "category" else texts
+    if not any(re.fullmatch(r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*", text) for text in every):
+        texts = [spelling(text) for text in texts]
     keys = texts if match_case else [text.casefold() for text in texts]
     commonest: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(texts)), kind="stable"):
-        if texts[at].casefold() not in markers:
+        if spelling(texts[at]).casefold() not in markers:
             commonest.setdefault(keys[at], texts[at])
     order = sorted(commonest, key=category_order)
     position = {key: at for at, key in enumerate(order)}
     recoded = np.array([*(position.get(key, -1) for key in keys), -1])[codes]
     return pd.Categorical.from_codes(recoded, pd.Index([commonest[k] for k in order], dtype=object))
+
+
+def value_key(text: str) -> str:
+    """The same for the spellings of one value, such as 1, 1.0 and True."""
+    return {"true": "1", "false": "0"}.get(text.casefold()) or spelling(text)
+
+
+def respell(column: pd.Series, known: Iterable[str]) -> pd.Series:
+    """The column with `known`'s spelling of the same values, such as True for 1."""
+    values = column.cat.categories if column.dtype == "category" else column.dropna().unique()
+    own = {tidy(value) for value in values}
+    by_value: dict[str, list[str]] = {}
+    for text in known:
+        by_value.setdefault(value_key(text), []).append(text)
+    changes = {}
+    for value in values:
+        same = by_value.get(value_key(tidy(value)), [])
+        if len(same) > 1 and holds_numbers(column.dtype) and all(map(looks_numeric, same)):
+            raise UserError(
+                f"Column {column.name!r} was read as numbers, so {tidy(value)} may be any of the "
+                f"codes {listing(same)}. Give it as text; for a file, dataset.categorical does."
+            )
+        if same and own.isdisjoint(same):  # a column with both spellings means two things by them
+            changes[value] = same[0]
+    return column.astype(object).map(lambda v: changes.get(v, v)) if changes else column
+
+
+def compare_categories(column: pd.Series, known: Iterable[str], leave_out: str) -> str:
+    """Refuses new rows that spell all their categories otherwise. A warning if many rows do."""
+    counts, known = column.value_counts(), list(known)
+    counts = counts[counts > 0]
+    new, absent = counts[~counts.index.isin(known)], [k for k in known if k not in counts.index]
+    if new.empty or not absent:
+        return ""
+    message = (
+        f"Column {column.name!r} has {listing(new.index, 3)}, which the training rows lack, and "
+        f"not their {listing(absent, 3)}. If these mean the same, spell them alike"
+    )
+    is_other_kind = set(map(looks_numeric, known)).isdisjoint(map(looks_numeric, new.index))
+    if len(new) == len(counts) and (is_other_kind or 2 <= len(new) <= new.sum() / 2):
+        raise UserError(f"{message}; if not, {leave_out}.")
+    return (
+        f"{message}: an unseen category sets no feature." if new.max() >= counts.sum() / 10 else ""
+    )
 
 
 def category_order(text: str) -> tuple[bool, float, str, str]:

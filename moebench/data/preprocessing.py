@@ -1,5 +1,6 @@
 """Imputing, scaling and one-hot encoding, learned from the rows given to `fit` and no others."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
@@ -232,12 +233,14 @@ class Preprocessor:
         return numbers
 
     def _parse(self, column: pd.Series) -> np.ndarray:
+        column = column.astype("Float64") if column.dtype.kind == "b" else column
         numbers, stray = cells.to_numbers(column, self.decimal, self.missing)
         if stray.any():
             row = int(stray.argmax())
             raise UserError(
                 f"Column {column.name!r} holds numbers, but row {row} has {column.iloc[row]!r}."
             )
+        cells.check_per_cent(column, numbers)
         return numbers
 
     def sparse_numbers(self, table: Rows) -> sparse.csr_array:
@@ -256,10 +259,9 @@ class Preprocessor:
         ones = np.empty((len(table), len(self.categorical)), dtype=np.int32)
         width = 0
         for slot, (at, known) in enumerate(zip(self.categorical, self.categories, strict=True)):
-            column = cells.to_categories(table.iloc[:, at], self.missing, match_case=True)
+            column = self._as_fitted(table.iloc[:, at], [text for text in known if text])
             exact = {text: width + k for k, text in enumerate(known)}
-            folded = {t.casefold(): k for t, k in exact.items() if t and not self.match_case}
-            places = [exact.get(t, folded.get(t.casefold(), -1)) for t in column.categories]
+            places = [exact.get(text, -1) for text in column.categories]
             # pandas.read_csv takes the word "None" for a missing cell; our own readers do not.
             is_text = table.dtypes.iloc[at] != "category"
             places.append(exact.get(None, exact.get("None", -1) if is_text else -1))
@@ -270,6 +272,23 @@ class Preprocessor:
         starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
         values = np.ones(starts[-1], dtype=np.float32)
         return sparse.csr_array((values, ones[seen], starts), shape=(len(table), width))
+
+    def _as_fitted(self, given: pd.Series, known: list[str]) -> pd.Categorical:
+        """The column's categories, spelled as `fit` saw them."""
+        column = cells.to_categories(cells.respell(given, known), self.missing, match_case=True)
+        if not self.match_case:
+            folded = {text.casefold(): text for text in known} | {text: text for text in known}
+            column = pd.Categorical(
+                column.map(lambda t: folded.get(t, folded.get(t.casefold(), t)), "ignore")
+            )
+        # Categories that include the fitted ones come from the same table.
+        if given.dtype != "category" or not set(known) <= set(
+            map(cells.tidy, given.cat.categories)
+        ):
+            named = pd.Series(column, name=given.name)
+            if warning := cells.compare_categories(named, known, "fit without the column"):
+                warnings.warn(warning, stacklevel=2)
+        return column
 
 
 def _as_table(X: Any) -> Rows:

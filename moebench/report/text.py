@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
+import latexcodec  # noqa: F401 (registers the codec)
+
 from moebench.core.text import code_point, printable, without_controls
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -65,16 +67,10 @@ def markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~#!$])", r"\\\1", printable(text))
 
 
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
-    "sigma tau upsilon phi chi psi omega"
-)
 _LATEX_SYMBOLS = {
     **{char: rf"\{char}" for char in "&%#_"},
     # After a row's \\, a bare [ or * would be read as its argument.
     **{char: f"{{{char}}}" for char in "[]*`"},
-    **{chr(ord("α") + i): rf"$\{name}$" for i, name in enumerate(_GREEK.split())},
-    "ο": "$o$",
     "$": r"{\char36}",  # \$ would pull in a bitmap font
     "{": r"$\{$",
     "}": r"$\}$",
@@ -91,24 +87,10 @@ _LATEX_SYMBOLS = {
     "–": "--",
     "—": "---",
     "’": "'",
-    "ß": r"\ss{}",
-    "æ": r"\ae{}",
-    "Æ": r"\AE{}",
-    "œ": r"\oe{}",
-    "Œ": r"\OE{}",
-    "ø": r"\o{}",
-    "Ø": r"\O{}",
-    "ł": r"\l{}",
-    "Ł": r"\L{}",
-    "ı": r"\i{}",
 }
-_LATEX_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
-        "`'^~=u.\"rHvdc",
-        strict=True,
-    )
-)
+# Of latexcodec's spellings, those that need no package: accents, letters and small Greek ones.
+_LATEX_ACCENTED = re.compile(r"""(\\[`'^~=."]|\\[uvrHcd]\b) ?(\\[ij]|[A-Za-z])""")
+_LATEX_LETTER = re.compile(r"(?i)\\(ss|aa|ae|oe|o|l|i)")
 
 
 def latex(text: str) -> str:
@@ -126,8 +108,11 @@ def _latex_character(char: str) -> str:
         return _LATEX_SYMBOLS[char]
     if char.isascii():
         return char
-    parts = unicodedata.normalize("NFD", char)
-    letter, accent = parts[0], parts[1:]
-    if letter.isascii() and letter.isalpha() and accent in _LATEX_ACCENTS:
-        return rf"\{_LATEX_ACCENTS[accent]}{{{letter}}}"
+    macro = char.encode("latex", "ignore").decode()
+    if accented := _LATEX_ACCENTED.fullmatch(macro):
+        return f"{accented[1]}{{{accented[2]}}}"
+    if _LATEX_LETTER.fullmatch(macro):
+        return macro + "{}"
+    if macro and "α" <= char <= "ω":
+        return macro.replace(r"\omicron", "o")
     return rf"{{\tiny {latex(code_point(char))}}}"

@@ -5,7 +5,6 @@ import functools
 import os
 import platform
 import subprocess
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,6 @@ _NUMERICAL = (
     "model",
     "sweep/run.py",
 )
-_CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _PACKAGES = ("torch", "numba", "numpy", "scipy", "pandas", "scikit-learn", "hydra-core")
 
 
@@ -39,13 +37,10 @@ def numerics_digest() -> str:
 
 def usable_cores() -> int:
     """The cores that this process may use: its affinity, within Slurm's or a container's share."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
-    with suppress(KeyError, ValueError):
-        limits.append(int(os.environ["SLURM_CPUS_PER_TASK"]))
-    with suppress(OSError, ValueError):  # a quota of "max" is none
-        quota, period = _CONTAINER_QUOTA.read_text().split()
-        limits.append(int(quota) // int(period))
-    return min(limit or 1 for limit in limits)
+    from joblib import cpu_count
+
+    share = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return max(1, min(cpu_count(), int(share))) if share.isdecimal() else cpu_count()
 
 
 def provenance(gpu: str | None) -> dict[str, Any]:

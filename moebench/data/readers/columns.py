@@ -1,12 +1,12 @@
 """Whether a column holds numbers or categories, and which columns are no features at all."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from moebench.core.errors import UserError, counted
+from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.readers.raw import RawTable, Reading
 
@@ -66,6 +66,7 @@ class Interpreter:
 
     table: RawTable
     reading: Reading
+    per_cent: set[str] = field(default_factory=set)  # the columns whose signs were dropped
 
     def named(self, key: str) -> list[str]:
         """The columns that the user lists under a key."""
@@ -107,40 +108,53 @@ class Interpreter:
 
     def _numbers(self, column: pd.Series, forced: bool) -> np.ndarray | None:
         """None for a column of categories."""
-        name, settings, key = column.name, self.reading.settings, self.reading.key
+        settings, notes, subject = (
+            self.reading.settings,
+            self.reading.notes,
+            f"Column {column.name!r}",
+        )
+        numeric, categorical = self.reading.key("numeric"), self.reading.key("categorical")
+
+        def example(marked: np.ndarray) -> str:
+            first = int(marked.argmax())
+            more = f" ({marked.sum():,} such cells)" if marked.sum() > 1 else ""
+            return f"{self.table.place(first)} has {cells.listing([column.iloc[first]])}{more}"
+
         numbers, stray = cells.to_numbers(column, self.table.decimal, settings.missing)
         if stray.any() and settings.decimal is None:
             other_mark = "." if self.table.decimal == "," else ","
             if not (other := cells.to_numbers(column, other_mark, settings.missing))[1].any():
-                numbers, stray = other
-        if stray.any():
-            first = int(stray.argmax())
-            example = f"{self.table.place(first)} has {cells.listing([column.iloc[first]])}"
-            if forced:
-                self.reading.notes.append(
-                    f"Column {name!r}: {counted(int(stray.sum()), 'cell')} without a number "
-                    f"taken as missing; {example}."
-                )
-            elif _is_spoilt(column, numbers, stray):
-                raise UserError(
-                    f"Column {name!r} holds numbers, but {example} "
-                    f"({counted(int(stray.sum()), 'such cell')}). Mend it, or name the "
-                    f"column in {key('numeric')} to take words as missing, or in "
-                    f"{key('categorical')}."
-                )
-            else:
-                if not np.isnan(numbers).all():
-                    self.reading.notes.append(
-                        f"Column {name!r} mixes numbers and words ({example}), and is read as "
-                        f"categories; {key('numeric')} would take the words as missing."
+                if not forced and cells.may_be_lists(column[stray].astype(str).unique()):
+                    raise UserError(
+                        f"{subject} may hold lists of answers or decimal commas: {example(stray)}. "
+                        f"Name it in {categorical} if they are lists, or else in {numeric}."
                     )
-                return None
-        if np.isinf(numbers).any():
+                numbers, stray = other
+        if forced and (stray := stray | np.isinf(numbers)).any():
+            notes.append(f"{subject}: what is no number is taken as missing; {example(stray)}.")
+            numbers = np.where(stray, np.nan, numbers)
+        elif _is_spoilt(column, numbers, stray):
+            remedy = f"If such words mean missing, name the column in {numeric}"
+            if re.search(r"\d", str(column[stray].iloc[0])):  # '12 kg' and '<5' are no gaps
+                remedy = "Write each as a plain number, without a unit or other sign"
             raise UserError(
-                f"Column {name!r} has an infinite value in "
-                f"{self.table.place(int(np.isinf(numbers).argmax()))}. Mend it, take it as missing "
-                f"with {key('missing', '[inf,-inf]')}, or leave the column out with {key('drop')}."
+                f"{subject} holds numbers, but {example(stray)}. {remedy}. Delete a row that is no "
+                f"example, and name a column of codes in {categorical}."
             )
+        elif stray.any():
+            if not np.isnan(numbers).all():
+                notes.append(
+                    f"{subject} mixes numbers and words, and is read as categories: "
+                    f"{example(stray)}. {numeric} would take the words as missing."
+                )
+            return None
+        elif (infinite := np.isinf(numbers)).any():
+            raise UserError(
+                f"{subject} has an infinite value in {self.table.place(int(infinite.argmax()))}. "
+                f"Mend it, or name the column in {numeric} to take it as missing."
+            )
+        if cells.check_per_cent(column, numbers):
+            self.per_cent.add(str(column.name))
         return numbers
 
 
@@ -154,11 +168,9 @@ def is_saved_index(table: RawTable, name: str, reading: Reading) -> bool:
     return len(numbers) >= 5 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
-def keep_features(
-    frame: pd.DataFrame, chosen: set[str], reading: Reading, warnings: list[str]
-) -> pd.DataFrame:
+def keep_features(frame: pd.DataFrame, chosen: set[str], reading: Reading) -> pd.DataFrame:
     """Leave out dates and text identifiers, unless the user has `chosen` their kind."""
-    key, left_out = reading.key, []
+    key, warnings, left_out = reading.key, reading.warnings, []
     for name, column in frame.items():
         if column.dtype != "category":
             if is_identifier(str(name), column):

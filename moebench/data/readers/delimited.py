@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from itertools import chain, islice
+from collections.abc import Iterable
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 200_000
 # On a tie the earlier wins: commas between semicolons are decimal marks.
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _GAPS = ["", *{form(gap) for gap in cells.MISSING for form in (str.lower, str.upper)}, "NaN"]
+_IN_SINGLE_QUOTES = re.compile(rb"(?<![^,;|\s])'((?:['\\]'|[^'\n])*+)'(?= *[,;|\t\n]| +['\d]|$)")
 
 
 def read_delimited(text: bytes, reading: Reading) -> RawTable:
@@ -28,6 +30,7 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
         text = b"".join(text.split(b"\n", skipped)[skipped:])
         if not text or text.isspace():
             raise UserError(f"{reading.key('skip_rows', str(skipped))} leaves no rows of data.")
+    text = _requote(text)
     delimiter = reading.settings.delimiter or _find_delimiter(_first_lines(text), reading)
     text = _unpad(text, delimiter)
     lines = _first_lines(text)
@@ -38,7 +41,9 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     layout = find_layout(grid, reading)
     width = len(layout.names)
     reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
-    decimal = find_decimal(chain(*grid[layout.first_data_row :]), reading, delimiter)
+    decimal = find_decimal(
+        zip_longest(*grid[layout.first_data_row :], fillvalue=""), reading, delimiter
+    )
     lines_above = line_ends[layout.first_data_row - 1] if layout.first_data_row else 0
     body = memoryview(text)[len("".join(lines[:lines_above]).encode()) :]
     if not re.search(rb"\S", body):
@@ -46,24 +51,23 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
 
     first_row = skipped + layout.first_data_row + 1
     frame, rows = _parse(body, layout.names, delimiter, decimal, first_row, reading)
-    table = RawTable(frame, [(reading.name, rows)], layout.header is not None, decimal)
+    table = RawTable(frame, [(reading.name, rows)], layout.named, decimal)
     if b'"' in text:
         _refuse_open_quotes(table, delimiter)
     return table
 
 
 def parse_with_arrow(
-    body: Any, names: list[str], parsing: arrow_csv.ParseOptions, **converting: Any
+    body: Any, names: list[str], texts: Iterable[str], parsing: dict[str, Any], **converting: Any
 ) -> pd.DataFrame:
-    """Columns of plain numbers come as numbers, and all others as text."""
-    longest_row = 64 * len(names)
+    """Columns of plain numbers come as numbers, unless among `texts`, and all others as text."""
+    block_size = max(2**23, 512 * len(names))  # a block must hold the longest row
+    converting = {"null_values": _GAPS, "true_values": [], "false_values": []} | converting
     table = arrow_csv.read_csv(
         pa.BufferReader(pa.py_buffer(body)),
-        arrow_csv.ReadOptions(
-            column_names=names, use_threads=False, block_size=max(2**23, 8 * longest_row)
-        ),
-        parsing,
-        arrow_csv.ConvertOptions(true_values=[], false_values=[], **converting),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=block_size),
+        arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False, **parsing),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(texts, pa.string()), **converting),
     )
     columns = {}
     for name, column in zip(names, table.columns, strict=True):
@@ -79,48 +83,41 @@ def _parse(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The cells, and each row's number in the file."""
     blank: list[int] = []
-    remarks: list[Any] = []
     ragged: list[Any] = []
 
     def sort_out(row: Any) -> str:
         if not row.text.strip(f' \t"{delimiter}\u00a0') or row.text.startswith("#"):
             blank.append(row.number)
-        elif _is_remark(row.text, delimiter):
-            remarks.append(row)  # harmless if no data follows
-        else:
-            ragged.append(row)
-        return "error" if ragged else "skip"
+            return "skip"
+        ragged.append(row)
+        return "skip" if _is_remark(row.text, delimiter) else "error"
 
-    parsing = arrow_csv.ParseOptions(
-        delimiter=delimiter,
-        newlines_in_values=True,
-        ignore_empty_lines=False,
-        invalid_row_handler=sort_out,
-    )
-    try:
-        frame = parse_with_arrow(body, names, parsing, null_values=_GAPS, decimal_point=decimal)
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise UserError(
-                f"Cannot read {reading.name} as a table; is a quote left open? ({error})"
-            ) from error
-        ragged = remarks + ragged
-    else:
-        left_out = np.array(blank + [row.number for row in remarks], dtype=int)
-        rows = np.delete(np.arange(1, len(frame) + len(left_out) + 1), left_out - 1)
-        if remarks:
-            below = frame[rows > remarks[0].number]
-            ragged = remarks if (below.notna() & (below != "")).any(axis=None) else []
-    if ragged:
-        row = ragged[0]
-        raise UserError(
+    def fault(row: Any) -> UserError:
+        return UserError(
             f"Row {row.number + first_row - 1} of {reading.name} has "
             f"{counted(row.actual_columns, 'cell')}, not {len(names)}: "
             f"{cells.listing([row.text])}. Mend the row, and quote any cell that holds "
             f"{delimiter!r}; or set {reading.key('delimiter')}."
         )
-    if remarks:
-        reading.notes.append(f"Skipped text below the table: {cells.listing([remarks[0].text])}.")
+
+    # As numbers, the codes 410.1 and 410.10 would be one.
+    wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
+    codes = [name for name in names if cells.name_key(name) in wanted]
+    parsing = {"delimiter": delimiter, "invalid_row_handler": sort_out}
+    with reading.parsing("as a table; is a quote left open?"):
+        try:
+            frame = parse_with_arrow(body, names, codes, parsing, decimal_point=decimal)
+        except pa.ArrowInvalid as error:
+            raise fault(ragged[0]) if ragged else error from None
+    left_out = np.array(blank + [row.number for row in ragged], dtype=int)
+    rows = np.delete(np.arange(1, len(frame) + len(left_out) + 1), left_out - 1)
+    if ragged:  # remarks, which are harmless if no data follows
+        below = frame[rows > ragged[0].number]
+        if (below.notna() & (below != "")).any(axis=None):
+            raise fault(ragged[0])
+        reading.notes.append(f"Skipped text below the table: {cells.listing([ragged[0].text])}.")
+    for name in codes if decimal == "," else ():
+        frame[name] = frame[name].str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
     return frame, rows + first_row - 1
 
 
@@ -132,14 +129,9 @@ def _is_remark(line: str, delimiter: str) -> bool:
 
 
 def _first_lines(text: bytes) -> list[str]:
-    lines: list[str] = []
-    size = 0
-    for line in islice(io.BytesIO(text), _SAMPLE_ROWS):
-        if size > _SAMPLE_BYTES and len(lines) >= 30:
-            break
-        lines.append(line.decode())
-        size += len(line)
-    return lines
+    file = io.BytesIO(text)
+    lines = [*islice(file, 30), *file.readlines(_SAMPLE_BYTES)]
+    return [line.decode() for line in lines[:_SAMPLE_ROWS]]
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[Grid, list[int]]:
@@ -156,22 +148,24 @@ def _split(lines: list[str], delimiter: str) -> tuple[Grid, list[int]]:
 
 
 def _find_delimiter(lines: list[str], reading: Reading) -> str:
-    shares: dict[str, float] = {}
-    for delimiter in _DELIMITERS:
-        if delimiter != " ":
-            width, share = usual_width(_split(lines, delimiter)[0])
-        elif not shares:
-            width, share = usual_width(_split([line.strip() for line in lines], " ")[0])
-        else:
-            break
-        if width > 1 and (delimiter != " " or share > 0.8):
-            shares[delimiter] = share
-    if not shares:
-        raise UserError(
-            f"{reading.name} does not look like a table: no comma, semicolon, tab, bar or space "
-            f"splits its rows evenly. If another character does, set {reading.key('delimiter')}."
+    splits = {mark: usual_width(_split(lines, mark)[0]) for mark in _DELIMITERS if mark != " "}
+    shares = {mark: share for mark, (width, share) in splits.items() if width > 1}
+    if shares:
+        return max(shares, key=lambda mark: shares[mark])
+    width, share = usual_width(_split([line.strip() for line in lines], " ")[0])
+    if width < 2 or share <= 0.8:
+        raise reading.unsupported(
+            "does not look like a table: no comma, semicolon, tab, bar or space splits its rows "
+            f"evenly. If another character does, set {reading.key('delimiter')}"
         )
-    return max(shares, key=lambda delimiter: shares[delimiter])
+    return " "
+
+
+def _requote(text: bytes) -> bytes:
+    """Cells in single quotes, as Weka and SQL write them, get the double quotes of CSV."""
+    if b"'" not in text or b'"' in text:
+        return text
+    return _IN_SINGLE_QUOTES.sub(lambda cell: b'"%s"' % re.sub(rb"['\\]'", b"'", cell[1]), text)
 
 
 def _unpad(text: bytes, delimiter: str) -> bytes:

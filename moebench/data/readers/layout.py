@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, filterfalse, pairwise
 
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
@@ -27,7 +27,7 @@ _DECIMAL_POINT = re.compile(
 class Layout:
     first_data_row: int
     names: list[str]
-    header: list[str] | None  # as written
+    named: bool  # False where there is no header
 
 
 def usual_width(grid: Grid) -> tuple[int, float]:
@@ -67,7 +67,7 @@ def find_layout(grid: Grid, reading: Reading) -> Layout:
             f"No header found, so the columns are column_1 to column_{width} "
             f"({reading.key('header', 'true')} if there is one)."
         )
-        return Layout(start, column_names([""] * width, reading), None)
+        return Layout(start, column_names([""] * width, reading), False)
     header = _fit_header(first, body, width)
     if len(header) != width:
         raise UserError(
@@ -76,7 +76,7 @@ def find_layout(grid: Grid, reading: Reading) -> Layout:
         )
     # NumPy writes its header as a comment.
     names = column_names([re.sub(r"^# (?!of )", "", header[0]), *header[1:]], reading)
-    return Layout(start + 1, names, header)
+    return Layout(start + 1, names, True)
 
 
 def _skip_titles(grid: Grid, filled: list[int], width: int, reading: Reading) -> int:
@@ -117,13 +117,14 @@ def _fit_header(header: list[str], body: Grid, width: int) -> list[str]:
 def _is_header(first: list[str], body: Grid, reading: Reading) -> bool | None:
     """Compare the first row with the rest, column by column. None where that settles nothing."""
     body = [row for row in body if row != first]
-    above_numbers, above_words = [], []
+    above_numbers, above_words, n_unseen = [], [], 0
     for cell, *column in zip(first, *body, strict=False):
         values = [value for value in column if not cells.looks_missing(value)]
         if cells.looks_missing(cell) or not values:
             continue
         if sum(map(cells.looks_numeric, values)) > len(values) / 2:
             above_numbers.append(cell)
+            n_unseen += cell not in values
         elif len(distinct := {value.casefold() for value in values}) <= (len(values) + 1) / 2:
             above_words.append(cell.casefold() in distinct)
     numbers = [cell for cell in above_numbers if cells.looks_numeric(cell)]
@@ -141,22 +142,25 @@ def _is_header(first: list[str], body: Grid, reading: Reading) -> bool | None:
     if not above_numbers:
         return True if n_recurring <= len(above_words) / 10 else None
     # Numbers can be names too: 0, 1, 2 as pandas writes them, or years.
-    whole = [int(cell) for cell in numbers if cell.isascii() and cell.isdigit()]
-    counts_up = len(whole) == len(numbers) and all(b == a + 1 for a, b in pairwise(whole))
+    whole = [int(cell) for cell in numbers if re.fullmatch("[0-9]{1,9}", cell)]
+    steps = [b - a for a, b in pairwise(whole) if b != whole[0]]  # joined frames each count anew
     labelled = n_words > 0 or (bool(above_words) and n_recurring == 0)
-    if counts_up and len(whole) >= (2 if labelled else 3):
-        return True
+    if len(whole) == len(numbers) and set(steps) == {1}:
+        if len(steps) + 1 == len(whole) >= (2 if labelled else 3):
+            return True if labelled or n_unseen else None
+        if n_unseen >= len(whole) / 2:
+            return None
     return None if n_words or (labelled and len(body) >= 20) else False
 
 
-def find_decimal(texts: Iterable[str], reading: Reading, delimiter: str = "") -> str:
-    """The decimal mark that these cells use. 1,234 alone could be either."""
+def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: str = "") -> str:
+    """The decimal mark that these cells use. 1,234 alone could be either, and 1,2 a list."""
     if reading.settings.decimal is not None:
         return reading.settings.decimal
     commas = points = 0
     unsure = {}
-    for text in texts:
-        text = text.strip(" \u00a0\u202f$€£¥%()−-")
+    for text in chain(*filterfalse(cells.may_be_lists, columns)):
+        text = text.strip(" \u00a0\u202f$€£¥%()−-'")
         if _THREE_DIGITS_AFTER.fullmatch(text):
             unsure[text[-4]] = text
         elif "," in text or "." in text:

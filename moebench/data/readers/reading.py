@@ -1,23 +1,35 @@
 """Reading a table as people really save it, in any of the formats."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from moebench.core.errors import UserError, counted
+from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.readers import formats
+from moebench.data.readers.arff import read_arff
 from moebench.data.readers.columns import Interpreter, is_saved_index
 from moebench.data.readers.delimited import read_delimited
-from moebench.data.readers.raw import RawTable, Reading, SparseTable, read_bytes, to_utf8
+from moebench.data.readers.raw import RawTable, Reading, SparseTable
+from moebench.data.readers.rows import skip_non_data_rows
+from moebench.data.readers.unpacking import ZIP, read_bytes, to_utf8
 from moebench.data.settings import DataSettings, check_values
 
 _LIBSVM_LINE = re.compile(rb"(?m)^[ \t]*[-+.,\w]+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*(#.*)?$")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_BINARY_FORMATS = {b"PAR1": "parquet", ZIP: "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_FILE_KEYS = ("encoding", "delimiter", "decimal", "header", "skip_rows", "sheet")
+# Each format's reader, and which of those keys steer it.
+_READERS: dict[str, tuple[Callable[[bytes, Reading], RawTable | SparseTable], tuple[str, ...]]] = {
+    "csv": (read_delimited, ("encoding", "delimiter", "decimal", "header", "skip_rows")),
+    "excel": (formats.read_excel, ("decimal", "header", "skip_rows", "sheet")),
+    "parquet": (formats.read_parquet, ("decimal",)),
+    "arff": (read_arff, ("encoding",)),
+    "libsvm": (formats.read_libsvm, ("encoding",)),
+}
 
 
 @dataclass
@@ -29,6 +41,7 @@ class Table:
 
     frame: pd.DataFrame
     notes: list[str]
+    per_cent: set[str]  # the columns whose per cent signs were dropped
 
 
 def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> Table:
@@ -40,7 +53,8 @@ def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> 
         raise UserError(f"{path} is a sparse file; a table with named columns is needed here.")
     interpreter = Interpreter(table, reading)
     frame = interpreter.interpret(columns_in_use(interpreter))
-    return Table(frame.set_axis(table.rows[0][1]), reading.notes)
+    notes = reading.notes + reading.warnings
+    return Table(frame.set_axis(table.rows[0][1]), notes, interpreter.per_cent)
 
 
 def find_column(frame: pd.DataFrame, name: str, key: str = "dataset.target") -> str:
@@ -52,19 +66,16 @@ def read_raw(reading: Reading) -> RawTable | SparseTable:
     """The table in the file `reading.name`. Its content tells its format; its name may mislead."""
     content = read_bytes(Path(reading.name).expanduser(), reading)
     kind = reading.settings.format
-    table: RawTable | SparseTable
-    if kind == "parquet" or (kind == "auto" and content.startswith(b"PAR1")):
-        table = formats.read_parquet(content, reading)
-    elif kind == "excel" or (kind == "auto" and content.startswith((b"PK\3\4", b"\xd0\xcf\x11"))):
-        table = formats.read_excel(content, reading)
-    else:
+    if kind == "auto":
+        kind = _BINARY_FORMATS.get(content[:4], kind)
+    if kind not in _BINARY_FORMATS.values():
         content = to_utf8(content, reading)
-        readers = {"arff": formats.read_arff, "libsvm": formats.read_libsvm, "csv": read_delimited}
-        table = readers[_text_format(content, reading) if kind == "auto" else kind](
-            content, reading
-        )
+        kind = _text_format(content, reading) if kind == "auto" else kind
+    reader, keys = _READERS[kind]
+    reading.warn_if_set(*(key for key in _FILE_KEYS if key not in keys))
+    table = reader(content, reading)
     if isinstance(table, RawTable):
-        _drop_non_data_rows(table, reading)
+        skip_non_data_rows(table, reading)
     return table
 
 
@@ -72,53 +83,14 @@ def _text_format(text: bytes, reading: Reading) -> str:
     head = text[:1_000_000]
     if re.search(rb"(?im)^[ \t]*@relation\b", head):
         return "arff"
-    if re.match(rb'\s*(<[?!]?[A-Za-z]+[\s>]|\{\s*"|\[\s*[\[{])', head):
-        raise UserError(
-            f"{reading.name} looks like HTML, XML or JSON, which moebench does not read. Save the "
-            f"table as CSV; if it is, set {reading.key('format', 'csv')}."
+    if re.match(rb'\s*(<[?!]?[A-Za-z]+[\s>]|\{\s*"|\[\s*[\[{]|%PDF-)', head):
+        raise reading.unsupported(
+            f"looks like HTML, XML, JSON or PDF. If it is CSV, set {reading.key('format', 'csv')}"
         )
     lines = [line for line in head.split(b"\n", 50)[:50] if line.strip()[:1] not in (b"", b"#")]
     pairs = [line for line in lines if b":" in line]
     is_libsvm = sum(_LIBSVM_LINE.match(line) is not None for line in pairs) > len(pairs) / 2
     return "libsvm" if is_libsvm else "csv"
-
-
-def _drop_non_data_rows(table: RawTable, reading: Reading) -> None:
-    """Empty rows, the header again where files were joined, and remarks or a total at the end."""
-    frame = table.frame
-    n_filled = np.zeros(len(frame), dtype=np.int32)
-    n_names = np.zeros(len(frame), dtype=np.int32)
-    for name, column in frame.items():
-        filled = column.notna().to_numpy()
-        if pd.api.types.is_string_dtype(column.dtype):
-            codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
-            texts = pd.Series(distinct).str.strip(' \t\u00a0\ufeff"')
-            filled = filled & np.append(texts != "", False)[codes]
-            n_names += np.append(texts == name, False)[codes]
-        n_filled += filled
-    repeated_header = n_names > frame.shape[1] / 2
-    if repeated_header.any():
-        reading.notes.append(
-            f"Skipped the header again in {counted(repeated_header.sum(), 'row')}."
-        )
-    kept = np.flatnonzero((n_filled > 0) & ~repeated_header)
-
-    while len(kept):
-        first = frame.iat[kept[-1], 0]
-        if not isinstance(first, str) or cells.looks_missing(first) or cells.looks_numeric(first):
-            break
-        is_remark = n_filled[kept[-1]] == 1 < frame.shape[1] - 1
-        is_total = _TOTAL.fullmatch(first.strip()) and (frame.iloc[:, 0] == first).sum() == 1
-        if not (is_remark or is_total):
-            break
-        reading.notes.append(f"Skipped {table.place(kept[-1])}, {cells.listing([first])}.")
-        kept = kept[:-1]
-
-    if not len(kept):
-        raise UserError(f"{reading.name} has no rows of data.")
-    if len(kept) < len(frame):
-        name, numbers = table.rows[0]
-        table.frame, table.rows = frame.iloc[kept].reset_index(drop=True), [(name, numbers[kept])]
 
 
 def columns_in_use(interpreter: Interpreter, target: str | None = None) -> list[str]:
@@ -137,9 +109,10 @@ def columns_in_use(interpreter: Interpreter, target: str | None = None) -> list[
         blank = set(empty)
         names = [name for name in names if name not in blank]
     while names and names[0] not in wanted and is_saved_index(table, names[0], reading):
-        reading.notes.append(
-            f"Left out column {names.pop(0)!r}: a saved index ({reading.key('numeric')} keeps it)."
+        key = reading.key(
+            "categorical" if cells.to_numbers(table.frame[names[0]])[1].any() else "numeric"
         )
+        reading.notes.append(f"Left out column {names.pop(0)!r}: a saved index ({key} keeps it).")
     return names
 
 

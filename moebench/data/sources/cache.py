@@ -69,14 +69,14 @@ def _path(name: str) -> Path:
 def _read(path: Path) -> Arrays | None:
     """None if the file is absent or damaged: a zip archive checks its own length and CRCs."""
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            arrays = {
-                member.removesuffix(".npy"): np.load(io.BytesIO(archive.read(member)))
-                for member in archive.namelist()
+        with zipfile.ZipFile(path) as archive:
+            # We write no comments; one that damage has made swallows the members after it.
+            if any(member.comment for member in archive.infolist()):
+                return None
+            return {
+                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
+                for name in archive.namelist()
             }
-            # zipfile ignores the count at the archive's end, so damage can hide a member from it.
-            file.seek(-12, os.SEEK_END)
-            return arrays if int.from_bytes(file.read(2), "little") == len(arrays) else None
     except (OSError, ValueError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
         return None
 

@@ -1,6 +1,8 @@
 """Data sets and tasks from OpenML, downloaded once."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,10 @@ from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.assembly import Examples
 from moebench.data.dataset import Split
-from moebench.data.readers.formats import read_arff, read_parquet
-from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names, to_utf8
+from moebench.data.readers.arff import read_arff
+from moebench.data.readers.formats import read_parquet
+from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
+from moebench.data.readers.unpacking import to_utf8
 from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.sources.cache import cached
 from moebench.data.sources.openml_client import Download, download_data, download_task
@@ -22,10 +26,12 @@ def from_openml(settings: DataSettings) -> Examples:
     warnings: list[str] = []
     data_id, task = settings.id, None
     if settings.task is not None:
-        task = _cached_task(settings.task, warnings)
+        task = _cached(
+            "task", settings.task, partial(download_task, is_whole=_has_all_folds), warnings
+        )
         data_id = int(task.facts["data_id"])
     assert data_id is not None
-    data = _cached_data(data_id, warnings)
+    data = _cached("data", data_id, download_data, warnings)
     facts = data.facts
 
     target = settings.target or (task or data).facts["target"]
@@ -63,15 +69,10 @@ def download_matrix(data_id: int, n_columns: int, dtype: type) -> tuple[np.ndarr
     return matrix, np.array([cells.spelling(label) for label in table.frame.iloc[:, -1]])
 
 
-def _cached_task(number: int, warnings: list[str]) -> Download:
-    arrays = cached(
-        f"openml-task-{number}", lambda: download_task(number, _has_all_folds).to_arrays(), warnings
-    )
-    return Download.from_arrays(arrays)
-
-
-def _cached_data(number: int, warnings: list[str]) -> Download:
-    arrays = cached(f"openml-data-{number}", lambda: download_data(number).to_arrays(), warnings)
+def _cached(
+    kind: str, number: int, get: Callable[[int], Download], warnings: list[str]
+) -> Download:
+    arrays = cached(f"openml-{kind}-{number}", lambda: get(number).to_arrays(), warnings)
     return Download.from_arrays(arrays)
 
 

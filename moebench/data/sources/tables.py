@@ -27,6 +27,7 @@ def from_files(settings: DataSettings) -> Examples:
     reading.notes += [
         f"{second.name}: {note}" for note in second.notes if note not in reading.notes
     ]
+    reading.warnings += second.warnings
     joined: RawTable | SparseTable
     if isinstance(table, RawTable) and isinstance(test, RawTable):
         n_train, joined = len(table.frame), _join_dense(table, test, reading, second.name)
@@ -35,6 +36,11 @@ def from_files(settings: DataSettings) -> Examples:
     else:
         raise UserError(f"{reading.name} and {second.name} must be both sparse or both dense.")
     examples = from_table(joined, reading)
+    if isinstance(joined, RawTable):
+        for _, column in examples.features.select_dtypes("category").items():
+            known, leave_out = column[:n_train].dropna().unique(), "put it in dataset.drop"
+            if warning := cells.compare_categories(column[n_train:], known, leave_out):
+                reading.warnings.append(f"{second.name}: {warning}")
     rows = np.arange(len(examples.target))
     reading.notes.append(f"{second.name} holds the {len(rows) - n_train:,} test rows of every run.")
     return replace(examples, fixed_split=(rows[:n_train], rows[n_train:]))
@@ -43,7 +49,7 @@ def from_files(settings: DataSettings) -> Examples:
 def from_table(
     table: RawTable | SparseTable, reading: Reading, ignored: Collection[str] = ()
 ) -> Examples:
-    """The account of the result is `reading.notes`."""
+    """The result's account and warnings are those of `reading`."""
     if isinstance(table, RawTable):
         examples = _from_dense(table, reading, ignored)
     else:
@@ -52,7 +58,7 @@ def from_table(
         raise UserError(
             " ".join([f"{reading.name} has no features to learn from.", *reading.notes])
         )
-    return examples
+    return replace(examples, account=reading.notes, warnings=reading.warnings)
 
 
 def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> Examples:
@@ -69,12 +75,13 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
     numbers, stray = cells.to_numbers(labels, table.decimal, settings.missing)
     labels = pd.Series(interpreter.categories(labels) if stray.any() else numbers, name=target)
     if not stray.any() and np.isinf(numbers).any():
-        place = table.place(int(np.isinf(numbers).argmax()))
-        raise UserError(f"The target, column {target!r}, has an infinite value in {place}.")
-    warnings: list[str] = []
+        row = table.place(int(np.isinf(numbers).argmax()))
+        raise UserError(f"The target, column {target!r}, has an infinite value in {row}.")
     frame = interpreter.interpret([name for name in names if name != target])
-    frame = keep_features(frame, set(interpreter.named("categorical")), reading, warnings)
-    return Examples(frame, labels, decimal=table.decimal, account=reading.notes, warnings=warnings)
+    frame = keep_features(frame, set(interpreter.named("categorical")), reading)
+    # A class that the file declares is no slip, however rare.
+    place = None if target in table.declared else table.place
+    return Examples(frame, labels, decimal=table.decimal, place=place)
 
 
 def _note_default_target(target: str, reading: Reading) -> None:
@@ -85,6 +92,8 @@ def _note_default_target(target: str, reading: Reading) -> None:
 
 def _join_dense(train: RawTable, test: RawTable, reading: Reading, test_name: str) -> RawTable:
     names = list(train.frame.columns)
+    probe = Interpreter(train, replace(reading, notes=[]))
+    in_use, codes = columns_in_use(probe), train.declared | set(probe.named("categorical"))
     if not (train.named and test.named):
         if test.frame.shape[1] != len(names):
             raise UserError(
@@ -94,21 +103,25 @@ def _join_dense(train: RawTable, test: RawTable, reading: Reading, test_name: st
         matched = test.frame.set_axis(names, axis=1)
     else:
         # The test file need not hold what is left out anyway.
-        probe = Interpreter(train, replace(reading, notes=[]))
         known = set(test.frame.columns)
         own = {
             name: name
             if name in known
             else cells.find_name(test.frame.columns, name, "dataset.test_path", f" in {test_name}")
-            for name in columns_in_use(probe)
+            for name in in_use
         }
         matched = pd.DataFrame(
             {n: test.frame[own[n]] if n in own else test.frame.get(n, np.nan) for n in names}
         )
-    if test.decimal != train.decimal:
-        for name in names:
-            numbers, stray = cells.to_numbers(matched[name], test.decimal, reading.settings.missing)
-            matched[name] = matched[name] if stray.any() else numbers
+    for name in in_use:
+        numbers, stray = cells.to_numbers(matched[name], test.decimal, reading.settings.missing)
+        own_stray = cells.to_numbers(train.frame[name], train.decimal, reading.settings.missing)[1]
+        if name in codes or stray.any() or own_stray.any():
+            matched[name] = cells.respell(
+                matched[name], map(cells.tidy, train.frame[name].dropna().unique())
+            )
+        elif test.decimal != train.decimal:
+            matched[name] = numbers
     frame = pd.concat([train.frame, matched], ignore_index=True)
     return replace(train, frame=frame, rows=train.rows + test.rows)
 
@@ -132,10 +145,7 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
         name = f"column_{name}" if is_libsvm and name.isdecimal() else name
         return names.index(cells.find_name(names, name, reading.key(key), f" in {reading.name}"))
 
-    if settings.categorical or settings.numeric:
-        reading.notes.append(
-            "dataset.categorical and dataset.numeric do not apply to sparse files."
-        )
+    reading.warn_if_set("categorical", "numeric", "missing")
     if np.isinf(matrix.data).any():
         entry = int(np.isinf(matrix.data).argmax())
         raise UserError(
@@ -144,6 +154,7 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
         )
     if is_libsvm:
         target = 0
+        reading.warn_if_set("target")
     elif settings.target:
         target = find(settings.target, "target")
     else:
@@ -163,7 +174,8 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
     if gaps := int(np.isnan(matrix.data).sum() - np.isnan(values).sum()):
         reading.notes.append(f"{counted(gaps, 'missing cell')} taken as 0.")
     features, feature_names = _encode_sparse(table, {target, *dropped, *map(names.index, ignored)})
-    return Examples(features, labels, names=feature_names, account=reading.notes)
+    place = None if target in table.nominal else lambda row: f"example {row + 1}"
+    return Examples(features, labels, names=feature_names, place=place)
 
 
 def _encode_sparse(table: SparseTable, left_out: set[int]) -> tuple[sparse.csr_array, list[str]]:

@@ -1,0 +1,90 @@
+"""Rows that are no data: empty ones, further headers, units, remarks and totals."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from moebench.core.errors import UserError, counted
+from moebench.data import cells
+from moebench.data.readers.raw import RawTable, Reading
+
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+_ENOUGH_ROWS = 20  # for a word that never recurs to stand out
+
+
+def skip_non_data_rows(table: RawTable, reading: Reading) -> None:
+    """A row is no data if it has a cell that is odd in its column, and none that is usual there."""
+    frame, numeric = table.frame, []
+    n_filled, n_usual, n_odd = np.zeros((3, len(frame)), dtype=np.int32)
+    for name, column in frame.items():
+        filled, usual, odd, is_numeric = _judge(column, name in table.declared)
+        n_filled += filled
+        n_usual += usual
+        n_odd += odd
+        numeric += [name] if is_numeric else []
+    is_remark = (n_filled == 1) & (frame.shape[1] > 2)
+    skipped = (n_usual == 0) & ((n_odd > 0) | is_remark) & n_usual.any()
+    kept = np.flatnonzero((n_filled > 0) & ~skipped)
+    if not len(kept):
+        raise UserError(f"{reading.name} has no rows of data.")
+
+    first = frame.iloc[:, 0]
+    while len(kept) > 1 and _SUMMARY.fullmatch(str(word := first.iloc[kept[-1]]).strip()):
+        if (first == word).sum() > 1:
+            break
+        skipped[kept[-1]], kept = True, kept[:-1]
+    columns = (cells.to_numbers(frame[name], table.decimal)[0][kept] for name in numeric)
+    n_totals, n_sure = sum(map(_sums_up, columns), np.zeros((2, 2), dtype=int))
+    skipped[kept[[0, -1]][n_sure > n_usual[kept[[0, -1]]] - n_totals]] = True
+
+    if skipped.any():
+        at = int(skipped.argmax())
+        more = f", and {counted(skipped.sum() - 1, 'more such row')}" if skipped.sum() > 1 else ""
+        row = map(cells.tidy, frame.iloc[at].dropna())
+        reading.notes.append(
+            f"Skipped {table.place(at)} ({cells.listing(filter(None, row), 3)}){more}: no example, "
+            "but a header, units, a remark or a total."
+        )
+    if len(kept := kept[~skipped[kept]]) < len(frame):
+        name, numbers = table.rows[0]
+        table.frame, table.rows = frame.iloc[kept].reset_index(drop=True), [(name, numbers[kept])]
+
+
+def _judge(column: pd.Series, is_declared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Which cells are filled, usual and odd, and whether the column holds numbers."""
+    if is_declared or not pd.api.types.is_string_dtype(column.dtype):
+        filled = usual = column.notna().to_numpy()
+        if re.fullmatch("[0-9]{1,9}", str(column.name)):  # a repeated header may hold years
+            usual = filled & ~column.isin([int(str(column.name))]).to_numpy()
+        return filled, usual, np.zeros_like(filled), cells.holds_numbers(column.dtype)
+    codes, distinct = pd.factorize(
+        column.map(cells.tidy, "ignore") if column.dtype == object else column
+    )
+    texts = pd.Series(distinct, dtype="string[pyarrow]").str.strip(' \t\u00a0\ufeff"')
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    known = ~texts.str.lower().isin(cells.MISSING_NUMBER).to_numpy(bool)
+    is_name = (texts == column.name).to_numpy(bool)
+    is_number = texts.str.fullmatch(cells.NUMBER_LIKE).to_numpy(bool)
+    is_numeric = counts[is_number].sum() > counts[known & ~is_name].sum() / 2
+    usual = known & ~is_name & (is_number if is_numeric else counts > 1)
+    odd = known & ~usual & (is_name | is_numeric | (len(column) >= _ENOUGH_ROWS))
+    filled, usual, odd = np.pad([(texts != "").to_numpy(bool), usual, odd], ((0, 0), (0, 1)))[
+        :, codes
+    ]
+    return filled, usual, odd, is_numeric
+
+
+def _sums_up(numbers: np.ndarray) -> np.ndarray:
+    """Whether the first and the last are the others' sum or mean, and whether that is no chance."""
+    ends, numbers = numbers[[0, -1]], numbers[np.isfinite(numbers)]
+    with np.errstate(all="ignore"):
+        total = numbers.sum()
+        fits = np.isclose(2 * ends, total, 1e-3, 0) | np.isclose(
+            len(numbers) * ends, total, 1e-9, 0
+        )
+    is_sure = [
+        fit and np.count_nonzero(numbers) > 3 and (numbers == end).sum() == 1
+        for fit, end in zip(fits, ends, strict=True)
+    ]
+    return np.array([fits, is_sure], dtype=int)
