@@ -81,6 +81,93 @@ def test_probabilities_of_the_other_class_are_noticed(run):
     assert run(frame, "--positive", "bad").tolist() == same(run(table()))
 
 
+HARD = (CHANCES > 0.5).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("said", "y"),
+    [
+        (HARD + 1, CODES + 1),
+        (2 * HARD - 1, 2 * CODES - 1),
+        (HARD == 1, CODES),
+        (HARD, CODES == 1),
+        (HARD + 1.0, np.where(CODES, "2.", "1.")),
+    ],
+)
+def test_predicted_labels_are_matched_by_value(run, said, y):
+    assert run(table(said, y)).tolist() == same(run(table(HARD)))
+
+
+def test_zeros_and_ones_for_class_0_are_labels_or_chances_as_the_user_says(run):
+    expected = same(run(table().assign(a=HARD[:, 0])))
+    for column, option in [(HARD[:, 0], "--categorical"), (1 - HARD[:, 0], "--numeric")]:
+        frame = table(1 - CHANCES).assign(a=column)
+        with pytest.raises(UserError, match=f"'a' may hold predicted labels.*{option}"):
+            run(frame, "--positive", "0")
+        assert run(frame, "--positive", "0", option, "a").tolist() == expected
+
+
+def test_predicted_labels_do_not_hide_chances_of_the_other_class(run):
+    frame = table(np.where(HARD, "spam", "ham"), WORDS).assign(c=1 - CHANCES[:, 2])
+    with pytest.raises(UserError, match="--positive"):
+        run(frame)
+
+
+def test_predicted_labels_beside_logits_are_signs(run):
+    frame = table(LOGITS, WORDS).assign(c=np.where(HARD[:, 2], "spam", "ham"))
+    scores = np.column_stack([LOGITS[:, :2], 2 * HARD[:, 2] - 1])
+    expected = q_aggregate(scores, CODES, "logistic").weights
+    assert run(frame, "--loss", "logistic").tolist() == same(expected)
+
+
+def test_labels_may_differ_only_in_case(run):
+    frame = table(y=np.where(CODES, "k", "K"))
+    assert run(frame, "--match-case=true", "--positive=k").tolist() == same(run(table()))
+
+
+@pytest.mark.parametrize(
+    ("y", "stray", "count"), [(CODES, 9, 1), (CODES, -1, 30), (WORDS, "?!", 1)]
+)
+def test_a_third_label_is_named_and_can_be_emptied(run, y, stray, count):
+    is_stray = np.isin(np.arange(200), range(7, 7 + count))
+    frame = table(y=y)
+    with pytest.raises(UserError, match=r"row 9 has .*empty the cell"):
+        run(frame.assign(y=frame.y.mask(is_stray, stray)))
+    assert run(frame.assign(y=frame.y.mask(is_stray))).tolist() == same(run(frame[~is_stray]))
+
+
+def test_counts_are_a_regression_on_the_users_word(run):
+    counts = np.where(np.arange(200) == 7, 2, CODES)
+    with pytest.raises(UserError, match="--predictions scores"):
+        run(table(y=counts))
+    weights = run(table(y=counts), "--predictions", "scores")
+    assert weights.tolist() == same(q_aggregate(CHANCES, counts).weights)
+
+
+def test_per_cent_are_chances_once_they_have_their_sign(run):
+    bare = table(100 * CHANCES)
+    with pytest.raises(UserError, match="per cent with their sign") as error:
+        run(bare)
+    assert "scores" not in str(error.value)
+    signed = table().assign(**{name: bare[name].map("{}%".format) for name in "ab"})
+    assert run(signed).tolist() == same(run(table()))
+    with pytest.raises(UserError, match=r"'a', 'b' .* are in per cent"):
+        run(signed.assign(y=MEASURES))
+
+
+def test_estimates_of_a_target_of_two_values_are_scores(run):
+    frame = table(10 + 10 * CHANCES, 10 + 10 * CODES)
+    with pytest.raises(UserError, match="--predictions scores"):
+        run(frame)
+    assert run(frame, "--predictions=scores").tolist() == same(q_aggregate(CHANCES, CODES).weights)
+
+
+def test_units_and_totals_are_no_predictions(run):
+    frame = table().astype(object)
+    messy = pd.concat([frame[:1].map(lambda cell: "share"), frame, table().sum().to_frame().T])
+    assert run(messy).tolist() == same(run(table()))
+
+
 def test_a_file_as_people_save_it(run):
     messy = pd.concat([table(), table().head(2).assign(y=np.nan)], ignore_index=True)
     saving = {"sep": ";", "decimal": ",", "encoding": "utf-16", "index": True}
@@ -121,6 +208,9 @@ def test_names_stay_text_even_on_an_ascii_terminal(run, monkeypatch):
         (table().assign(who="me"), [], "'who' holds text"),
         (table().assign(id=np.arange(200)), ["--loss", "logistic"], "'id' holds 2"),
         (table(100 * CHANCES), [], "no probability"),
+        (table(2 * HARD - 1), [], "Spell predicted labels as the target does, '0', '1'"),
+        (table(np.where(HARD, "Y", "N"), WORDS), [], "as the target does, 'ham', 'spam'"),
+        (table(LOGITS), [], "--loss logistic"),
         (table(y=np.resize(["u", "v", "w"], 200)), [], "two classes"),
         (table(y=MEASURES), ["--loss", "logistic"], "two classes"),
         (table(y=WORDS), ["--positive", "eggs"], "'ham', 'spam'"),

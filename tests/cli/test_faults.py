@@ -189,12 +189,10 @@ def test_jobs_never_share_a_core(cores, jobs, asked):
         assert 1 <= at_once * threads <= cores
 
 
-def test_threads_follow_the_share_of_a_slurm_job_or_a_container(monkeypatch, tmp_path):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
-    monkeypatch.setattr(provenance, "_CONTAINER_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "10")
-    for quota, cores in {"max 100000": 10, "350000 100000": 3, "50000 100000": 1}.items():
-        (tmp_path / "cpu.max").write_text(quota)
+def test_threads_follow_the_share_of_a_slurm_job_or_a_container(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 16)  # which heeds affinity and containers
+    for share, cores in {"10": 10, "64": 16, "": 16, "0": 1}.items():
+        monkeypatch.setenv("SLURM_CPUS_PER_TASK", share)
         assert provenance.usable_cores() == cores
 
 

@@ -1,9 +1,11 @@
 """Small tables, and shorthands for loading them."""
 
+import io
 import os
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from scipy import sparse
@@ -40,6 +42,15 @@ def patients(n_rows=60):
 
 def as_csv(table, **options):
     return table.to_csv(**{"index": False, "lineterminator": "\n", **options})
+
+
+def as_workbook(table, edit=lambda sheet: None):
+    book = openpyxl.Workbook()
+    for row in [list(table), *table.astype(object).where(table.notna(), None).to_numpy().tolist()]:
+        book.active.append(row)
+    edit(book.active)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
 
 
 def dense(matrix):

@@ -56,6 +56,8 @@ def test_rounding_up_is_never_below_and_less_than_a_step_above():
 
 def test_escapes():
     assert latex("a_b & 5% é--ε") == r"a\_b \& 5\% \'{e}-{}-$\epsilon$"
+    assert latex("ßŰíο") == r"\ss{}\H{U}\'{\i}$o$"
+    assert latex("ąþΑ«").count("U+") == 4  # their macros need a package
     assert latex("数") == r"{\tiny \textless{}U+6570\textgreater{}}"
     assert markdown("a|b <i>") == r"a\|b \<i\>"
     assert printable("a\nb\x1b[0m") == "a b<U+001B>[0m"

@@ -47,7 +47,7 @@ def read_arff(text: bytes, reading: Reading) -> RawTable | SparseTable:
     rows = "\n".join(_as_csv(line, len(names), reading) for line in body).encode()
     declared = {names[at]: values for at, values in nominal.items()}
     with reading.parsing("as ARFF"):
-        gaps = {"null_values": ["?", "<null>", ""], "strings_can_be_null": True}
+        gaps = {"null_values": ["?", ""], "strings_can_be_null": True}
         frame = parse_with_arrow(rows, names, declared, {}, **gaps)
     for name, values in declared.items():
         allowed = {cells.spelling(value).casefold() for value in (*values, "?", "")}
@@ -87,7 +87,7 @@ def _read_header(
 
 
 def _as_csv(line: Line, width: int, reading: Reading) -> str:
-    text = line[1]
+    text = line[1].replace("<null>", "?")  # as KEEL writes a gap
     if text.count(",") == width - 1 and "'" not in text and '"' not in text:
         return text.replace(", ", ",")
     if len(values := _values(text, width)) != width:

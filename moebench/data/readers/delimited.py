@@ -21,7 +21,8 @@ _SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 200_000
 # On a tie the earlier wins: commas between semicolons are decimal marks.
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _GAPS = ["", *{form(gap) for gap in cells.MISSING for form in (str.lower, str.upper)}, "NaN"]
-_IN_SINGLE_QUOTES = re.compile(rb"(?<![^,;|\s])'((?:['\\]'|[^'\n])*+)'(?= *[,;|\t\n]| +['\d]|$)")
+_CELL_START, _CELL_END = rb"(?:(?<![^,;|\t\n])|(?<=[,;|'\d] ))", rb"(?= *[,;|\t\n]| +['\d]|$)"
+_IN_SINGLE_QUOTES = re.compile(_CELL_START + rb"'((?:['\\]'|[^'\n])*+)'" + _CELL_END)
 
 
 def read_delimited(text: bytes, reading: Reading) -> RawTable:
@@ -41,9 +42,8 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     layout = find_layout(grid, reading)
     width = len(layout.names)
     reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
-    decimal = find_decimal(
-        zip_longest(*grid[layout.first_data_row :], fillvalue=""), reading, delimiter
-    )
+    columns = zip_longest(*grid[layout.first_data_row :], fillvalue="")
+    decimal = find_decimal(columns, reading, delimiter)
     lines_above = line_ends[layout.first_data_row - 1] if layout.first_data_row else 0
     body = memoryview(text)[len("".join(lines[:lines_above]).encode()) :]
     if not re.search(rb"\S", body):

@@ -36,7 +36,8 @@ def skip_non_data_rows(table: RawTable, reading: Reading) -> None:
         skipped[kept[-1]], kept = True, kept[:-1]
     columns = (cells.to_numbers(frame[name], table.decimal)[0][kept] for name in numeric)
     n_totals, n_sure = sum(map(_sums_up, columns), np.zeros((2, 2), dtype=int))
-    skipped[kept[[0, -1]][n_sure > n_usual[kept[[0, -1]]] - n_totals]] = True
+    ends = kept[[0, -1]]
+    skipped[ends] = n_sure > n_usual[ends] - n_totals
 
     if skipped.any():
         at = int(skipped.argmax())
@@ -58,9 +59,8 @@ def _judge(column: pd.Series, is_declared: bool) -> tuple[np.ndarray, np.ndarray
         if re.fullmatch("[0-9]{1,9}", str(column.name)):  # a repeated header may hold years
             usual = filled & ~column.isin([int(str(column.name))]).to_numpy()
         return filled, usual, np.zeros_like(filled), cells.holds_numbers(column.dtype)
-    codes, distinct = pd.factorize(
-        column.map(cells.tidy, "ignore") if column.dtype == object else column
-    )
+    column = column.map(cells.tidy, "ignore") if column.dtype == object else column
+    codes, distinct = pd.factorize(column)
     texts = pd.Series(distinct, dtype="string[pyarrow]").str.strip(' \t\u00a0\ufeff"')
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     known = ~texts.str.lower().isin(cells.MISSING_NUMBER).to_numpy(bool)
@@ -69,9 +69,8 @@ def _judge(column: pd.Series, is_declared: bool) -> tuple[np.ndarray, np.ndarray
     is_numeric = counts[is_number].sum() > counts[known & ~is_name].sum() / 2
     usual = known & ~is_name & (is_number if is_numeric else counts > 1)
     odd = known & ~usual & (is_name | is_numeric | (len(column) >= _ENOUGH_ROWS))
-    filled, usual, odd = np.pad([(texts != "").to_numpy(bool), usual, odd], ((0, 0), (0, 1)))[
-        :, codes
-    ]
+    filled = (texts != "").to_numpy(bool)
+    filled, usual, odd = (np.append(marks, False)[codes] for marks in (filled, usual, odd))
     return filled, usual, odd, is_numeric
 
 
@@ -79,12 +78,7 @@ def _sums_up(numbers: np.ndarray) -> np.ndarray:
     """Whether the first and the last are the others' sum or mean, and whether that is no chance."""
     ends, numbers = numbers[[0, -1]], numbers[np.isfinite(numbers)]
     with np.errstate(all="ignore"):
-        total = numbers.sum()
-        fits = np.isclose(2 * ends, total, 1e-3, 0) | np.isclose(
-            len(numbers) * ends, total, 1e-9, 0
-        )
-    is_sure = [
-        fit and np.count_nonzero(numbers) > 3 and (numbers == end).sum() == 1
-        for fit, end in zip(fits, ends, strict=True)
-    ]
-    return np.array([fits, is_sure], dtype=int)
+        shares = ends / numbers.sum()
+    fits = np.isclose(shares, 1 / 2, rtol=1e-3) | np.isclose(shares * len(numbers), 1, 1e-9, 0)
+    is_unique = np.array([np.count_nonzero(numbers == end) == 1 for end in ends])
+    return np.array([fits, fits & is_unique & (np.count_nonzero(numbers) > 3)], dtype=int)

@@ -1,0 +1,273 @@
+"""Rows that are no data, values that change their type, content that hides, and our own advice."""
+
+import gzip
+import io
+import pickle
+import re
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from moebench.core.errors import UserError
+from tests.data.samples import as_csv, as_workbook, load_text, patients, said
+
+TABLE = patients()
+NUMBERS = TABLE.drop(columns="city").assign(outcome=(TABLE["outcome"] == "well") * 1)
+WORDS = TABLE[["city", "outcome"]].assign(city=TABLE["city"].fillna("Oslo"))
+ARFF = "@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **keys):
+        is_table = isinstance(content, pd.DataFrame)
+        return load_text(tmp_path, as_csv(content) if is_table else content, **keys)
+
+    return read
+
+
+def with_row(table, at, cells):
+    row = pd.DataFrame([list(cells)], columns=table.columns)
+    return pd.concat([table[:at].astype(object), row, table[at:].astype(object)])
+
+
+def archive(parts):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, content in parts.items():
+            packed.writestr(name, content)
+    return file.getvalue()
+
+
+NO_DATA = {
+    "a second header": (NUMBERS, 0, ["Alter", "Einkommen", "Änderung", "Befund"]),
+    "a second header above words": (WORDS, 0, ["Stadt", "Befund"]),
+    "units": (TABLE, 0, ["years", "€/year", "%", None, None]),
+    "types": (TABLE, 0, ["int64", "float64", "float64", "object", "object"]),
+    "the header in capitals": (TABLE, 30, [name.upper() for name in TABLE]),
+    "a heading": (TABLE, 30, ["Second ward", None, None, None, None]),
+    "sums": (NUMBERS, 60, NUMBERS.sum()),
+    "sums on top": (NUMBERS, 0, NUMBERS.sum()),
+    "sums with a name": (NUMBERS, 60, ["Summe", *NUMBERS.sum().round(2)[1:]]),
+    "means": (NUMBERS, 60, NUMBERS.mean()),
+    "rounded means": (NUMBERS, 60, ["Average", *NUMBERS.mean().round(1)[1:]]),
+}
+
+
+@pytest.mark.parametrize("save", [as_csv, as_workbook])
+@pytest.mark.parametrize("kind", NO_DATA)
+def test_a_row_that_is_no_data_is_skipped_and_named(read, kind, save):
+    table, at, cells = NO_DATA[kind]
+    messy = read(save(with_row(table, at, cells)))
+    assert messy.fingerprint == read(table).fingerprint
+    assert said(messy.account, f"Skipped row {at + 2} ")
+
+
+def test_an_odd_example_is_still_one(read):
+    table = with_row(TABLE, 60, ["refused", "refused", "refused", "Oslo", "sick"])
+    assert len(read(table, numeric=["age", "income", "change"]).labels) == 61
+
+
+@pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", "c"], [0, 1]])
+@pytest.mark.parametrize("stray", ["aa", 0.5])
+def test_a_stray_label_is_named_however_many_classes_there_are(read, classes, stray):
+    table = TABLE.assign(outcome=np.resize(classes, 60))
+    messy = with_row(table, 10, [1, 2, 3, "Oslo", stray])
+    for keys in ({}, {"positive": classes[0]}):
+        with pytest.raises(
+            UserError, match=rf"stray label '{stray}' in row 12 .*dataset\.negative"
+        ):
+            read(messy, **keys)
+    sides = {"positive": classes[0], "negative": classes[1:]}
+    assert read(messy, **sides).fingerprint == read(table, **sides).fingerprint
+
+
+def test_a_rare_class_is_no_slip_once_it_is_named_or_declared(read):
+    messy = with_row(TABLE, 10, [1, 2, 3, "Oslo", "dead"])
+    assert len(read(messy, positive=["sick", "dead"]).labels) == 61
+    rows = "1,a\n2,b\n" * 10 + "3,c\n"
+    assert len(read(ARFF.replace("b}", "b,c}") + rows, positive="a").labels) == 21
+
+
+def renamed(names):
+    return as_csv(NUMBERS.set_axis(names, axis=1))
+
+
+def with_cell(value, column="income"):
+    return TABLE.assign(**{column: TABLE[column].astype(object).mask(TABLE.index == 3, value)})
+
+
+def with_city(values):
+    return TABLE.assign(city=np.resize(values, 60))
+
+
+ABC = with_city(["a", "b", "c"])
+TENTHS = with_city([1.2, 3.4, 1.3])
+ADVICE = {  # the file; what the message offers; the keys that follow it; the clean twin
+    "pandas' names": (renamed([0, 1, 2, 0]), "header=true", {"header": True}, NUMBERS),
+    "names counted twice": (renamed([0, 0, 1, 0]), "header=true", {"header": True}, NUMBERS),
+    "lists": (with_city(["2", "1,2", "2,3"]), "categorical", {"categorical": "city"}, ABC),
+    "no lists": (with_city(["1,2", "3,4", "1,3"]), "numeric", {"numeric": "city"}, TENTHS),
+    "a word": (with_cell("refused"), "numeric", {"numeric": "income"}, TABLE),
+    "an infinity": (with_cell(np.inf), "numeric", {"numeric": "income"}, TABLE),
+    "another delimiter": (as_csv(NUMBERS, sep="~"), "delimiter", {"delimiter": "~"}, NUMBERS),
+    "a name like a tag": (renamed(["<a>", *"bcd"]), "format=csv", {"format": "csv"}, NUMBERS),
+    "records": (
+        TABLE.assign(tags=[[1]] * 60).to_parquet(),
+        "drop",
+        {"drop": "tags"},
+        TABLE,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ADVICE)
+def test_advice_leads_to_the_clean_twin(read, kind):
+    content, offered, keys, twin = ADVICE[kind]
+    with pytest.raises(UserError, match=rf"dataset\.{offered}"):
+        read(content)
+    assert read(content, **keys).fingerprint == read(twin).fingerprint
+
+
+@pytest.mark.parametrize("cell", ["12 kg", "<5"])
+def test_no_advice_throws_a_measurement_away(read, cell):
+    with pytest.raises(UserError, match=r"row 5 .*plain number") as error:
+        read(with_cell(cell))
+    assert "dataset.numeric" not in str(error.value)
+
+
+@pytest.mark.parametrize("index", [np.arange(60) % 7, np.resize(["u", "v"], 60)])
+def test_a_saved_index_is_kept_by_the_key_that_the_account_names(read, index):
+    text = as_csv(TABLE.set_axis(index), index=True)
+    (key,) = re.findall(r"saved index \(dataset\.(\w+)", " ".join(read(text).account))
+    twin = TABLE.set_axis(pd.Index(index, name="kept")).reset_index()
+    assert read(text, **{key: "column_1"}).fingerprint == read(twin).fingerprint
+
+
+@pytest.mark.parametrize("save", [as_csv, as_workbook, pd.DataFrame.to_parquet])
+@pytest.mark.parametrize(
+    "codes",
+    [["007", "07", "7"], ["25", "25.1", "25.10"], [f"{10**20 + at}" for at in range(3)]],
+)
+def test_codes_keep_every_digit(read, save, codes):
+    assert read(save(with_city(codes)), categorical="city").fingerprint == read(ABC).fingerprint
+
+
+def test_whole_numbers_are_one_category_with_or_without_a_point(read):
+    table = with_city(["1", "2", "3", "1.0", "2.0", "3.0"])
+    assert read(table, categorical="city").fingerprint == read(ABC).fingerprint
+
+
+def test_lists_are_noticed_among_semicolons_and_whole_numbers(read):
+    with pytest.raises(UserError, match="lists of answers"):
+        read(as_csv(with_city(["2", "1,2", "2,3"])[["age", "city", "outcome"]], sep=";"))
+
+
+@pytest.mark.parametrize("save", [as_csv, as_workbook])
+def test_per_cent_beside_fractions(read, save):
+    with pytest.raises(UserError, match=r"'2%' beside numbers such as 0\.2"):
+        read(save(with_city(np.array([0.2, 0.3, "2%"], dtype=object))))
+    same_unit = with_city(np.array([20, 30, "2%"], dtype=object))
+    assert read(save(same_unit)).fingerprint == read(with_city([20, 30, 2])).fingerprint
+
+
+@pytest.mark.parametrize("form", ["'{}'", '="{}"', '"{}"'])
+def test_quoted_numbers_are_numbers(read, form):
+    quoted = TABLE.assign(age=TABLE["age"].map(form.format))
+    assert read(quoted).fingerprint == read(TABLE).fingerprint
+
+
+def test_a_hidden_sheet_is_read_only_by_name(read):
+    def add_hidden(sheet):
+        hidden = sheet.parent.create_sheet("old")
+        hidden.sheet_state = "hidden"
+        for at in range(200):
+            hidden.append([at * 7, at % 2])
+
+    book = as_workbook(TABLE, add_hidden)
+    assert read(book).fingerprint == read(TABLE).fingerprint and said(read(book).account, "'old'")
+    assert len(read(book, sheet="old").labels) == 200
+
+
+def test_a_merged_cell_fills_its_rows_and_columns(read):
+    table = TABLE.sort_values("outcome", ignore_index=True).assign(income=TABLE["age"])
+
+    def merge(sheet):
+        sheet.insert_rows(1)
+        sheet["A1"], sheet["A63"] = "Patients", "Source: the clinic"
+        for cells in ("A1:E1", "E3:E9", "A20:B20", "A63:E63"):
+            sheet.merge_cells(cells)
+
+    table["age"] = table["income"]
+    assert read(as_workbook(table, merge)).fingerprint == read(table).fingerprint
+
+
+@pytest.mark.parametrize("names", [["age"], ["age", "income"]])
+def test_a_named_index_is_a_column(read, names):
+    assert read(TABLE.set_index(names).to_parquet()).fingerprint == read(TABLE).fingerprint
+
+
+def test_a_key_that_the_format_has_no_use_for_is_named(read):
+    assert said(
+        read(TABLE.to_parquet(), skip_rows=0, sheet="x").warnings, "skip_rows, dataset.sheet"
+    )
+    assert said(read("1 1:2\n0 1:3\n", missing="3").warnings, "no use for dataset.missing")
+
+
+def test_keel_names_the_target(read):
+    header = "@relation r\n@attribute y{a, b}\n@attribute x real[0.0, 9.0]\n@attribute id integer\n"
+    keel = header + "@inputs x\n@outputs y\n@data\na, 1.5, 7\nb, <null>, 8\n"
+    assert read(keel).fingerprint == read("x,y\n1.5,a\n?,b\n").fingerprint
+
+
+@pytest.mark.parametrize("row", ["1,a,{2}", "1 a {0.5}", "{0 1}, {2}"])
+def test_weights_are_named(read, row):
+    with pytest.raises(UserError, match=r"Line 6 .*weight"):
+        read(ARFF + f"2,b\n{row}\n")
+
+
+def saved(save, *arrays):
+    save(file := io.BytesIO(), *arrays)
+    return file.getvalue()
+
+
+OTHER_FORMATS = {
+    "npy": lambda: saved(np.save, np.eye(9)),
+    "npz": lambda: saved(np.savez, np.eye(9), np.ones(9)),
+    "pickle": lambda: pickle.dumps(TABLE),
+    "feather": lambda: saved(TABLE.to_feather),
+    "JSON lines": lambda: TABLE.to_json(orient="records", lines=True),
+    "HTML": lambda: TABLE.to_html(),
+    "OpenDocument": lambda: archive({"mimetype": "", "content.xml": ""}),
+    "prose": lambda: "Dear all\nhere it is at last\nBest\n",
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FORMATS)
+def test_another_format_gets_the_list_of_ours(read, name):
+    with pytest.raises(UserError, match="Excel, Parquet, ARFF and LIBSVM") as error:
+        read(OTHER_FORMATS[name]())
+    assert "encoding" not in str(error.value)
+
+
+def edited_sheet(old, new):
+    book = zipfile.ZipFile(io.BytesIO(as_workbook(TABLE)))
+    assert old in book.read("xl/worksheets/sheet1.xml")
+    return archive({name: book.read(name).replace(old, new) for name in book.namelist()})
+
+
+def test_a_workbook_is_measured_by_its_cells_and_not_by_what_it_declares(read):
+    declared = edited_sheet(b'ref="A1:E61"', b'ref="A1:XFD1048576"')
+    assert read(declared).fingerprint == read(TABLE).fingerprint
+    with pytest.raises(UserError, match="limit"):
+        read(edited_sheet(b'r="E61"', b'r="XFD1048576"'))
+    with pytest.raises(UserError, match=r"dataset\.max_cells"):
+        read(edited_sheet(b'r="E61"', b'r="Z1000"'), max_cells=10_000)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda book: archive({"a.xlsx": book})])
+def test_a_workbook_is_measured_unpacked(read, pack):
+    padded = edited_sheet(b"<sheetData>", b"<sheetData>" + b" " * 10**6)
+    with pytest.raises(UserError, match=r"dataset\.max_bytes"):
+        read(pack(padded), max_bytes=10**5)
