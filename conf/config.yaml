@@ -28,6 +28,7 @@ data_dir: ${oc.env:MOEBENCH_DATA_DIR,null}
 rerun: false
 dry_run: false
 save_models: false
+save_predictions: false
 
 table:
   rows: dataset

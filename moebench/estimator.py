@@ -106,6 +106,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     repeats : {"unknown", "coincide", "copies"}, default="unknown"
         Your word on repeated rows: "coincide" keeps them, and "copies" keeps one of each. Without
         it no bound is strict if over 1% of the rows repeat.
+    class_weight : {"balanced"}, optional
+        Gives both classes the same total weight in training. Losses and bounds stay unweighted.
     limits : mapping, optional
         Raises the limit on "epochs", "experts", "hidden" or "weights".
 
@@ -162,6 +164,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         engine: str = "auto",
         random_state: Any = 0,
         repeats: str = "unknown",
+        class_weight: str | None = None,
         limits: Mapping[str, int] | None = None,
     ) -> None:
         self.epsilon = epsilon
@@ -189,6 +192,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.engine = engine
         self.random_state = random_state
         self.repeats = repeats
+        self.class_weight = class_weight
         self.limits = limits
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -56,7 +56,9 @@ def moebench(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(write, "_draw", real_draw if draw else lambda *arguments: None)
         capsys.readouterr()
         status = cli.run([*line.split(), *words, *([f"out={out}"] if out else [])])
-        return Outcome(status, *capsys.readouterr(), tmp_path / (out or ""))
+        outcome = Outcome(status, *capsys.readouterr(), tmp_path / (out or ""))
+        print(outcome.stderr)  # pytest shows it if the test fails
+        return outcome
 
     yield run
     forget_modules(tmp_path)

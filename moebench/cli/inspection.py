@@ -20,7 +20,7 @@ from moebench.sweep.arguments import Arguments
 from moebench.sweep.composition import Composer, first_overrides, worded
 from moebench.sweep.grid import Sweep
 from moebench.sweep.plan import Plan
-from moebench.sweep.snapshot import settings_yaml
+from moebench.sweep.snapshot import as_yaml, settings_yaml
 
 
 def answer(arguments: Arguments) -> int:
@@ -71,6 +71,8 @@ def _shown(config: DictConfig, arguments: Arguments) -> str:
     HydraConfig.instance().set_config(config)
     package = None if arguments.package == "_global_" else arguments.package
     with flag_override(config.hydra, ["struct", "readonly"], False):
+        if arguments.resolve:  # what Hydra fills in once a job starts
+            config.hydra.job.num, config.hydra.runtime.output_dir = 0, "OUT"
         if arguments.cfg == "hydra":
             del config.hydra["help"], config.hydra["hydra_help"]
         keys = [
@@ -86,7 +88,7 @@ def _shown(config: DictConfig, arguments: Arguments) -> str:
             raise worded(error) from error
     if not isinstance(content, dict | list):
         return f"{content}\n"
-    return f"# @package {package}\n" * bool(package) + OmegaConf.to_yaml(content)
+    return f"# @package {package}\n" * bool(package) + as_yaml(content)
 
 
 def _selected(config: DictConfig, package: str | None, keys: list[str], resolve: bool) -> Any:

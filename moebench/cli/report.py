@@ -12,7 +12,7 @@ from moebench.report.write import report_files
 from moebench.results.folder import Results, TableOptions
 from moebench.results.merge import merge_folders
 from moebench.results.ownership import claimed
-from moebench.results.store import model_digest, read_model, write_run
+from moebench.results.store import SAVED, files_digest, read_saved, write_run
 
 _OPTIONS = [field.name for field in fields(TableOptions)]
 
@@ -51,15 +51,19 @@ def main(argv: list[str]) -> int:
 
 
 def _gather(results: Results, held: Results, folders: list[Path], out: Path) -> None:
-    """Copies each record that `out` lacks, with its own saved model if a folder has that."""
+    """Copies each record that `out` lacks, with what any folder has saved beside it."""
     replaced = 0
     for run_id, record in results.records.items():
-        present, wanted = read_model(out, run_id), record.details.get("model", {}).get("files")
-        models = [present, *(read_model(folder, run_id) for folder in folders)]
-        model = max(models, key=lambda model: (model_digest(model) == wanted, len(model)))
-        if model != present or held.records.get(run_id) != record:
-            write_run(out, record, {} if model == present else model)
-            replaced += bool(present) and model != present
+        new: dict[str, bytes] = {}
+        for kind in SAVED:
+            copies = [read_saved(folder, run_id, kind) for folder in (out, *folders)]
+            wanted = record.details.get(kind, {}).get("files")
+            best = max(copies, key=lambda files: (files_digest(files) == wanted, len(files)))
+            if best != copies[0]:
+                new |= best
+                replaced += bool(copies[0]) and kind == "model"
+        if new or held.records.get(run_id) != record:
+            write_run(out, record, new)
     if replaced:
         messages.tell(f"Note: later runs replaced {counted(replaced, 'saved model')} in {out}.")
 

@@ -7,7 +7,7 @@ from moebench.core import messages
 from moebench.core.errors import counted
 from moebench.results.folder import Results, record_path
 from moebench.results.record import DamagedFileError
-from moebench.results.store import model_digest, read_model
+from moebench.results.store import files_digest, read_saved
 from moebench.sweep.plan import Plan
 
 
@@ -20,11 +20,11 @@ def take_over(plan: Plan, out: Path) -> None:
     _set_aside(earlier, {entry.run_id for entry in plan.results.entries}, out)
 
     replaced = sum(
-        bool(model := read_model(out, run_id)) and model_digest(model) != saved["files"]
+        bool(model := read_saved(out, run_id, "model")) and files_digest(model) != saved["files"]
         for run_id, record in plan.results.records.items()
         if (saved := record.details.get("model"))
     )
-    replaced += sum(bool(read_model(out, run.run_id)) for run in plan.runs)
+    replaced += sum(bool(read_saved(out, run.run_id, "model")) for run in plan.runs)
     if replaced:
         messages.tell(
             f"Note: this replaces {counted(replaced, 'saved model')} in {out / 'models'}, each "
@@ -44,7 +44,7 @@ def _set_aside(earlier: Results, planned: set[str], out: Path) -> None:
     for run_id, record in earlier.records.items():
         record.write(record_path(folder, run_id))
     earlier.write_plan(folder)
-    has_models = any(read_model(out, run_id) for run_id in dropped)
+    has_models = any(read_saved(out, run_id, "model") for run_id in dropped)
     messages.tell(
         f"Note: this plan leaves out {counted(len(dropped), 'finished run')} that {out} held. "
         f"`moebench report` finds the earlier plan in {folder}."

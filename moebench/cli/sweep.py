@@ -12,12 +12,12 @@ from moebench.cli.reuse import take_over
 from moebench.cli.training import Training
 from moebench.core import messages
 from moebench.core.errors import UserError
-from moebench.core.log import Log, logged, refuse_foreign_log
+from moebench.core.log import Log, logged
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files, write_report
 from moebench.results.merge import warn_of_mixed_numerics
 from moebench.results.ownership import check_writable, claimed, refuse_foreign, write_ours
-from moebench.results.store import Store, read_model, write_run
+from moebench.results.store import Store, read_saved, write_run
 from moebench.sweep import search
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.callbacks import Callbacks
@@ -116,9 +116,10 @@ class _Command:
     def _files_to_write(self, draw: bool) -> list[str]:
         """Raises if one of them is the sweep's own data, even one that an earlier sweep wrote."""
         sweep, hydra = self.sweep, self.sweep.hydra
-        files = ["plan.json", "records/", *snapshot_names(sweep)]
+        files = ["plan.json", "records/", *snapshot_names(sweep), *filter(None, [hydra.log_name])]
         files += report_files(self.plan.results, draw) + [search.RESULT_FILE] * self.is_search
         files += ["models/"] * self.execution.save_models
+        files += ["predictions/"] * self.execution.save_predictions
         files += ["launcher/"] * (hydra.launcher != "basic")
         if out := self.execution.out:
             targets = {(out / name).resolve() for name in files}
@@ -128,8 +129,6 @@ class _Command:
                     raise UserError(
                         f"out={out} would overwrite the data in {path}. Choose another."
                     )
-            if hydra.log_name:
-                refuse_foreign_log(out / hydra.log_name)
         return files
 
     def _carry_out(self, jobs: Sequence[Job], out: Path, log: Log) -> Training:
@@ -139,9 +138,10 @@ class _Command:
         with messages.doing(f"Preparing {out}"):
             take_over(plan, out)
             self.jobs += jobs
-            for run_id, with_model in plan.stored.items():
-                model = read_model(self.execution.store, run_id) if with_model else {}
-                write_run(out, plan.results.records[run_id], model)
+            for run_id, kinds in plan.stored.items():
+                saved = [read_saved(self.execution.store, run_id, kind) for kind in kinds]
+                files = {name: content for each in saved for name, content in each.items()}
+                write_run(out, plan.results.records[run_id], files)
             plan.results.write_plan(out)
             write_ours(out, snapshot_files(self.sweep, self.jobs))
             if is_reused and plan.runs:  # a kill must not leave earlier tables beside this plan

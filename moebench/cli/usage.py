@@ -58,7 +58,7 @@ def main(argv: list[str]) -> int:
         "workers": "all the cores that the process may use",
         "out, store": "a new folder under outputs/, and outputs/store",
         "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads and MNIST",
-        "switches": "rerun, dry_run and save_models: false, true",
+        "switches": "rerun, dry_run, save_models and save_predictions: false, true",
         "limits.*": "cells, runs, epochs, experts, hidden, weights: raise one if it is meant",
         "table.*": "rows (dataset), columns (epsilon), digits (5)",
     }

@@ -1,14 +1,13 @@
 """The log file of an output folder: moebench's messages, and those of Python's logging."""
 
 import logging
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from moebench.core import messages
-from moebench.core.errors import UserError, is_installed
+from moebench.core.errors import is_installed
 from moebench.core.text import printable
 
 _FORMAT = "[%(asctime)s][%(name)s][%(levelname)s] - %(message)s"  # as Hydra's
@@ -78,13 +77,7 @@ def _is_worth_keeping(record: logging.LogRecord) -> bool:
     return record.levelno >= logging.WARNING or not is_library
 
 
-def refuse_foreign_log(path: Path) -> None:
+def is_our_log(path: Path) -> bool:
     """A log only grows, so it is known by its first line and not by a digest."""
-    if os.path.lexists(path):
-        with ExitStack() as stack:
-            start = stack.enter_context(path.open("rb")).read(80) if path.is_file() else b"other"
-        if start and not _FIRST_LINE.match(start):
-            raise UserError(
-                f"This would write into {path}, which moebench did not begin. Choose another "
-                "output folder, or another hydra.job.name."
-            )
+    with path.open("rb") as file:
+        return not (start := file.read(80)) or bool(_FIRST_LINE.match(start))

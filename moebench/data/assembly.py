@@ -1,6 +1,6 @@
 """The steps that every source shares, from its rows and target to a checked `Dataset`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +29,7 @@ class Examples:
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
     decimal: str = "."
     place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
+    groups: pd.Series | None = None
     account: list[str] | None = None  # None for data that needs no introduction
     warnings: list[str] = field(default_factory=list)
 
@@ -71,6 +72,14 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
             f"Do the two files spell {cells.listing(classes)} alike?"
         )
 
+    groups = None
+    if examples.groups is not None:
+        groups = _numbered(examples.groups.iloc[kept], [fixed_split] if fixed_split else folds)
+        count = counted(int(groups.max()) + 1, "group")
+        account.append(f"Column {examples.groups.name!r} is no feature; its {count} stay whole.")
+        if groups.max() + 1 < len(groups):
+            doubts.append("Rows that share a dataset.group are not independent draws.")
+
     warnings += repeat_warnings(repeats, word, folds[0] if folds else fixed_split)
     warnings += audit.leak_warnings(features, labels, examples.names)
     warnings += audit.rare_class_warnings(labels, classes)
@@ -86,9 +95,27 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         kept,
         tuple(doubts),
         _standing(repeats, word, examples, thinned=bool(removed)),
+        groups=groups,
         account=account,
         warnings=warnings,
     )
+
+
+def _numbered(groups: pd.Series, fixed_splits: Sequence[Split]) -> np.ndarray:
+    """In order of appearance, so that their names change no split."""
+    codes, subject = pd.factorize(groups)[0], f"dataset.group: column {groups.name!r}"
+    if gaps := int((codes < 0).sum()):
+        raise UserError(
+            f"{subject} is empty in {counted(gaps, 'row')}, the first of which is example "
+            f"{groups.index[codes.argmin()] + 1}. Give every row its group."
+        )
+    for train, test in fixed_splits:
+        if (shared := np.isin(codes[test], codes[train])).any():
+            raise UserError(
+                f"{subject} has {cells.listing(groups.iloc[test[shared]].unique(), 3)} among both "
+                "the training rows and the fixed test rows. Move each group to one side."
+            )
+    return codes
 
 
 def _standing(repeats: Repeats, word: str, examples: Examples, thinned: bool) -> bool | str:

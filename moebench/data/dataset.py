@@ -100,6 +100,8 @@ class Dataset:
                         np.nan_to_num(column.to_numpy() + 0.0, nan=np.inf, copy=False),
                         "<f8",
                     )
+        if self.groups is not None:
+            add("groups", self.groups, "<i8")
         for train, test in [self.fixed_split] if self.fixed_split else self.folds:
             add("train", train, "<i8")
             add("test", test, "<i8")

@@ -21,7 +21,7 @@ COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
 _LIST_TEXT_KEYS = ("positive", "negative", "drop", "categorical", "numeric", "missing")
 _SINGLE_TEXT_KEYS = (
-    *("name", "path", "test_path", "target"),
+    *("name", "path", "test_path", "target", "group"),
     *("delimiter", "decimal", "encoding", "sheet"),
 )
 TEXT_KEYS = frozenset(_SINGLE_TEXT_KEYS + _LIST_TEXT_KEYS)
@@ -32,7 +32,7 @@ _EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats", "deduplicate")
 _CLASSES = ("positive", "negative")
 _TABLE = (*_EVERY_SOURCE, *_CLASSES, "drop", "categorical")
 _LIMITS = ("max_cells", "max_categories")
-_USERS_TABLE = (*_TABLE, "target", "numeric", "missing", "match_case", *_LIMITS)
+_USERS_TABLE = (*_TABLE, "target", "group", "numeric", "missing", "match_case", *_LIMITS)
 _FILE_DETAILS = ("format", "encoding", "delimiter", "decimal", "header", "skip_rows", "sheet")
 _KEYS_OF_SOURCE = {
     "heart": _TABLE,
@@ -63,6 +63,7 @@ class DataSettings:
     loader: Component | None = None
 
     target: str | None = None
+    group: str | None = None
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()

@@ -37,6 +37,13 @@ class Job:
     labels: np.ndarray  # ±1
     seed: int  # decides the order of examples
 
+    def class_weights(self, recipe: Recipe) -> tuple[float, float]:
+        """Of a negative and of a positive row. Their mean over the rows is 1."""
+        positive = float((self.labels > 0).mean())
+        if recipe.class_weight is None or positive in (0, 1):
+            return 1.0, 1.0
+        return 0.5 / (1 - positive), 0.5 / positive
+
     def label_over_norm(self) -> np.ndarray:
         """y/‖x‖ for each row in float32, with 0 for a row of zeros."""
         rows = self.rows

@@ -136,9 +136,11 @@ class StackedEngine(Engine):
         self.columns = joined([*(job.rows.indices for job in self.jobs), spare])
         self.values = joined([*(job.rows.data for job in self.jobs), spare.astype(np.float32)])
         self.labels = joined([job.labels.astype(np.float32) for job in self.jobs])
+        weights = [np.take(job.class_weights(self.recipe), job.labels > 0) for job in self.jobs]
+        self.row_weights = joined(weights).float()
 
     def _next_batch(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
-        """x [r, b, d], y [r, b], and each row's share of the batch's mean [b]."""
+        """x [r, b, d], y [r, b], and each row's share of the batch's mean [r, b]."""
         slots = self.position + self.slots[:size]
         self.position += size
         real = slots < self.row_count
@@ -152,7 +154,7 @@ class StackedEngine(Engine):
             values = values / (1 - dropout)
         x = values.new_zeros(*rows.shape, self.features)
         x.scatter_add_(-1, columns, torch.where(present, values, 0))
-        return x, self.labels[rows], real / real.sum()
+        return x, self.labels[rows], self.row_weights[rows] * (real / real.sum())
 
     def _objective(self, weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
         losses = torch.func.functional_call(self.template, weights, (x, y))

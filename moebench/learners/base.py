@@ -37,6 +37,7 @@ class TrainingData:
     positions: np.ndarray  # where the user finds each row
     doubts: Sequence[str] = ()  # why the rows may not be independent draws
     repeats: str = "unknown"  # the user's word on repeated rows
+    groups: np.ndarray | None = None  # each row's; any further split keeps a group whole
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Learner(ABC):
 
     def _implied(self) -> list[tuple[str, Any]]:
         """Keys that the first release lacked, at its values. They stay out of a run's id."""
-        return [("model.network", "mlp"), ("model.expert", "linear")]
+        return [("model.network", "mlp"), ("model.expert", "linear"), ("train.class_weight", None)]
 
 
 class Fit(ABC):
@@ -150,6 +151,14 @@ class Predictor(ABC):
     @abstractmethod
     def probabilities(self, raw: Any) -> np.ndarray:
         """The chance of each answer, [rows, classes], with the negative class first."""
+
+    def beliefs(self, raw: Any) -> np.ndarray:
+        """What its `predict_proba` gives. A rival's may be less sure than its answers are."""
+        return self.probabilities(raw)
+
+    def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
+        """What its experts do on these rows, if it has a gate."""
+        return None
 
     @abstractmethod
     def scores(self, raw: Any, labels: np.ndarray) -> Scores: ...

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from moebench.data.preprocessing import Preprocessor
 from moebench.evaluation.losses import blocks, chance_of_positive, score
+from moebench.evaluation.routing import routing
 from moebench.learners.base import Predictor, Scores
 from moebench.model.mixture import Mixture
 
@@ -56,6 +57,10 @@ class Ensemble(Predictor):
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
         return asdict(score(self.probabilities(raw)[:, 1], labels))
+
+    def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
+        has_gate = "epsilon" in self.learner.settings()
+        return routing(self.members[0], self.features(raw), labels) if has_gate else None
 
     def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
         return classifier_of(self)

@@ -11,6 +11,7 @@ import torch
 from scipy.sparse import csr_array
 
 from moebench.core.errors import UserError
+from moebench.data.splits import random_parts
 from moebench.engines.base import Job, Trainer
 from moebench.engines.recipe import Recipe
 from moebench.evaluation.certificates import certify
@@ -35,8 +36,13 @@ class MixtureFit(Fit):
         parts = learner.parts(count)
         self.is_split = parts.fitting < count
         # Users' rows are often sorted by class, and the parts must be drawn at random.
-        order = np.random.default_rng([seed, 1]).permutation(count)
-        fitting, self.bounded, self.weighing = np.split(order, np.cumsum(parts[:2]))
+        drawn = random_parts(count, parts[:2], np.random.default_rng([seed, 1]), data.groups)
+        if any(size and not len(some) for size, some in zip(parts, drawn, strict=True)):
+            raise UserError("dataset.group has too few groups to divide the training rows.")
+        fitting, self.bounded, self.weighing = drawn
+        self.groups = (
+            data.groups[fitting] if data.groups is not None and self.is_split else data.groups
+        )
 
         seen = getattr(data.raw, "iloc", data.raw)[fitting] if self.is_split else data.raw
         self.ensemble = Ensemble(learner, seed, data.preprocessor.fit(seen), data.repeats)
@@ -67,7 +73,7 @@ class MixtureFit(Fit):
         if self.learner.train.dropout != "auto":
             return self.learner.train
         started = time.perf_counter()
-        dropout = chosen_dropout(self.learner.training, self.jobs[0], trainer)
+        dropout = chosen_dropout(self.learner.training, self.jobs[0], self.groups, trainer)
         self.seconds += time.perf_counter() - started
         self.ensemble.diagnostics["dropout_chosen"] = dropout
         return replace(self.learner.train, dropout=dropout)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from moebench.data.splits import random_parts
 from moebench.engines.base import Job, Trainer, Training
 from moebench.engines.recipe import AUTOMATIC_DROPOUT
 
@@ -17,13 +18,16 @@ _LEAST_CHECKED_ROWS = 10
 _STANDARD_ERRORS = 1.5  # by which doing without must win
 
 
-def chosen_dropout(training: Training, job: Job, train: Trainer) -> float:
+def chosen_dropout(
+    training: Training, job: Job, groups: np.ndarray | None, train: Trainer
+) -> float:
     """Looks at the job's rows alone. The pilots have no LDP, so every ε gets the same choice."""
     from moebench.evaluation.losses import chance_of_positive
 
-    order = np.random.default_rng([job.seed, 2]).permutation(len(job.labels))[:_MOST_ROWS]
-    checked, fitted = np.split(order, [len(order) // 4])
-    if len(checked) < _LEAST_CHECKED_ROWS:
+    used, random = min(len(job.labels), _MOST_ROWS), np.random.default_rng([job.seed, 2])
+    sizes = used // 4, used - used // 4
+    checked, fitted, _ = random_parts(len(job.labels), sizes, random, groups)
+    if len(checked) < _LEAST_CHECKED_ROWS or not len(fitted):
         return AUTOMATIC_DROPOUT
 
     def losses(dropout: float) -> np.ndarray:
@@ -32,7 +36,8 @@ def chosen_dropout(training: Training, job: Job, train: Trainer) -> float:
         train([Job(pilot, job.rows[fitted], job.labels[fitted], job.seed)], recipe)
         return np.abs(chance_of_positive(pilot, job.rows[checked]) - (job.labels[checked] > 0))
 
-    harm = losses(AUTOMATIC_DROPOUT) - losses(0.0)
+    weights = np.take(job.class_weights(training.recipe), job.labels[checked] > 0)
+    harm = weights * (losses(AUTOMATIC_DROPOUT) - losses(0.0))
     is_clear = harm.mean() > _STANDARD_ERRORS * harm.std(ddof=1) / math.sqrt(len(harm))
     return 0.0 if is_clear else AUTOMATIC_DROPOUT
 

@@ -9,7 +9,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from moebench.core import checks
-from moebench.core.components import COMPONENT_KEYS
+from moebench.core.components import COMPONENT_KEYS, literal
 from moebench.core.errors import UserError
 from moebench.core.limits import Limits
 from moebench.data.settings import DataSettings
@@ -26,12 +26,9 @@ def choices(group: str) -> list[str]:
 
 def schema() -> dict[str, Any]:
     """Every key of the sections whose defaults stand in dataclasses."""
-    return {
-        "dataset": asdict(DataSettings()),
-        "model": asdict(ModelSettings()),
-        "train": asdict(Recipe()),
-        "limits": asdict(Limits()),
-    }
+    sections = {"dataset": DataSettings, "model": ModelSettings, "train": Recipe, "limits": Limits}
+    # With lists for tuples, which OmegaConf 2.4 would not let an override change.
+    return {name: literal(asdict(kind())) for name, kind in sections.items()}
 
 
 def mixture_preset(name: str) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class RivalLearner(Learner):
 
     @classmethod
     def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
-        return *super().keys(values), "model.estimator", "model.sparse"
+        return *super().keys(values), "model.estimator", "model.sparse", "train.class_weight"
 
     def seconds(self, rows: int, extent: Extent, engine: str) -> float:
         return 0.3 + rows * (extent.nonzeros + 100) * 2e-6
@@ -43,7 +43,7 @@ class RivalLearner(Learner):
         return _RivalFit(self, data, seed)
 
     def _implied(self) -> list[tuple[str, Any]]:
-        return list(FIRST_RIVALS.get(self.model.kind, {}).items())
+        return [*super()._implied(), *FIRST_RIVALS.get(self.model.kind, {}).items()]
 
 
 @dataclass(eq=False)
@@ -72,6 +72,14 @@ class Rival(Predictor):
                 f"shape {list(answers.shape)}, starting with {answers.ravel()[:3].tolist()}."
             )
         return np.eye(2)[answers.astype(int)]
+
+    def beliefs(self, raw: Any) -> np.ndarray:
+        if not hasattr(self.classifier, "predict_proba"):
+            return self.probabilities(raw)
+        found = np.zeros((raw.shape[0], 2))  # a class may be absent from the training rows
+        known = getattr(self.classifier, "classes_", (0, 1))
+        found[:, known] = self.classifier.predict_proba(self.features(raw))
+        return found
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
         error = float((self.probabilities(raw).argmax(1) != (labels > 0)).mean())
@@ -108,7 +116,7 @@ class _RivalFit(Fit):
         warnings.filterwarnings("ignore", category=ConvergenceWarning)
         started = time.perf_counter()
         try:
-            classifier.fit(rows, classes)
+            self._fit(classifier, rows, classes)
         except Exception as error:
             if type(error).__name__ == "InvalidParameterError":  # scikit-learn exports no class
                 raise ComponentError(f"{model.estimator}: {error}") from error
@@ -119,6 +127,25 @@ class _RivalFit(Fit):
         rival.certificate = strictness(data.doubts)  # the holdout bound alone applies
         rival.training_scores = rival.scores(data.raw, data.labels)
         return rival
+
+    def _fit(self, classifier: Any, rows: Any, classes: np.ndarray) -> None:
+        from sklearn.utils.class_weight import compute_sample_weight
+        from sklearn.utils.validation import has_fit_parameter
+
+        given: dict[str, Any] = {}
+        if self.learner.train.class_weight:
+            if names := _parameters(classifier, "class_weight"):
+                classifier.set_params(**dict.fromkeys(names, "balanced"))
+            elif has_fit_parameter(classifier, "sample_weight"):
+                given["sample_weight"] = compute_sample_weight("balanced", classes)
+            else:
+                raise ComponentError(
+                    f"{self.learner.model.estimator} takes neither class_weight nor sample_weight, "
+                    "so train.class_weight cannot apply."
+                )
+        if self.data.groups is not None:
+            _keep_groups_whole(classifier, classes, self.data.groups, self.seed)
+        classifier.fit(rows, classes, **given)
 
     def _classifier(self, rarest: int) -> Any:
         """`rarest` is the number of training rows in the smaller class."""
@@ -132,11 +159,8 @@ class _RivalFit(Fit):
                 f"{component} must be a scikit-learn classifier, but has no {lacking[0]}. Derive "
                 "it from ClassifierMixin and BaseEstimator."
             )
-        unseeded = [
-            name
-            for name, value in classifier.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
+        seeds = _parameters(classifier, "random_state")
+        unseeded = [name for name, value in seeds.items() if value is None]
         classifier.set_params(**dict.fromkeys(unseeded, self.seed))
         if rarest == 0:
             return DummyClassifier()
@@ -144,6 +168,31 @@ class _RivalFit(Fit):
         if self.learner.model.kind == "logistic" and isinstance(folds, int) and rarest < folds:
             return classifier.estimator  # too few rows for the preset's search
         return classifier
+
+
+def _parameters(classifier: Any, name: str) -> dict[str, Any]:
+    """Those of this name, at any depth."""
+    return {k: v for k, v in classifier.get_params().items() if k.rpartition("__")[2] == name}
+
+
+def _keep_groups_whole(classifier: Any, classes: np.ndarray, groups: np.ndarray, seed: int) -> None:
+    """In the splits that it makes itself. Those that cannot be told of groups are not made."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    for name, folds in _parameters(classifier, "cv").items():
+        if "__" in name or not isinstance(folds, int | None):
+            raise ComponentError(
+                f"dataset.group cannot hold for the rival's {name}. Only a number of folds, in "
+                "the outermost estimator, can be given the groups."
+            )
+        splitter = StratifiedGroupKFold(folds or 5, shuffle=True, random_state=seed)
+        classifier.set_params(cv=list(splitter.split(classes, classes, groups)))
+    for name, stops in _parameters(classifier, "early_stopping").items():
+        if stops is True:
+            raise ComponentError(
+                f"The rival's {name}=true would split the rows of a dataset.group. Turn it off."
+            )
+        classifier.set_params(**{name: False})
 
 
 def _check_probabilities(classifier: Any, rows: Any) -> None:

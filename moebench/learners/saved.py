@@ -22,7 +22,7 @@ from moebench.learners.base import Predictor
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.kinds import parse_mixture
 from moebench.results.record import DamagedFileError, as_json, read_json
-from moebench.results.store import MODEL_FILES, ModelFiles
+from moebench.results.store import MODEL_FILES, Files
 
 MODEL_FORMAT = 2
 _SIGNATURES = (b'"0.gate.', b', "settings": {"')  # of the two files
@@ -31,7 +31,7 @@ _EDITED = (
 )
 
 
-def files_of(ensemble: Predictor, classes: list[Any]) -> ModelFiles:
+def files_of(ensemble: Predictor, classes: list[Any]) -> Files:
     assert isinstance(ensemble, Ensemble), "a rival could be saved only as a pickle"
     # Copies, since safetensors refuses weights that are tied.
     tensors = {

@@ -57,6 +57,11 @@ def _epsilons(key: str, value: Any) -> tuple[float, ...]:
     return tuple(sorted({checks.epsilon(key, item) for item in items}))
 
 
+def _class_weight(key: str, value: Any) -> str | None:
+    chosen = checks.one_of(("none", "balanced"))(key, "none" if value is None else value)
+    return None if chosen == "none" else chosen
+
+
 def _estimator(key: str, value: Any) -> Component:
     if value is None:
         raise IncompleteError(
@@ -88,4 +93,5 @@ CHECKS: dict[str, checks.Check] = {
     "train.warmup": checks.number(lambda value: 0 <= value <= 1, "from 0 to 1"),
     "train.dropout": checks.auto_or(checks.number(lambda value: 0 <= value < 1, "in [0, 1)")),
     "train.sharpen": checks.positive,
+    "train.class_weight": _class_weight,
 }

@@ -94,3 +94,7 @@ def record_path(folder: Path, run_id: str) -> Path:
 
 def model_path(folder: Path, run_id: str) -> Path:
     return folder / "models" / run_id
+
+
+def predictions_path(folder: Path, run_id: str) -> Path:
+    return folder / "predictions" / f"{run_id}.csv"

@@ -1,7 +1,7 @@
 """Writing into a folder that may hold a user's files, none of which is ever lost.
 
 A ledger in the folder has a digest of each file that we wrote. Any other file of that name, an
-edited one too, is the user's. Records and saved models need no entry: they are named by run id.
+edited one too, is the user's. What is named by a run id needs no entry.
 """
 
 import hashlib
@@ -15,6 +15,7 @@ import filelock
 
 from moebench.core.errors import UserError
 from moebench.core.files import write_together
+from moebench.core.log import is_our_log
 from moebench.results.record import DamagedFileError, read_json, write_json
 from moebench.results.upgrade import files_of_first_release
 
@@ -103,8 +104,11 @@ def remove_ours(folder: Path, names: Iterable[str]) -> None:
 
 def _is_ours(folder: Path, name: str, ledger: dict[str, list[str]]) -> bool:
     path = folder / name
-    is_listed = name in ledger and path.is_file() and not path.is_symlink()
-    return is_listed and _digest(path.read_bytes()) in ledger[name]
+    if not path.is_file() or path.is_symlink():
+        return False
+    if name.endswith(".log"):
+        return is_our_log(path)
+    return name in ledger and _digest(path.read_bytes()) in ledger[name]
 
 
 def _ledger(folder: Path, name: str) -> dict[str, list[str]]:

@@ -28,6 +28,11 @@ class Record:
       curve           {"epoch": [...], "train_loss": [...], "test_loss": [...]}, on samples of rows
       expert_weights  the mean of g over the training rows, largest first
       member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`
+      routing         for the heaviest experts on the test rows: their `shares` of each class, and
+                      their `loss_routed` and `loss_elsewhere`
+      majority_error  the test error of always answering with the training rows' larger class
+      test_groups     how many groups the test rows have
+      predictions     digests of the names in the saved predictions, and of their file
       not_strict_because  sentences; empty where the bounds are strict
       metrics         the names that the key `metrics` added to `metrics`, after train_ and test_
       sources         a digest of each component from outside moebench, or its library's version

@@ -1,4 +1,4 @@
-"""One record for each finished run, shared by all sweeps, and the saved models beside them."""
+"""A record for each finished run, shared by all sweeps, and what is saved beside it."""
 
 import hashlib
 from collections import Counter
@@ -6,13 +6,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from moebench.core.files import write_together
-from moebench.results.folder import model_path, record_path
+from moebench.results.folder import model_path, predictions_path, record_path
 from moebench.results.provenance import numerics_digest
 from moebench.results.record import DamagedFileError, NewerFormatError, Record
 
 # In the order of writing: the description, which marks a whole model, comes last.
 MODEL_FILES = ("weights.safetensors", "model.json")
-ModelFiles = Mapping[str, bytes]  # empty for no model
+PREDICTIONS = "predictions.csv"
+SAVED = {"model": MODEL_FILES, "predictions": (PREDICTIONS,)}  # what a record may have beside it
+Files = Mapping[str, bytes]  # by those names
+_LACKING = {"model": "no whole model was", "predictions": "no predictions were"}
 
 
 class Store:
@@ -24,12 +27,12 @@ class Store:
         numerics_digest()  # now, of the source that was loaded: it may be edited during the sweep
 
     def find(
-        self, run_id: str, engine: str, sources: Mapping[str, str], model_names: str | None
+        self, run_id: str, engine: str, sources: Mapping[str, str], saved: Mapping[str, str]
     ) -> Record | None:
         """The run's record, if today's code and `sources` made it.
 
-        `engine` must have trained it, unless that is "auto". With `model_names`, its saved
-        model must be whole, and have these columns and classes.
+        `engine` must have trained it, unless that is "auto". What `saved` lists, of "model" and
+        "predictions", must be whole, and have the columns and classes that its digest stands for.
         """
         try:
             record = Record.read(record_path(self.folder, run_id))
@@ -43,13 +46,13 @@ class Store:
             return None
         if record.run_id != run_id:
             return None
-        if reason := self._objection(record, engine, sources, model_names):
+        if reason := self._objection(record, engine, sources, saved):
             self.passed_over[reason] += 1
             return None
         return record
 
     def _objection(
-        self, record: Record, engine: str, sources: Mapping[str, str], model_names: str | None
+        self, record: Record, engine: str, sources: Mapping[str, str], saved: Mapping[str, str]
     ) -> str | None:
         if record.numerics != numerics_digest():
             return "moebench's numerical code has changed"
@@ -58,32 +61,37 @@ class Store:
             return f"the source or the library's version of {' and '.join(changed)} has changed"
         if engine not in ("auto", record.engine):
             return f"the engine was {record.engine}, not {engine}"
-        if model_names is not None:
-            files = model_digest(read_model(self.folder, record.run_id))
-            if record.details.get("model") != {"names": model_names, "files": files}:
-                return "no whole model was saved for this data"
+        for kind, names in saved.items():
+            files = files_digest(read_saved(self.folder, record.run_id, kind))
+            if record.details.get(kind) != {"names": names, "files": files}:
+                return f"{_LACKING[kind]} saved for this data"
         return None
 
-    def keep(self, record: Record, model: ModelFiles) -> None:
+    def keep(self, record: Record, files: Files) -> None:
         try:
             Record.read(record_path(self.folder, record.run_id))
         except NewerFormatError:
             return
         except (OSError, DamagedFileError):
             pass
-        write_run(self.folder, record, model)
+        write_run(self.folder, record, files)
 
 
-def write_run(folder: Path, record: Record, model: ModelFiles) -> None:
-    """Into a store or an output folder. What they replace stays until both are whole."""
-    files = {model_path(folder, record.run_id) / name: model[name] for name in model}
-    write_together({**files, record_path(folder, record.run_id): record.as_json()})
+def write_run(folder: Path, record: Record, files: Files) -> None:
+    """Into a store or an output folder. What they replace stays until all are whole."""
+    paths = {_path(folder, record.run_id, name): content for name, content in files.items()}
+    write_together({**paths, record_path(folder, record.run_id): record.as_json()})
 
 
-def read_model(folder: Path, run_id: str) -> ModelFiles:
-    paths = [model_path(folder, run_id) / name for name in MODEL_FILES]
-    return {path.name: path.read_bytes() for path in paths if path.is_file()}
+def read_saved(folder: Path, run_id: str, kind: str) -> Files:
+    paths = {name: _path(folder, run_id, name) for name in SAVED[kind]}
+    return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
 
 
-def model_digest(model: ModelFiles) -> str:
-    return hashlib.sha256(b"".join(model.values())).hexdigest()
+def files_digest(files: Files) -> str:
+    return hashlib.sha256(b"".join(files.values())).hexdigest()
+
+
+def _path(folder: Path, run_id: str, name: str) -> Path:
+    is_predictions = name == PREDICTIONS
+    return predictions_path(folder, run_id) if is_predictions else model_path(folder, run_id) / name

@@ -18,6 +18,7 @@ from moebench.results.folder import TableOptions
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10
+_SWITCHES = ("rerun", "dry_run", "save_models", "save_predictions")
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Execution:
     rerun: bool
     dry_run: bool
     save_models: bool
+    save_predictions: bool
     table: TableOptions
     limits: Limits
 
@@ -107,7 +109,7 @@ class Execution:
             out=folder("out"),
             store=folder("store"),
             data_dir=folder("data_dir"),
-            **{key: checks.switch(key, values[key]) for key in ("rerun", "dry_run", "save_models")},
+            **{key: checks.switch(key, values[key]) for key in _SWITCHES},
         )
 
 

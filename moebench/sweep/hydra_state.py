@@ -51,7 +51,7 @@ def initialised(folders: Sequence[Path]) -> Iterator[None]:
         Singleton.set_state(state | {"instances": theirs})
 
 
-def plugin_context() -> HydraContext:
+def plugin_context(loader: Any = None) -> HydraContext:
     """For a launcher or a sweeper. It has no callbacks, since the command calls those itself."""
     no_callbacks: Any = Callback()  # does nothing, and is called just as Hydra's private list is
-    return HydraContext(GlobalHydra.instance().config_loader(), no_callbacks)
+    return HydraContext(loader or GlobalHydra.instance().config_loader(), no_callbacks)

@@ -26,9 +26,7 @@ from moebench.results.record import DamagedFileError, Record
 from moebench.results.store import Store
 from moebench.sweep.cell import Cell, Execution
 from moebench.sweep.grid import Sweep
-from moebench.sweep.hydra_settings import HydraSettings
 from moebench.sweep.hydra_state import NO_LOGGING, plugin_context
-from moebench.sweep.overrides import spelled
 from moebench.sweep.plan import Plan
 from moebench.sweep.progress import Progress
 
@@ -48,7 +46,7 @@ class CellJobs:
     parent: int | None  # the command's process, if the jobs run on its machine
     gpus: dict[str, str] | None  # that process's CUDA_VISIBLE_DEVICES, if jobs are to inherit it
     module_folders: list[str]  # where it found the user's modules
-    hydra: HydraSettings
+    verbose: bool | list[str]
     log: Path | None
     launched_by: int  # the command's process, in which joblib runs a lone job
 
@@ -71,9 +69,8 @@ class CellJobs:
         try:
             with ExitStack() as stack:
                 if os.getpid() != self.launched_by:
-                    os.environ.update(self.hydra.environment)
                     first_line = f"Job {config.job} has started."
-                    log = stack.enter_context(logged(first_line, self.hydra.verbose))
+                    log = stack.enter_context(logged(first_line, self.verbose))
                     if self.log:
                         log.write_to(self.log)
                 failures = self._train(cell, planned, wanted)
@@ -123,12 +120,12 @@ def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) ->
         os.getpid() if is_local else None,
         {k: v for k, v in os.environ.items() if k == _VISIBLE_GPUS} if hides_gpus else None,
         [str(Path(folder).resolve()) for folder in sys.path],
-        sweep.hydra,
+        sweep.hydra.verbose,
         log.path,
         os.getpid(),
     )
 
-    plugin = Plugins.instance().instantiate_launcher(plugin_context(), task, config)
+    plugin = Plugins.instance().instantiate_launcher(plugin_context(_JobConfigs()), task, config)
     deaths: dict[str, str] = {}
 
     def wait_for(numbers: range) -> None:
@@ -164,18 +161,26 @@ def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) ->
 
 
 def _for_launcher(config: DictConfig, out: Path) -> DictConfig:
-    """A job's own config holds its number alone, and Hydra writes and logs nothing for it."""
-    config, folder = copy.deepcopy(config), literal(str(out.resolve() / "launcher"))
+    """With it Hydra writes and logs nothing for a job."""
+    config = copy.deepcopy(config)
     OmegaConf.set_readonly(config.hydra, False)
     with open_dict(config):
-        config.hydra.sweep.dir, config.hydra.hydra_logging = folder, NO_LOGGING
-        config.hydra.job.config_name = None
-        config.hydra.overrides.hydra = [
-            f"hydra.sweep.dir={spelled(folder)}",
-            "hydra/job_logging=none",
-            "hydra.output_subdir=null",
-        ]
+        config.hydra.sweep.dir = literal(str(out.resolve() / "launcher"))
+        config.hydra.hydra_logging = config.hydra.job_logging = NO_LOGGING
+        config.hydra.output_subdir, config.hydra.verbose = None, False
     return config
+
+
+class _JobConfigs:
+    """Stands in for Hydra's loader. The cells are composed, so a job needs only a number."""
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        config = copy.deepcopy(master_config)
+        with open_dict(config):
+            config.job = int(sweep_overrides[0].removeprefix("+job="))
+        return config
 
 
 def share_cores(

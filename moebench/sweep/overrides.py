@@ -4,7 +4,9 @@ Hydra's grammar would refuse `>50K` and turn `1e3` into a number. So paths, labe
 are read here, and reach Hydra in quotes. Hydra reads all other values.
 """
 
+import glob
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -114,7 +116,23 @@ class Axis:
         if text is None:
             return [None]
         is_whole = not multirun or self.key in _FOLDER_KEYS or text == "," or _exists(text)
-        return [self._text_value(item) for item in ([text] if is_whole else _split(text))]
+        items = [text] if is_whole else _split(text)
+        return [value for item in items for value in self._matches(item, multirun)]
+
+    def _matches(self, text: str, multirun: bool) -> list[Any]:
+        """The files that a pattern stands for, and otherwise the one value."""
+        pattern = _unquoted(text)
+        is_pattern = self.key == "dataset.path" and re.search(r"[*?]", pattern)
+        if not is_pattern or _exists(pattern) or "${" in pattern:
+            return [self._text_value(text)]
+        paths = sorted(glob.glob(os.path.expanduser(pattern), recursive=True))
+        # Excel keeps a lock named ~$BOOK beside a book that is open.
+        files = [path for path in paths if Path(path).is_file() and "~$" not in Path(path).name[:2]]
+        if not files:
+            raise UserError(f"No file matches {self.key}={pattern}.")
+        if len(files) > 1 and not multirun:
+            raise UserError(f"{self.word} matches {len(files)} files. Add -m to sweep over them.")
+        return literal(files)
 
     def _text_value(self, text: str) -> Any:
         if text == "null":

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 from moebench.core import messages
@@ -15,7 +16,7 @@ from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.splits import Rows, Splitting
 from moebench.learners.kinds import is_the_papers
-from moebench.results.folder import Entry, Results, model_path
+from moebench.results.folder import Entry, Results, model_path, predictions_path
 from moebench.results.merge import cell_key
 from moebench.results.store import Store
 from moebench.sweep.cell import Cell, Execution
@@ -32,8 +33,8 @@ class Run:
     def rows(self) -> Rows:
         return self.cell.splitting.split(self.data, self.seed)
 
-    def model_names(self) -> str:
-        """A digest of the names and row numbers in a saved model, which `run_id` leaves out."""
+    def names(self) -> str:
+        """A digest of the names and row numbers in what is saved, which `run_id` leaves out."""
         kinds = getattr(self.data.features, "dtypes", ())
         categories = [list(map(str, getattr(kind, "categories", ()))) for kind in kinds]
         places = hashlib.sha256(self.data.source_rows.data).hexdigest()
@@ -48,7 +49,7 @@ class Plan:
         self.execution, self.store, self.tell = execution, store, tell
         self.results = Results([], table=execution.table)
         self.runs: list[Run] = []  # of the latest cells, still to be trained
-        self.stored: dict[str, bool] = {}  # likewise, by run id: whether its model is wanted
+        self.stored: dict[str, list[str]] = {}  # likewise, by run id: what is wanted beside it
         self._loaded: dict[DataSettings, Dataset | str] = {}
         self._training_rows: dict[tuple[Dataset, Splitting, int], int] = {}
         self._positions: dict[tuple[str, str, int], int] = {}  # of entries
@@ -104,6 +105,10 @@ class Plan:
         except DataUnavailableError as error:
             self._loaded[settings] = str(error)
             return
+        except UserError as error:  # of many files, the user must learn which
+            if settings.path and PurePath(settings.path).name not in str(error):
+                raise UserError(f"{settings.path}: {error}") from error
+            raise
         for line in data.account:
             self.tell(f"{settings.label}: {line}")
         if data.warnings:
@@ -148,20 +153,26 @@ class Plan:
 
     def _look_up(self, run: Run, sources: dict[str, str]) -> None:
         execution = self.execution
-        names = run.model_names() if saves_model(run, execution) else None
+        names = {kind: run.names() for kind in saved_kinds(run, execution)}
         is_named = execution.engine != "auto" and run.cell.learner.training is not None
         wanted = run.run_id, execution.engine if is_named else "auto", sources, names
         if record := None if execution.rerun else self.store.find(*wanted):
             self.results.records[run.run_id] = record
-            self.stored[run.run_id] = names is not None
+            self.stored[run.run_id] = list(names)
         else:
             self.runs.append(run)
 
 
-def saves_model(run: Run, execution: Execution) -> bool:
-    """Also where `out` has the run's model, which must stay the model of the record beside it."""
-    is_in_out = execution.out is not None and model_path(execution.out, run.run_id).is_dir()
-    return (execution.save_models or is_in_out) and run.cell.learner.training is not None
+def saved_kinds(run: Run, execution: Execution) -> list[str]:
+    """What is saved beside its record. What `out` has already must stay that record's, too."""
+    out, has_model = execution.out, run.cell.learner.training is not None
+    wanted = {
+        "model": has_model
+        and (execution.save_models or (out and model_path(out, run.run_id).is_dir())),
+        "predictions": execution.save_predictions
+        or (out and predictions_path(out, run.run_id).exists()),
+    }
+    return [kind for kind, is_wanted in wanted.items() if is_wanted]
 
 
 def checked_runs(

@@ -46,7 +46,8 @@ def carry_out(
         with failing([run]):
             predictor = fit.finish()
             metrics = {"seconds": fit.seconds, **_evaluated(run, rows, predictor)}
-            details: dict[str, Any] = predictor.details | {
+            details = predictor.details | _on_test_rows(run.data, rows, predictor)
+            details |= {
                 "not_strict_because": metrics.pop("not_strict_because", ""),
                 "metrics": [metric.name for metric in run.cell.metrics],
                 "sources": run.cell.sources(),
@@ -81,6 +82,17 @@ def _evaluated(run: Run, rows: Rows, predictor: Predictor) -> dict[str, Any]:
     return columns
 
 
+def _on_test_rows(data: Dataset, rows: Rows, predictor: Predictor) -> dict[str, Any]:
+    """What the report shows beside the columns."""
+    labels, largest = data.labels[rows.test], 1 if data.labels[rows.train].mean() > 0 else -1
+    details = {
+        "majority_error": float((labels != largest).mean()),
+        "routing": predictor.routing(data.rows(rows.test), labels),
+        "test_groups": None if data.groups is None else len(np.unique(data.groups[rows.test])),
+    }
+    return {name: value for name, value in details.items() if value is not None}
+
+
 def drawn_errors(probabilities: np.ndarray, labels: np.ndarray, seed: int) -> int:
     """The errors of one drawn answer for each row. Their count is binomial; a mean loss is not."""
     draws = np.random.default_rng([seed, _ANSWERS]).random(len(labels))
@@ -96,6 +108,7 @@ def training_data(run: Run, rows: np.ndarray) -> TrainingData:
         data.source_rows[rows],
         run.cell.splitting.doubts(data),
         run.cell.dataset.repeats,
+        None if data.groups is None else data.groups[rows],
     )
 
 

@@ -18,9 +18,10 @@ from moebench.engines.selection import candidates, first_that_agrees
 from moebench.learners.base import Predictor
 from moebench.learners.saved import as_read_by_pandas, files_of
 from moebench.results.record import Record
-from moebench.results.store import ModelFiles, model_digest, write_run
+from moebench.results.store import PREDICTIONS, files_digest, write_run
 from moebench.sweep.cell import Execution
-from moebench.sweep.plan import Plan, Run, saves_model
+from moebench.sweep.plan import Plan, Run, saved_kinds
+from moebench.sweep.predictions import predictions_file
 from moebench.sweep.progress import Progress
 from moebench.sweep.run import carry_out, engine_name
 
@@ -150,13 +151,17 @@ class Runner:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""
         if self.stopped.is_set():  # the folder may be another command's by now
             raise _Stopped
-        model: ModelFiles = {}
-        if saves_model(run, self.execution):
-            model = files_of(predictor, as_read_by_pandas(run.data.classes))
-            record.details["model"] = {"names": run.model_names(), "files": model_digest(model)}
+        files: dict[str, bytes] = {}
+        for kind in saved_kinds(run, self.execution):
+            if kind == "model":
+                saved = files_of(predictor, as_read_by_pandas(run.data.classes))
+            else:
+                saved = {PREDICTIONS: predictions_file(run, predictor)}
+            record.details[kind] = {"names": run.names(), "files": files_digest(saved)}
+            files |= saved
         try:
-            self.store.keep(record, model)
-            write_run(self.out, record, model)
+            self.store.keep(record, files)
+            write_run(self.out, record, files)
         except UserError as error:
             self.write_error = error
             self.stopped.set()

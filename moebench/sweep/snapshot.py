@@ -1,5 +1,6 @@
 """A sweep's settings as YAML: settings.yaml to be read, and .hydra/ to repeat it by."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,15 +15,32 @@ from moebench.sweep.grid import Job, Sweep
 _HYDRA_FILES = ("config.yaml", "hydra.yaml", "overrides.yaml")
 
 
+class _Dumper(yaml.SafeDumper):
+    """OmegaConf's own cannot write a file name that is not UTF-8."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# OmegaConf reads 1e3 as a number, so such a text needs quotes.
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_.]*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def as_yaml(content: Any) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
 def snapshot_names(sweep: Sweep) -> list[str]:
     folder = sweep.hydra.output_subdir
     return ["settings.yaml", *(f"{folder}/{name}" for name in _HYDRA_FILES if folder)]
 
 
 def snapshot_files(sweep: Sweep, jobs: Sequence[Job]) -> dict[str, str]:
-    config = sweep.config
-    hydras = _repeating(jobs), OmegaConf.masked_copy(config, "hydra"), config.hydra.overrides.task
-    contents = settings_yaml(sweep, jobs), *map(OmegaConf.to_yaml, hydras)
+    hydra: Any = OmegaConf.to_container(sweep.config.hydra, enum_to_str=True)
+    hydras = _repeating(jobs), {"hydra": hydra}, hydra["overrides"]["task"]
+    contents = settings_yaml(sweep, jobs), *map(as_yaml, hydras)
     return dict(zip(snapshot_names(sweep), contents, strict=False))
 
 
@@ -37,7 +55,7 @@ def settings_yaml(sweep: Sweep, jobs: Sequence[Job]) -> str:
         for cell in (job.cell for job in jobs)
     ]
     common = {k: str(v) if isinstance(v, Path) else v for k, v in asdict(sweep.execution).items()}
-    return yaml.safe_dump({**common, "cells": cells}, sort_keys=False, allow_unicode=True)
+    return as_yaml({**common, "cells": cells})
 
 
 def _repeating(jobs: Sequence[Job]) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def test_a_search_in_an_experiment_over_a_rivals_arguments(moebench):
     Path("lab/experiment").mkdir(parents=True)
     Path("lab/experiment/mine.yaml").write_text(
         "# @package _global_\ndefaults: [{override /hydra/sweeper: optuna}]\nval_size: 0.2\n"
-        "hydra: {sweeper: {n_trials: 4, params: {model: svm, model.estimator.C: "
+        "hydra: {sweeper: {n_trials: 6, params: {model: svm, model.estimator.C: "
         "'range(0.1,0.9,0.2)'}}}"
     )
     tried = set(moebench("-cd lab experiment=mine runs=1").csv()["model.estimator.C"])

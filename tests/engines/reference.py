@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from sklearn.utils.class_weight import compute_sample_weight
 
 from moebench.engines.base import Job
 from moebench.engines.recipe import WARMUP_SOFTENING
@@ -42,6 +43,8 @@ def trained_by_autograd(job, recipe):
             losses = model(seen[batch], y[batch])
             if epoch < recipe.warmup * recipe.epochs:
                 losses = -torch.log(1 + WARMUP_SOFTENING - losses)
+            if recipe.class_weight:
+                losses = losses * torch.tensor(compute_sample_weight("balanced", job.labels))[batch]
             optimiser.zero_grad()
             losses.mean().backward()
             absent = (seen[batch] == 0).all(0) & (recipe.optimizer == "lazy_adam")

@@ -24,6 +24,8 @@ TUNED = replace(
 RECIPES = {
     "batches": Recipe(epochs=3, batch_size=6, lr=0.5),
     "one batch": Recipe(epochs=3, batch_size=1000, lr=0.5),
+    "balanced": Recipe(epochs=2, class_weight="balanced"),
+    "balanced batches": Recipe(epochs=2, batch_size=6, warmup=0.5, class_weight="balanced"),
     "two rates": Recipe(epochs=2, gate_lr_ratio=2, weight_decay=0.05),
     "all in place": Recipe(epochs=3, schedule="cosine", warmup=0.3, dropout=0.4, lr=0.03),
     "adam": replace(ADAM, weight_decay=0.5),

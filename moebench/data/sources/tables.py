@@ -64,7 +64,9 @@ def from_table(
 def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> Examples:
     settings, interpreter = reading.settings, Interpreter(table, reading)
     target = settings.target and interpreter.find(settings.target, "target")
-    names = [name for name in columns_in_use(interpreter, target) if name not in ignored]
+    group = settings.group and interpreter.find(settings.group, "group")
+    _check_group(group, target, reading)
+    names = [name for name in columns_in_use(interpreter, target) if name not in (*ignored, group)]
     if not names:
         raise UserError(f"{reading.name} has no columns left to use.")
     if not target:
@@ -81,7 +83,13 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
     frame = keep_features(frame, set(interpreter.named("categorical")), reading)
     # A class that the file declares is no slip, however rare.
     place = None if target in table.declared else table.place
-    return Examples(frame, labels, decimal=table.decimal, place=place)
+    groups = pd.Series(cells.to_categories(table.frame[group]), name=group) if group else None
+    return Examples(frame, labels, decimal=table.decimal, place=place, groups=groups)
+
+
+def _check_group(group: object, target: object, reading: Reading) -> None:
+    if group is not None and group == target:
+        raise UserError(f"{reading.key('group')} names the target; name a column such as an id.")
 
 
 def _note_default_target(target: str, reading: Reading) -> None:
@@ -169,13 +177,18 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
     if dropped:
         shown = cells.listing(names[at] for at in dropped)
         reading.notes.append(f"Left out {shown}, as dataset.drop asks.")
+    groups = None
+    if settings.group:
+        dropped.append(group := find(settings.group, "group"))
+        _check_group(group, target, reading)
+        groups = pd.Series(matrix[:, [group]].toarray()[:, 0], name=names[group])
     if is_libsvm and not (matrix.indices == 1).any():
         dropped.append(1)  # the file counts from 1
     if gaps := int(np.isnan(matrix.data).sum() - np.isnan(values).sum()):
         reading.notes.append(f"{counted(gaps, 'missing cell')} taken as 0.")
     features, feature_names = _encode_sparse(table, {target, *dropped, *map(names.index, ignored)})
     place = None if target in table.nominal else lambda row: f"example {row + 1}"
-    return Examples(features, labels, names=feature_names, place=place)
+    return Examples(features, labels, names=feature_names, place=place, groups=groups)
 
 
 def _encode_sparse(table: SparseTable, left_out: set[int]) -> tuple[sparse.csr_array, list[str]]:

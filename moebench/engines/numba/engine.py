@@ -29,7 +29,7 @@ class CompiledEngine(Engine):
         layout.copy_in(self.job.model, self.weights)
         self.form = gate_form(gate)
         self.scratch = layout.new_scratch(hidden, experts, self.form.floor)
-        self.examples = examples_of(self.job, recipe.dropout)
+        self.examples = examples_of(self.job, recipe)
         self.optimiser = new_optimiser(recipe, features, hidden, experts)
 
     @staticmethod

@@ -8,6 +8,7 @@ import numpy as np
 from moebench.engines import shuffle
 from moebench.engines.base import Job
 from moebench.engines.numba.simd import inlined, prefetch
+from moebench.engines.recipe import Recipe
 
 _FLOATS_PER_LINE = 16
 _scramble = inlined(shuffle.scramble)
@@ -20,13 +21,14 @@ class Examples(NamedTuple):
     columns: np.ndarray
     values: np.ndarray
     label_over_norm: np.ndarray
+    class_weights: tuple[float, float]
     threshold: int
     boost: float  # of the values that dropout keeps
     kept_columns: np.ndarray
     kept_values: np.ndarray
 
 
-def examples_of(job: Job, dropout: float) -> Examples:
+def examples_of(job: Job, recipe: Recipe) -> Examples:
     starts = job.rows.indptr.astype(np.int64)
     longest = np.diff(starts).max()
     return Examples(
@@ -34,8 +36,9 @@ def examples_of(job: Job, dropout: float) -> Examples:
         np.ascontiguousarray(job.rows.indices, np.int32).view(np.uint32),
         np.ascontiguousarray(job.rows.data, np.float32),
         job.label_over_norm(),
-        shuffle.dropout_threshold(dropout),
-        1 / (1 - dropout),
+        job.class_weights(recipe),
+        shuffle.dropout_threshold(recipe.dropout),
+        1 / (1 - recipe.dropout),
         np.zeros(longest, np.uint32),
         np.zeros(longest, np.float32),
     )

@@ -1,0 +1,19 @@
+"""`save_predictions=true`: a run's rows, their parts and their probabilities."""
+
+import numpy as np
+
+from moebench.learners.base import Predictor
+from moebench.report.text import csv_text
+from moebench.sweep.plan import Run
+
+
+def predictions_file(run: Run, predictor: Predictor) -> bytes:
+    data, parts = run.data, run.rows()._asdict()
+    rows = np.concatenate(list(parts.values()))
+    names = np.repeat(list(parts), [len(some) for some in parts.values()])
+    order = np.argsort(rows)
+    rows, names = rows[order], names[order]
+    labels = np.array(data.classes)[(data.labels[rows] > 0).astype(int)]
+    columns = data.source_rows[rows], names, labels, *predictor.beliefs(data.rows(rows)).T
+    header = "row", "part", "label", *(f"p_{name}" for name in data.classes)
+    return csv_text(header, zip(*(column.tolist() for column in columns), strict=True)).encode()
