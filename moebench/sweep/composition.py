@@ -158,6 +158,8 @@ class Composer:
         except HydraException as error:
             if (others := [_with_plus(word, str(error)) for word in words]) == words:
                 raise
+        except (ValueError, AssertionError, AttributeError) as error:  # Hydra lets these through
+            raise UserError(f"Hydra cannot apply {' '.join(words)}: {worded(error)}") from error
         return self._in_any_spelling(others)
 
     def _word(self, override: Override) -> str:

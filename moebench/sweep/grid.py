@@ -8,12 +8,13 @@ from typing import Any
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from moebench.core.errors import IncompleteError, UserError
 from moebench.core.limits import Limits
 from moebench.sweep.arguments import Arguments
-from moebench.sweep.cell import Cell, Execution, section
-from moebench.sweep.composition import Composer, Overrides, first_overrides
+from moebench.sweep.cell import Cell, Execution
+from moebench.sweep.composition import Composer, Overrides, first_overrides, worded
 from moebench.sweep.hydra_settings import HydraSettings
 from moebench.sweep.overrides import Axis, Override, axes_of, spelled
 
@@ -43,6 +44,10 @@ class Sweep:
         composer = Composer(arguments)
         config = composer.config(first_overrides(composer.typed))
         hydra = HydraSettings.parse(config, list(composer.typed))
+        for key in ("grids", "cells"):
+            items = config[key] or []
+            if items and not (OmegaConf.is_list(items) and all(map(OmegaConf.is_dict, items))):
+                raise UserError(f"{key} must be a list of mappings from keys to values.")
         params = _axes_in(OmegaConf.select(config, "hydra.sweeper.params"))
         asks_for_sweep = params or config.grids or config.cells or hydra.sweeper != "basic"
         if asks_for_sweep or config.hydra.mode == RunMode.MULTIRUN:
@@ -77,7 +82,7 @@ class Sweep:
 
     def _add_grids(self, params: dict[str, Axis]) -> None:
         typed, multirun = self.composer.typed, self.composer.multirun
-        limits = Limits.parse(section(self.composer.values(first_overrides(typed)), "limits"))
+        limits = self._limits()
         given = {key: axis.overrides(multirun, limits) for key, axis in typed.items()}
         grids = [
             {k: axis.overrides(True, limits) for k, axis in (params | _axes_in(grid)).items()}
@@ -101,7 +106,14 @@ class Sweep:
             raise UserError(f"hydra/sweeper={self.hydra.sweeper} cannot search a union of grids.")
         first = first_overrides(self.axes)
         corners = [first | {k: end} for k, axis in self.axes.items() for end in axis.corners()]
-        self._add(corners, 0, Limits.parse(section(self.composer.values(first), "limits")))
+        self._add(corners, 0, self._limits())
+
+    def _limits(self) -> Limits:
+        """Needed before any range is listed."""
+        try:
+            return Limits.parse(dict(self.config.limits))
+        except OmegaConfBaseException as error:
+            raise worded(error) from error
 
     def _add(self, combinations: Iterable[Overrides], count: int, limits: Limits) -> None:
         jobs: dict[Cell, Job] = {}

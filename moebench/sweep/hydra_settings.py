@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from importlib.resources import files
 from typing import Any
 
-from hydra.conf import HydraConf
+from hydra.conf import HydraConf, JobConf, RunDir, SweepDir
 from omegaconf import DictConfig, OmegaConf
 
 from moebench.core.errors import UserError
@@ -89,8 +89,15 @@ def _refuse_what_has_no_effect(hydra: DictConfig, typed: list[str]) -> None:
     for key in typed:
         if f"{key}.".startswith(tuple(f"{name}." for name in _FILLED_IN)):
             refuse(key, "Hydra fills it in")
-    for key in (key for key in raw.keys() - {each.name for each in fields(HydraConf)} if raw[key]):
-        raise UserError(f"There is no key hydra.{key}. See moebench --cfg hydra.")
+    known: dict[str, Any] = {"": HydraConf, "job.": JobConf, "run.": RunDir, "sweep.": SweepDir}
+    # A plugin's own keys are checked when it is built.
+    basic = [name for name in ("launcher", "sweeper") if _plugin(hydra, name) == "basic"]
+    known |= {f"{name}.": OmegaConf.get_type(hydra[name]) for name in basic}
+    for prefix, kind in known.items():
+        node = raw[prefix[:-1]] if prefix else raw
+        for key in node.keys() - {each.name for each in fields(kind)}:
+            if node[key]:
+                raise UserError(f"There is no key hydra.{prefix}{key}. See moebench --cfg hydra.")
     for key, (allowed, reason) in _FIXED.items():
         section, name = key.split(".")
         if raw[section].get(name) not in allowed:

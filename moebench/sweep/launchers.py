@@ -12,12 +12,13 @@ from pathlib import Path
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from rich.console import Console
 
 from moebench.core import messages, process
 from moebench.core.components import literal, look_in
-from moebench.core.errors import described
+from moebench.core.errors import UserError, described
 from moebench.core.files import write_atomically
 from moebench.core.log import Log, logged
 from moebench.results.folder import record_path
@@ -25,6 +26,7 @@ from moebench.results.provenance import usable_cores
 from moebench.results.record import DamagedFileError, Record
 from moebench.results.store import Store
 from moebench.sweep.cell import Cell, Execution
+from moebench.sweep.composition import worded
 from moebench.sweep.grid import Sweep
 from moebench.sweep.hydra_state import NO_LOGGING, plugin_context
 from moebench.sweep.plan import Plan
@@ -125,7 +127,11 @@ def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) ->
         os.getpid(),
     )
 
-    plugin = Plugins.instance().instantiate_launcher(plugin_context(_JobConfigs()), task, config)
+    try:
+        context = plugin_context(_JobConfigs())
+        plugin = Plugins.instance().instantiate_launcher(context, task, config)
+    except HydraException as error:
+        raise UserError(f"The {launcher} launcher cannot start. {worded(error)}") from error
     deaths: dict[str, str] = {}
 
     def wait_for(numbers: range) -> None:
