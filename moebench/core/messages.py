@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 
@@ -22,7 +23,8 @@ class _Silence:
 
 @functools.cache
 def console() -> Console:
-    return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    plain: dict[str, Any] = dict.fromkeys(("markup", "emoji", "highlight", "force_jupyter"), False)
+    return Console(stderr=True, soft_wrap=True, **plain)
 
 
 def show(message: str, style: str | None = None) -> None:
