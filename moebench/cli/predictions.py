@@ -48,7 +48,7 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
     keys = {key: getattr(options, key) for key in (*_TEXTS, *_COUNTS)}
     keys |= {key: _items(getattr(options, key)) for key in _LISTS if getattr(options, key)}
     keys |= {key: getattr(options, key) == "true" for key in _SWITCHES if getattr(options, key)}
-    table = read_table(options.file, prefix="--", **keys)
+    table = read_table(options.file, prefix="--", target=options.target, **keys)
     for note in table.notes:
         messages.tell(note)
     target = find_column(table.frame, options.target, "--target")
@@ -69,12 +69,8 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
     match_case = options.match_case == "true"
     classes = _classes(frame[target], frame[models], options, match_case)
     numeric = {find_column(frame, name, "--numeric") for name in keys.get("numeric", ())}
-    answers = {
-        name: said
-        for name in models
-        if name not in numeric
-        and (said := _as_labels(frame[name], classes, match_case)) is not None
-    }
+    found = {n: _as_labels(frame[n], classes, match_case) for n in models if n not in numeric}
+    answers = {name: said for name, said in found.items() if said is not None}
     numbers = frame[[name for name in models if name not in answers]]
     if not classes:
         if table.per_cent and (bare := [name for name in frame if name not in table.per_cent]):

@@ -39,9 +39,11 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     account, warnings = list(examples.account or ()), list(examples.warnings)
     unlabelled = int(examples.target.isna().sum())
     if unlabelled:
+        first = int(examples.target.isna().argmax())
+        where = f", starting with {examples.place(first)}" if examples.place else ""
         warnings.append(
             f"Left out {counted(unlabelled, 'row')} without a label in column "
-            f"{examples.target.name!r}. Fill the labels in to use them."
+            f"{examples.target.name!r}{where}. If they are examples, fill the labels in."
         )
     if others := int(np.sum(signs == 0)) - unlabelled:
         account.append(f"Left out {counted(others, 'row')} of other classes.")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,16 +22,19 @@ _PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infi
 _INVISIBLE = "\ufeff\u200b"
 _SPACES = " \t\r\n\u00a0\u202f\u2009" + _INVISIBLE
 _CURRENCY = "[$€£¥]"
-NUMBER_LIKE = (
+NUMBER_LIKE = re.compile(
     rf"(?i)[-+−('\"=$€£¥{_SPACES}]*([.,]?[0-9０-９][0-9０-９.,'’{_SPACES}]*(e[-+]?[0-9]+)?|inf)"
     rf"[-)%\"$€£¥{_SPACES}]*"
 )
+DIGITS = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+_CODE = re.compile(r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*")
+_PADDED = re.compile("0[0-9]")
 _TWO_ANSWERS = re.compile(r"([1-9]|1[0-2]),(?!\1$)([1-9]|1[0-2])")
 
 
 def tidy(value: Any) -> str:
     """A name or cell as text, without padding; 1, 1.0 and True are '1', '1' and 'True'."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return repr(float(value) + 0.0).removesuffix(".0")
     text = str(value)
     if not text.isascii():
@@ -42,8 +46,7 @@ def spelling(value: Any) -> str:
     """Like `tidy`, but a number in text is spelled as if it had been read as a number."""
     text = tidy(value)
     # Longer runs of digits are codes, which a float would merge.
-    is_number = len(text) < 16 and re.fullmatch(r"[+-]?[0-9]+(\.[0-9]+)?", text)
-    return tidy(float(text)) if is_number else text
+    return tidy(float(text)) if len(text) < 16 and DIGITS.fullmatch(text) else text
 
 
 def name_key(name: Any) -> str:
@@ -77,13 +80,18 @@ def looks_missing(text: str) -> bool:
 
 def looks_numeric(text: str) -> bool:
     """A quick and loose test, for sampled cells whose decimal mark is not yet known."""
-    return len(text) < 100 and re.fullmatch(NUMBER_LIKE, text) is not None
+    return len(text) < 100 and NUMBER_LIKE.fullmatch(text) is not None
 
 
 def may_be_lists(texts: Iterable[str]) -> bool:
     """Whether every comma may stand between two answers, as in 1,3. Halves are taken as such."""
     pairs = [text.strip() for text in texts if "," in text]
     return all(map(_TWO_ANSWERS.fullmatch, pairs)) and any(pair[-1] != "5" for pair in pairs)
+
+
+def zero_padded(values: Iterable[Any]) -> str | None:
+    """One of the first cells that is padded like a code, such as 041."""
+    return next((v for v in islice(values, 100) if isinstance(v, str) and _PADDED.match(v)), None)
 
 
 def holds_numbers(dtype: Any) -> bool:
@@ -160,15 +168,16 @@ def to_categories(
     """The column as sorted text categories. Spellings that differ in case take the commonest."""
     codes, distinct = pd.factorize(column)
     markers = {"", *(spelling(marker).casefold() for marker in missing)}
-    texts = [tidy(value) for value in distinct]
+    values = distinct.tolist()
+    spelled = [spelling(value) for value in values]
     # 1 and 1.0 are one category, but among codes such as 041 and 410.10 every digit counts.
-    every = map(tidy, column.cat.categories) if column.dtype == "category" else texts
-    if not any(re.fullmatch(r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*", text) for text in every):
-        texts = [spelling(text) for text in texts]
+    every = column.cat.categories.tolist() if column.dtype == "category" else values
+    are_codes = any(_CODE.fullmatch(str(value).strip()) for value in every)
+    texts = [tidy(value) for value in values] if are_codes else spelled
     keys = texts if match_case else [text.casefold() for text in texts]
     commonest: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(texts)), kind="stable"):
-        if spelling(texts[at]).casefold() not in markers:
+        if spelled[at].casefold() not in markers:
             commonest.setdefault(keys[at], texts[at])
     order = sorted(commonest, key=category_order)
     position = {key: at for at, key in enumerate(order)}

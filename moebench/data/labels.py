@@ -63,7 +63,12 @@ def to_signs(
     keys = [label_key(text, settings.match_case) for text in column.categories]
     names: dict[str, str] = {}
     for key, text in zip(keys, column.categories, strict=True):
-        names.setdefault(key, text)
+        other = names.setdefault(key, text)
+        if other != text and cells.DIGITS.fullmatch(other) and cells.DIGITS.fullmatch(text):
+            raise UserError(
+                f"The target, {where}, has the labels {other!r} and {text!r}, which are one "
+                "number. Spell them alike, or give such codes a letter."
+            )
     if len(names) < 2:
         found = f"only the class {cells.listing(names.values())}" if names else "no labels"
         raise UserError(f"The target, {where}, has {found}; two classes are needed.")

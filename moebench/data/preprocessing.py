@@ -222,9 +222,8 @@ class Preprocessor:
         if isinstance(table, pd.DataFrame):
             table = table.iloc[:, positions] if self.categorical else table
             if self._has_own_markers or any(t != np.float64 for t in table.dtypes):
-                table = pd.DataFrame(
-                    {at: self._parse(c) for at, (_, c) in enumerate(table.items())}
-                )
+                columns = {at: self._parse(c) for at, (_, c) in enumerate(table.items())}
+                table = pd.DataFrame(columns, index=range(len(table)))
         numbers = np.asarray(table, dtype=np.float64)
         if np.isinf(numbers).any():
             row, column = np.argwhere(np.isinf(numbers))[0]

@@ -64,6 +64,16 @@ def test_a_row_that_is_no_data_is_skipped_and_named(read, kind, save):
     assert said(messy.account, f"Skipped row {at + 2} ")
 
 
+def test_of_two_headers_the_one_that_has_the_target_gives_the_names(read):
+    data = read("a,b,c,d,e\n" + as_csv(TABLE), target="outcome")
+    assert data.fingerprint == read(TABLE).fingerprint and "city" in data.features
+
+
+def test_a_header_of_numbers_may_repeat(read):
+    text = as_csv(with_row(NUMBERS, 30, [0, 1, 2, 0]).set_axis([0, 1, 2, 0], axis=1))
+    assert read(text, header=True).fingerprint == read(NUMBERS).fingerprint
+
+
 def test_an_odd_example_is_still_one(read):
     table = with_row(TABLE, 60, ["refused", "refused", "refused", "Oslo", "sick"])
     assert len(read(table, numeric=["age", "income", "change"]).labels) == 61
@@ -107,6 +117,8 @@ TENTHS = with_city([1.2, 3.4, 1.3])
 ADVICE = {  # the file; what the message offers; the keys that follow it; the clean twin
     "pandas' names": (renamed([0, 1, 2, 0]), "header=true", {"header": True}, NUMBERS),
     "names counted twice": (renamed([0, 0, 1, 0]), "header=true", {"header": True}, NUMBERS),
+    "wavelengths": (renamed([400, 450, 500, 0]), "header=true", {"header": True}, NUMBERS),
+    "long lists": (with_city(["2", "13,25", "2,5"]), "categorical", {"categorical": "city"}, ABC),
     "lists": (with_city(["2", "1,2", "2,3"]), "categorical", {"categorical": "city"}, ABC),
     "no lists": (with_city(["1,2", "3,4", "1,3"]), "numeric", {"numeric": "city"}, TENTHS),
     "a word": (with_cell("refused"), "numeric", {"numeric": "income"}, TABLE),
@@ -154,6 +166,21 @@ def test_codes_keep_every_digit(read, save, codes):
     assert read(save(with_city(codes)), categorical="city").fingerprint == read(ABC).fingerprint
 
 
+@pytest.mark.parametrize("save", [as_csv, as_workbook])
+def test_codes_that_are_read_as_numbers_get_a_warning(read, save):
+    content = save(with_city(["041", "250", "410"]))
+    assert said(read(content).warnings, "'041'", "dataset.categorical", "dataset.numeric")
+    assert (
+        read(content, categorical="city").warnings == read(content, numeric="city").warnings == []
+    )
+
+
+def test_codes_among_labels_are_not_merged(read):
+    table = TABLE.assign(outcome=["25", "25.1", "25.10"] * 20)
+    with pytest.raises(UserError, match=r"'25\.1' and '25\.10', which are one number"):
+        read(table, categorical="outcome", positive="25.10")
+
+
 def test_whole_numbers_are_one_category_with_or_without_a_point(read):
     table = with_city(["1", "2", "3", "1.0", "2.0", "3.0"])
     assert read(table, categorical="city").fingerprint == read(ABC).fingerprint
@@ -191,7 +218,7 @@ def test_a_hidden_sheet_is_read_only_by_name(read):
 
 
 def test_a_merged_cell_fills_its_rows_and_columns(read):
-    table = TABLE.sort_values("outcome", ignore_index=True).assign(income=TABLE["age"])
+    table = TABLE.sort_values("outcome", ignore_index=True).assign(income=lambda t: t["age"])
 
     def merge(sheet):
         sheet.insert_rows(1)
@@ -199,8 +226,11 @@ def test_a_merged_cell_fills_its_rows_and_columns(read):
         for cells in ("A1:E1", "E3:E9", "A20:B20", "A63:E63"):
             sheet.merge_cells(cells)
 
-    table["age"] = table["income"]
     assert read(as_workbook(table, merge)).fingerprint == read(table).fingerprint
+
+
+def test_formulas_without_a_value_get_a_warning(read):
+    assert said(read(as_workbook(with_cell("=A2*2"))).warnings, "never computed")
 
 
 @pytest.mark.parametrize("names", [["age"], ["age", "income"]])

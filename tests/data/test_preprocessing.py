@@ -120,6 +120,11 @@ def test_a_restored_preprocessor_knows_its_files_habits(tmp_path):
     assert dataset.features.isna().sum().sum() == 3
 
 
+def test_own_markers_in_a_table_without_numbers(tmp_path):
+    dataset = load_text(tmp_path, "kind,y\n" + "u,a\nunknown,b\nu,b\n" * 3, missing="unknown")
+    assert encoded(dataset)[:2].tolist() == [[1, 0], [0, 1]]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

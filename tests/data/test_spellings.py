@@ -102,6 +102,11 @@ def test_later_rows_in_other_words():
         assert transformed(words, ["middling"]).tolist() == [[0, 0]]
 
 
+def test_codes_in_a_frame_need_their_dtype():
+    with pytest.warns(UserWarning, match=r"'07\.1' looks like a code.*'category'"):
+        transformed(CODES, CODES)
+
+
 def test_a_code_that_training_lacks_is_not_taken_for_its_neighbour():
     codes = CODES.astype("category")
     assert transformed(codes[codes != "7.10"], codes[:3]).tolist() == [[1, 0], [0, 1], [0, 0]]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from warnings import warn
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,12 @@ def is_categorical(column: pd.Series) -> bool:
         raise UserError(
             f"Column {column.name!r} holds numbers, but row {row} has {column.iloc[row]!r}. Mend "
             "it, or give the column the dtype 'category'."
+        )
+    if not stray.any() and (code := cells.zero_padded(column)):
+        warn(
+            f"Column {column.name!r} is read as numbers, but {code!r} looks like a code. Codes "
+            "need the dtype 'category'.",
+            stacklevel=2,
         )
     return bool(stray.any())
 
@@ -124,7 +131,7 @@ class Interpreter:
         if stray.any() and settings.decimal is None:
             other_mark = "." if self.table.decimal == "," else ","
             if not (other := cells.to_numbers(column, other_mark, settings.missing))[1].any():
-                if not forced and cells.may_be_lists(column[stray].astype(str).unique()):
+                if other_mark == "," and not forced and self._may_be_lists(column[stray]):
                     raise UserError(
                         f"{subject} may hold lists of answers or decimal commas: {example(stray)}. "
                         f"Name it in {categorical} if they are lists, or else in {numeric}."
@@ -153,9 +160,19 @@ class Interpreter:
                 f"{subject} has an infinite value in {self.table.place(int(infinite.argmax()))}. "
                 f"Mend it, or name the column in {numeric} to take it as missing."
             )
+        if not forced and (code := cells.zero_padded(column)):
+            self.reading.warnings.append(
+                f"{subject} is read as numbers, but {code!r} looks like a code. Name it in "
+                f"{categorical} if it holds codes, or in {numeric} to confirm numbers."
+            )
         if cells.check_per_cent(column, numbers):
             self.per_cent.add(str(column.name))
         return numbers
+
+    def _may_be_lists(self, with_commas: pd.Series) -> bool:
+        """They look so, or other columns have decimal points."""
+        has_points = (self.table.frame.select_dtypes(float) % 1 > 0).any(axis=None)
+        return has_points or cells.may_be_lists(with_commas.astype(str).unique())
 
 
 def is_saved_index(table: RawTable, name: str, reading: Reading) -> bool:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
-from itertools import islice, zip_longest
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import compress, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     layout = find_layout(grid, reading)
     width = len(layout.names)
     reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
-    columns = zip_longest(*grid[layout.first_data_row :], fillvalue="")
+    columns = list(zip_longest(*grid[layout.first_data_row :], fillvalue=""))
     decimal = find_decimal(columns, reading, delimiter)
     lines_above = line_ends[layout.first_data_row - 1] if layout.first_data_row else 0
     body = memoryview(text)[len("".join(lines[:lines_above]).encode()) :]
@@ -50,7 +51,14 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
         raise UserError(f"{reading.name} has a header but no rows of data.")
 
     first_row = skipped + layout.first_data_row + 1
-    frame, rows = _parse(body, layout.names, delimiter, decimal, first_row, reading)
+    # Codes stay text: as numbers, 041 and 41 would be one, and so would 410.1 and 410.10.
+    wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
+    codes = [name for name in layout.names if cells.name_key(name) in wanted]
+    padded = compress(layout.names, map(cells.zero_padded, columns))
+    parse = partial(parse_with_arrow, body, layout.names, [*codes, *padded], decimal_point=decimal)
+    frame, rows = _parse(parse, delimiter, first_row, reading)
+    for name in codes if decimal == "," else ():
+        frame[name] = frame[name].str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
     table = RawTable(frame, [(reading.name, rows)], layout.named, decimal)
     if b'"' in text:
         _refuse_open_quotes(table, delimiter)
@@ -79,7 +87,7 @@ def parse_with_arrow(
 
 
 def _parse(
-    body: Any, names: list[str], delimiter: str, decimal: str, first_row: int, reading: Reading
+    parse: Callable[..., pd.DataFrame], delimiter: str, first_row: int, reading: Reading
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The cells, and each row's number in the file."""
     blank: list[int] = []
@@ -95,18 +103,14 @@ def _parse(
     def fault(row: Any) -> UserError:
         return UserError(
             f"Row {row.number + first_row - 1} of {reading.name} has "
-            f"{counted(row.actual_columns, 'cell')}, not {len(names)}: "
+            f"{counted(row.actual_columns, 'cell')}, not {row.expected_columns}: "
             f"{cells.listing([row.text])}. Mend the row, and quote any cell that holds "
             f"{delimiter!r}; or set {reading.key('delimiter')}."
         )
 
-    # As numbers, the codes 410.1 and 410.10 would be one.
-    wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
-    codes = [name for name in names if cells.name_key(name) in wanted]
-    parsing = {"delimiter": delimiter, "invalid_row_handler": sort_out}
     with reading.parsing("as a table; is a quote left open?"):
         try:
-            frame = parse_with_arrow(body, names, codes, parsing, decimal_point=decimal)
+            frame = parse({"delimiter": delimiter, "invalid_row_handler": sort_out})
         except pa.ArrowInvalid as error:
             raise fault(ragged[0]) if ragged else error from None
     left_out = np.array(blank + [row.number for row in ragged], dtype=int)
@@ -116,8 +120,6 @@ def _parse(
         if (below.notna() & (below != "")).any(axis=None):
             raise fault(ragged[0])
         reading.notes.append(f"Skipped text below the table: {cells.listing([ragged[0].text])}.")
-    for name in codes if decimal == "," else ():
-        frame[name] = frame[name].str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
     return frame, rows + first_row - 1
 
 
@@ -163,7 +165,7 @@ def _find_delimiter(lines: list[str], reading: Reading) -> str:
 
 def _requote(text: bytes) -> bytes:
     """Cells in single quotes, as Weka and SQL write them, get the double quotes of CSV."""
-    if b"'" not in text or b'"' in text:
+    if not _IN_SINGLE_QUOTES.search(text[:_SAMPLE_BYTES]) or b'"' in text:
         return text
     return _IN_SINGLE_QUOTES.sub(lambda cell: b'"%s"' % re.sub(rb"['\\]'", b"'", cell[1]), text)
 

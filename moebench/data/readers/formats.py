@@ -1,6 +1,7 @@
 """Excel, Parquet and LIBSVM, each parsed by its library."""
 
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -16,6 +17,7 @@ from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_nam
 from moebench.data.readers.unpacking import ZIP
 
 _SAMPLE_ROWS = 200
+_UNCOMPUTED = re.compile(rb'<f>(?<!t="str"><f>)[^<]*</f>(<v ?/>|<v></v>|</c>)')
 
 
 def read_excel(content: bytes, reading: Reading) -> RawTable:
@@ -48,8 +50,12 @@ def _check_workbook(archive: zipfile.ZipFile, reading: Reading) -> None:
     reading.check_bytes(sum(member.file_size for member in archive.infolist()))
     if "xl/workbook.xml" not in archive.namelist():
         raise reading.unsupported(f"is an archive of {cells.listing(archive.namelist())}")
-    if damaged := archive.testzip():  # so no member is larger than it says
-        raise zipfile.BadZipFile(f"its part {damaged} is damaged")
+    # Reading a member also checks that it is no larger than it says.
+    if sum(bool(_UNCOMPUTED.search(archive.read(member))) for member in archive.infolist()):
+        reading.warnings.append(
+            f"{reading.name} has formulas that were never computed, which count as empty cells. "
+            "Open it in a spreadsheet program and save it."
+        )
 
 
 def _choose_sheet(book: CalamineWorkbook, reading: Reading) -> CalamineSheet:

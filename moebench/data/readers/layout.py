@@ -92,7 +92,8 @@ def _skip_titles(grid: Grid, filled: list[int], width: int, reading: Reading) ->
     # Above a header anything short is a title. Without one, only a lone remark is.
     for at, following in pairwise(filled[:50]):
         if counts[at] > max(1, fullest / 2):
-            if grid[at][0].startswith("#") and heads_a_table(following):
+            yields = _has_target(grid[following], reading) and not _has_target(grid[at], reading)
+            if (yields or grid[at][0].startswith("#")) and heads_a_table(following):
                 continue
             if heads_a_table(at):
                 return at
@@ -117,28 +118,26 @@ def _fit_header(header: list[str], body: Grid, width: int) -> list[str]:
 def _is_header(first: list[str], body: Grid, reading: Reading) -> bool | None:
     """Compare the first row with the rest, column by column. None where that settles nothing."""
     body = [row for row in body if row != first]
-    above_numbers, above_words, n_unseen = [], [], 0
+    above_numbers, above_words, n_unseen, n_unlike = [], [], 0, 0
     for cell, *column in zip(first, *body, strict=False):
         values = [value for value in column if not cells.looks_missing(value)]
         if cells.looks_missing(cell) or not values:
             continue
-        if sum(map(cells.looks_numeric, values)) > len(values) / 2:
+        if sum(map(cells.looks_numeric, sample := values[:100])) > len(sample) / 2:
             above_numbers.append(cell)
             n_unseen += cell not in values
+            n_unlike += cell.isdigit() and len(values) >= 20 and not any(map(str.isdigit, values))
         elif len(distinct := {value.casefold() for value in values}) <= (len(values) + 1) / 2:
             above_words.append(cell.casefold() in distinct)
     numbers = [cell for cell in above_numbers if cells.looks_numeric(cell)]
     n_words, n_recurring = len(above_numbers) - len(numbers), sum(above_words)
-    target = reading.settings.target
 
     if n_words > len(numbers):
         return True
     if n_recurring > len(above_words) / 2:
         return False
-    if target and not cells.looks_numeric(target):
-        wanted = cells.name_key(target)
-        if any(cells.name_key(cell) == wanted for cell in first):
-            return True
+    if _has_target(first, reading):
+        return True
     if not above_numbers:
         return True if n_recurring <= len(above_words) / 10 else None
     # Numbers can be names too: 0, 1, 2 as pandas writes them, or years.
@@ -150,7 +149,12 @@ def _is_header(first: list[str], body: Grid, reading: Reading) -> bool | None:
             return True if labelled or n_unseen else None
         if n_unseen >= len(whole) / 2:
             return None
-    return None if n_words or (labelled and len(body) >= 20) else False
+    return None if n_words or n_unlike >= 2 or (labelled and len(body) >= 20) else False
+
+
+def _has_target(row: list[str], reading: Reading) -> bool:
+    target = reading.settings.target or "0"  # a number may be a position, or a cell of data
+    return not cells.looks_numeric(target) and cells.name_key(target) in map(cells.name_key, row)
 
 
 def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: str = "") -> str:
@@ -166,7 +170,7 @@ def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: 
         elif "," in text or "." in text:
             commas += _DECIMAL_COMMA.fullmatch(text) is not None
             points += _DECIMAL_POINT.fullmatch(text) is not None
-    if commas > points:
+    if commas > points and not (points and delimiter == ","):
         reading.notes.append("Decimal commas.")
         return ","
     # Semicolons come from the countries where a point groups thousands.

@@ -34,10 +34,12 @@ def skip_non_data_rows(table: RawTable, reading: Reading) -> None:
         if (first == word).sum() > 1:
             break
         skipped[kept[-1]], kept = True, kept[:-1]
-    columns = (cells.to_numbers(frame[name], table.decimal)[0][kept] for name in numeric)
-    n_totals, n_sure = sum(map(_sums_up, columns), np.zeros((2, 2), dtype=int))
     ends = kept[[0, -1]]
-    skipped[ends] = n_sure > n_usual[ends] - n_totals
+    votes = -n_usual[ends]  # against a total; each sum or mean takes its vote back
+    for at, name in enumerate(numeric):
+        if (votes + 2 * (len(numeric) - at) > 0).any():
+            votes += _votes_for_total(cells.to_numbers(frame[name], table.decimal)[0][kept])
+    skipped[ends] = votes > 0
 
     if skipped.any():
         at = int(skipped.argmax())
@@ -55,17 +57,18 @@ def skip_non_data_rows(table: RawTable, reading: Reading) -> None:
 def _judge(column: pd.Series, is_declared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     """Which cells are filled, usual and odd, and whether the column holds numbers."""
     if is_declared or not pd.api.types.is_string_dtype(column.dtype):
-        filled = usual = column.notna().to_numpy()
-        if re.fullmatch("[0-9]{1,9}", str(column.name)):  # a repeated header may hold years
-            usual = filled & ~column.isin([int(str(column.name))]).to_numpy()
-        return filled, usual, np.zeros_like(filled), cells.holds_numbers(column.dtype)
+        filled, is_name = column.notna().to_numpy(), np.zeros(len(column), dtype=bool)
+        if number := re.fullmatch(r"([0-9]{1,9})(_[0-9]+)?", str(column.name)):  # years, say
+            is_name = column.isin([int(number[1])]).to_numpy()
+        odd = is_name & (is_name.sum() < len(column) / 20)
+        return filled, filled & ~is_name, odd, cells.holds_numbers(column.dtype)
     column = column.map(cells.tidy, "ignore") if column.dtype == object else column
     codes, distinct = pd.factorize(column)
     texts = pd.Series(distinct, dtype="string[pyarrow]").str.strip(' \t\u00a0\ufeff"')
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     known = ~texts.str.lower().isin(cells.MISSING_NUMBER).to_numpy(bool)
     is_name = (texts == column.name).to_numpy(bool)
-    is_number = texts.str.fullmatch(cells.NUMBER_LIKE).to_numpy(bool)
+    is_number = texts.str.fullmatch(cells.NUMBER_LIKE.pattern).to_numpy(bool)
     is_numeric = counts[is_number].sum() > counts[known & ~is_name].sum() / 2
     usual = known & ~is_name & (is_number if is_numeric else counts > 1)
     odd = known & ~usual & (is_name | is_numeric | (len(column) >= _ENOUGH_ROWS))
@@ -74,11 +77,11 @@ def _judge(column: pd.Series, is_declared: bool) -> tuple[np.ndarray, np.ndarray
     return filled, usual, odd, is_numeric
 
 
-def _sums_up(numbers: np.ndarray) -> np.ndarray:
-    """Whether the first and the last are the others' sum or mean, and whether that is no chance."""
+def _votes_for_total(numbers: np.ndarray) -> np.ndarray:
+    """For the first and the last: 1 if it is the others' sum or mean, and 2 if not by chance."""
     ends, numbers = numbers[[0, -1]], numbers[np.isfinite(numbers)]
     with np.errstate(all="ignore"):
         shares = ends / numbers.sum()
-    fits = np.isclose(shares, 1 / 2, rtol=1e-3) | np.isclose(shares * len(numbers), 1, 1e-9, 0)
+        fits = np.isclose(shares, 1 / 2, rtol=1e-3) | np.isclose(shares * len(numbers), 1, 1e-9, 0)
     is_unique = np.array([np.count_nonzero(numbers == end) == 1 for end in ends])
-    return np.array([fits, fits & is_unique & (np.count_nonzero(numbers) > 3)], dtype=int)
+    return fits * (1 + (is_unique & (np.count_nonzero(numbers) > 3)))

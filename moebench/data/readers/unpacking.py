@@ -39,7 +39,8 @@ def read_bytes(path: Path, reading: Reading) -> bytes:
         stack.enter_context(reading.parsing("to its end; it is cut short or damaged"))
         file, size = _unpack(packed, path.stat().st_size, reading)
         reading.check_bytes(size)
-        piece = file.read(_HEAD_BYTES)
+        if not (piece := file.read(_HEAD_BYTES)):
+            raise UserError(f"{reading.name} is empty.")
         if not piece.startswith((ZIP, b"PAR1")) and len(piece) == _HEAD_BYTES:
             separators = max(piece.count(mark) for mark in b",;\t|:") or piece.count(b" ")
             if (estimate := separators * size // len(piece)) > 2 * reading.settings.max_cells:
@@ -82,8 +83,9 @@ def to_utf8(content: bytes, reading: Reading) -> bytes:
         # The first that fits. Statistical detectors misjudge tables, which hold few words.
         encodings = [json.detect_encoding(content), "windows-1252", "latin-1"]
         found = UnicodeDammit(content, user_encodings=encodings)
-        text = (found.unicode_markup or "").encode()
+        text = found.markup
         if found.original_encoding != "utf-8":
+            text = (found.unicode_markup or "").encode()
             reading.notes.append(
                 f"Encoding {found.original_encoding} ({reading.key('encoding')} names another)."
             )

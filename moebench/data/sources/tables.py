@@ -73,7 +73,8 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
 
     labels = table.frame[target]
     numbers, stray = cells.to_numbers(labels, table.decimal, settings.missing)
-    labels = pd.Series(interpreter.categories(labels) if stray.any() else numbers, name=target)
+    is_text = stray.any() or target in interpreter.named("categorical")
+    labels = pd.Series(interpreter.categories(labels) if is_text else numbers, name=target)
     if not stray.any() and np.isinf(numbers).any():
         row = table.place(int(np.isinf(numbers).argmax()))
         raise UserError(f"The target, column {target!r}, has an infinite value in {row}.")
