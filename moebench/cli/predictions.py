@@ -87,6 +87,7 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
     messages.tell(f"Reading the predictions as {kind} of {target} = {classes[1]}.")
     if options.positive is None and len(set(is_positive)) == 2:
         _check_direction(numbers.to_numpy(), is_positive, classes)
+    _refuse_other_coding(numbers.drop(columns=list(numeric), errors="ignore"), is_positive, classes)
     columns = {name: said if probabilities else 2 * said - 1 for name, said in answers.items()}
     values = np.column_stack([columns.get(name, numbers.get(name)) for name in models])
     return Predictions(models, values, np.where(is_positive, 1.0, -1.0), probabilities)
@@ -136,12 +137,11 @@ def _refuse_third_label(
     are_chances = predictions.select_dtypes("number").stack().between(0, 1).all()
     is_code = is_numeric and are_chances and (labels % 1 == 0).all()
     if others.any() and (is_slip or is_code):
+        remedy = " For a regression, pass --predictions scores." if may_be_measured else ""
         raise UserError(
             f"--target: column {target.name!r} seems to hold two classes, but row "
             f"{others.idxmax()} has {cells.tidy(target[others].iloc[0])!r}. Mend it, or empty the "
-            "cell to leave the row out."
-            + " If the target is a measurement, pass --predictions scores."
-            * may_be_measured
+            f"cell to leave the row out.{remedy}"
         )
 
 
@@ -158,9 +158,7 @@ def _as_labels(column: pd.Series, classes: list[str], match_case: bool) -> Float
         return None
     said = _positions(column, classes, match_case)
     if np.isnan(said).any() and not is_numeric:
-        remedy = f"Spell predicted labels as the target does, {cells.listing(classes)}. " * bool(
-            classes
-        )
+        remedy = f"{_spell_as(classes)}. " if classes else ""
         raise UserError(
             f"Column {column.name!r} holds text, such as {column[np.isnan(said)].iloc[0]!r}. "
             f"{remedy}If it is not a model's predictions, leave it out with --drop."
@@ -182,16 +180,13 @@ def _are_probabilities(
     outside = (numbers - 0.5).abs() > 0.5 + 1e-6
     if options.predictions == "scores" or not outside.any(axis=None):
         return options.predictions != "scores"
-    if (
-        options.predictions == "auto"
-        and options.loss == "logistic"
-        and (numbers.min() < -1e-6).all()
-    ):
+    are_logits = options.loss == "logistic" and (numbers.min() < -1e-6).all()
+    if options.predictions == "auto" and are_logits:
         return False
     name = outside.any().idxmax()
     column = numbers[name]
     if column.nunique() <= 2:
-        remedy = f"Spell predicted labels as the target does, {cells.listing(classes)}"
+        remedy = _spell_as(classes)
     elif column.min() < 0:
         remedy = "For logits pass --loss logistic, and for other scores --predictions scores"
     else:
@@ -202,6 +197,23 @@ def _are_probabilities(
         f"The target has two classes, but column {name!r} holds {column[outside[name]].iloc[0]:g}, "
         f"which is no probability. {remedy}. If it is no model, leave it out with --drop."
     )
+
+
+def _refuse_other_coding(
+    numbers: pd.DataFrame, is_positive: np.ndarray, classes: list[str]
+) -> None:
+    """Zeros and ones that mostly miss are labels in a code of their own, not probabilities."""
+    for name, column in numbers.items():
+        lift = column[is_positive].mean() - column[~is_positive].mean()
+        if lift < -0.25 and column.isin([0, 1]).all():
+            raise UserError(
+                f"Column {name!r} holds 0 and 1, and its 1 seems to mean {classes[0]!r}. "
+                f"{_spell_as(classes)}, or name it in --numeric if 1 does mean {classes[1]!r}."
+            )
+
+
+def _spell_as(classes: list[str]) -> str:
+    return f"Spell predicted labels as the target does, {cells.listing(classes)}"
 
 
 def _check_direction(values: Floats, is_positive: np.ndarray, classes: list[str]) -> None:

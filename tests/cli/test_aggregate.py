@@ -107,6 +107,14 @@ def test_zeros_and_ones_for_class_0_are_labels_or_chances_as_the_user_says(run):
         assert run(frame, "--positive", "0", option, "a").tolist() == expected
 
 
+def test_zeros_and_ones_that_code_the_labels_otherwise(run):
+    frame = table(1 - CHANCES, WORDS).assign(a=HARD[:, 0])
+    with pytest.raises(UserError, match=r"1 seems to mean 'spam'.*as the target does"):
+        run(frame, "--positive", "ham")
+    mended = frame.assign(a=np.where(HARD[:, 0], "spam", "ham"))
+    assert run(mended, "--positive", "ham").tolist() == same(run(table().assign(a=HARD[:, 0])))
+
+
 def test_predicted_labels_do_not_hide_chances_of_the_other_class(run):
     frame = table(np.where(HARD, "spam", "ham"), WORDS).assign(c=1 - CHANCES[:, 2])
     with pytest.raises(UserError, match="--positive"):
