@@ -124,8 +124,9 @@ def _parse(cells: pd.Series, decimal: str, markers: list[str]) -> tuple[np.ndarr
     if decimal == ",":
         text = text.str.replace(".", "'", regex=False).str.replace(",", ".", regex=False)
     plain = text.str.fullmatch(_PLAIN_NUMBER).to_numpy(dtype=bool)
-    if not (plain | gaps).all():
-        text[~plain] = _undress(text[~plain])
+    dressed = ~(plain | gaps) & text.str.contains("[0-9０-９]|inf").to_numpy(dtype=bool)
+    if dressed.any():
+        text[dressed] = _undress(text[dressed])
         plain = text.str.fullmatch(_PLAIN_NUMBER).to_numpy(dtype=bool)
     numbers = np.full(len(text), np.nan)
     # Arrow rounds correctly, so every spelling of a number gives the same bits.

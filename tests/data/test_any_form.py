@@ -8,7 +8,7 @@ from moebench.core.errors import UserError
 from tests.data import forms
 from tests.data.samples import load_text
 
-SEEDS = [range(10), pytest.param(range(10, 60), marks=pytest.mark.heavy)]
+SEEDS = [range(5), pytest.param(range(5, 60), marks=pytest.mark.heavy)]
 
 
 @pytest.mark.parametrize("seeds", SEEDS, ids=["quick", "long"])

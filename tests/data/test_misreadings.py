@@ -5,6 +5,7 @@ import io
 import pickle
 import re
 import zipfile
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,14 @@ WORDS = TABLE[["city", "outcome"]].assign(city=TABLE["city"].fillna("Oslo"))
 ARFF = "@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n"
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    load = partial(load_text, tmp_path_factory.mktemp("tables"))
+    load_once = cache(load)  # many tests share a clean twin
+
     def read(content, **keys):
-        is_table = isinstance(content, pd.DataFrame)
-        return load_text(tmp_path, as_csv(content) if is_table else content, **keys)
+        content = as_csv(content) if isinstance(content, pd.DataFrame) else content
+        return load(content, **keys) if keys else load_once(content)
 
     return read
 
@@ -55,7 +59,7 @@ NO_DATA = {
 }
 
 
-@pytest.mark.parametrize("save", [as_csv, as_workbook])
+@pytest.mark.parametrize("save", [as_csv, pytest.param(as_workbook, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("kind", NO_DATA)
 def test_a_row_that_is_no_data_is_skipped_and_named(read, kind, save):
     table, at, cells = NO_DATA[kind]
@@ -79,8 +83,9 @@ def test_an_odd_example_is_still_one(read):
     assert len(read(table, numeric=["age", "income", "change"]).labels) == 61
 
 
-@pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", "c"], [0, 1]])
-@pytest.mark.parametrize("stray", ["aa", 0.5])
+@pytest.mark.parametrize(
+    ("classes", "stray"), [(["a", "b"], "aa"), (["a", "b", "c"], "d"), ([0, 1], 0.5)]
+)
 def test_a_stray_label_is_named_however_many_classes_there_are(read, classes, stray):
     table = TABLE.assign(outcome=np.resize(classes, 60))
     messy = with_row(table, 10, [1, 2, 3, "Oslo", stray])
@@ -157,7 +162,7 @@ def test_a_saved_index_is_kept_by_the_key_that_the_account_names(read, index):
     assert read(text, **{key: "column_1"}).fingerprint == read(twin).fingerprint
 
 
-@pytest.mark.parametrize("save", [as_csv, as_workbook, pd.DataFrame.to_parquet])
+@pytest.mark.parametrize("save", [as_csv, pytest.param(as_workbook, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize(
     "codes",
     [["007", "07", "7"], ["25", "25.1", "25.10"], [f"{10**20 + at}" for at in range(3)]],

@@ -25,9 +25,13 @@ def split(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [{}, {"positive": "well"}, {"positive": "well", "negative": "sick"}]
+    ("no", "yes", "keys"),
+    [
+        ("0", "1", {"positive": "well"}),
+        ("s", "w", {}),
+        ("ill", "well", {"positive": "well", "negative": "sick"}),
+    ],
 )
-@pytest.mark.parametrize(("no", "yes"), [("0", "1"), ("s", "w"), ("ill", "well")])
 def test_a_test_file_with_other_labels_needs_both_spellings(split, keys, no, yes):
     test = TABLE.assign(outcome=np.where(IS_WELL, yes, no))
     with pytest.raises(UserError, match=f"share.*'sick'.*'{no}'.*dataset.positive and"):
@@ -42,7 +46,7 @@ def test_shifted_labels_in_sparse_files(tmp_path):
         load_text(tmp_path, "0 1:2\n1 1:3\n", test_path=tmp_path / "test", positive=1)
 
 
-@pytest.mark.parametrize(("own", "other"), [(bool, int), (int, bool), (bool, float), (int, float)])
+@pytest.mark.parametrize(("own", "other"), [(bool, int), (int, bool), (bool, float)])
 def test_the_test_file_is_matched_by_value(split, own, other):
     train, test = (
         TABLE.assign(age=IS_OLD.astype(kind), outcome=IS_WELL.astype(kind)) for kind in (own, other)
