@@ -81,6 +81,7 @@ def test_a_header_of_numbers_may_repeat(read):
 def test_an_odd_example_is_still_one(read):
     table = with_row(TABLE, 60, ["refused", "refused", "refused", "Oslo", "sick"])
     assert len(read(table, numeric=["age", "income", "change"]).labels) == 61
+    assert len(read("doors,y\n" + "2,1\n4,2\n5more,U\n" * 9, positive="U").labels) == 27
 
 
 @pytest.mark.parametrize(
@@ -191,9 +192,10 @@ def test_whole_numbers_are_one_category_with_or_without_a_point(read):
     assert read(table, categorical="city").fingerprint == read(ABC).fingerprint
 
 
-def test_lists_are_noticed_among_semicolons_and_whole_numbers(read):
+@pytest.mark.parametrize(("other", "lists"), [("age", ["2", "1,2"]), ("income", ["1,15", "2,13"])])
+def test_lists_are_noticed_among_semicolons(read, other, lists):
     with pytest.raises(UserError, match="lists of answers"):
-        read(as_csv(with_city(["2", "1,2", "2,3"])[["age", "city", "outcome"]], sep=";"))
+        read(as_csv(with_city(lists)[[other, "city", "outcome"]], sep=";"))
 
 
 @pytest.mark.parametrize("save", [as_csv, as_workbook])

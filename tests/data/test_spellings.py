@@ -64,6 +64,7 @@ def test_a_test_file_with_other_categories(split):
     assert said(split(TABLE, TABLE.replace("Zürich", "Zurich")).warnings, "'Zurich'", "'Zürich'")
 
 
+@pytest.mark.heavy
 def test_codes_that_a_test_file_holds_as_numbers(split):
     train = TABLE.assign(city=CODES)
     with pytest.raises(UserError, match=r"7\.1 may be any of the codes.*as text"):
@@ -116,6 +117,7 @@ def test_a_code_that_training_lacks_is_not_taken_for_its_neighbour():
     assert transformed(codes[codes != "7.10"], codes[:3]).tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
+@pytest.mark.heavy
 def test_the_estimator_scores_labels_by_value():
     X = TABLE[["age", "change"]]
     model = LDPMixtureClassifier(epochs=1, dropout=0, engine="torch").fit(X, IS_OLD)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, filterfalse, pairwise
+from itertools import filterfalse, pairwise
 
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
@@ -158,18 +158,17 @@ def _has_target(row: list[str], reading: Reading) -> bool:
 
 
 def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: str = "") -> str:
-    """The decimal mark that these cells use. 1,234 alone could be either, and 1,2 a list."""
+    """The decimal mark that most columns use. 1,234 alone could be either, and 1,2 a list."""
     if reading.settings.decimal is not None:
         return reading.settings.decimal
     commas = points = 0
     unsure = {}
-    for text in chain(*filterfalse(cells.may_be_lists, columns)):
-        text = text.strip(" \u00a0\u202f$€£¥%()−-'")
-        if _THREE_DIGITS_AFTER.fullmatch(text):
-            unsure[text[-4]] = text
-        elif "," in text or "." in text:
-            commas += _DECIMAL_COMMA.fullmatch(text) is not None
-            points += _DECIMAL_POINT.fullmatch(text) is not None
+    for column in filterfalse(cells.may_be_lists, columns):
+        texts = [text.strip(" \u00a0\u202f$€£¥%()−-'") for text in column]
+        unsure |= {text[-4]: text for text in filter(_THREE_DIGITS_AFTER.fullmatch, texts)}
+        sure = list(filterfalse(_THREE_DIGITS_AFTER.fullmatch, texts))
+        commas += any(map(_DECIMAL_COMMA.fullmatch, sure))
+        points += any(map(_DECIMAL_POINT.fullmatch, sure))
     if commas > points and not (points and delimiter == ","):
         reading.notes.append("Decimal commas.")
         return ","

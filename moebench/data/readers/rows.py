@@ -70,7 +70,7 @@ def _judge(column: pd.Series, is_declared: bool) -> tuple[np.ndarray, np.ndarray
     is_name = (texts == column.name).to_numpy(bool)
     is_number = texts.str.fullmatch(cells.NUMBER_LIKE.pattern).to_numpy(bool)
     is_numeric = counts[is_number].sum() > counts[known & ~is_name].sum() / 2
-    usual = known & ~is_name & (is_number if is_numeric else counts > 1)
+    usual = known & ~is_name & (is_number | (counts >= 5) if is_numeric else counts > 1)
     odd = known & ~usual & (is_name | is_numeric | (len(column) >= _ENOUGH_ROWS))
     filled = (texts != "").to_numpy(bool)
     filled, usual, odd = (np.append(marks, False)[codes] for marks in (filled, usual, odd))
