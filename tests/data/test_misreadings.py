@@ -236,6 +236,11 @@ def test_a_merged_cell_fills_its_rows_and_columns(read):
     assert read(as_workbook(table, merge)).fingerprint == read(table).fingerprint
 
 
+def test_a_remark_far_beside_the_table(read):
+    book = as_workbook(TABLE, lambda sheet: sheet.cell(1, 5000, "checked"))
+    assert said(read(book).account, "empty columns", "and 44 more")
+
+
 def test_formulas_without_a_value_get_a_warning(read):
     assert said(read(as_workbook(with_cell("=A2*2"))).warnings, "never computed")
 

@@ -31,7 +31,8 @@ def read_excel(content: bytes, reading: Reading) -> RawTable:
     for block in merged:
         block[:, :1] = block[:1, :1]
     skipped = reading.settings.skip_rows or 0
-    in_use = (grid[skipped:] != "").any(axis=0).cumsum() > 0  # a table need not start in column A
+    # A table need not start in column A, and a stray cell may lie thousands of columns beyond it.
+    in_use = pd.Series((grid[skipped:] != "").any(axis=0)).rolling(50, 1).max().to_numpy() > 0
     sample = grid[skipped : skipped + _SAMPLE_ROWS, in_use]
     layout = find_layout([[cells.tidy(cell) for cell in row] for row in sample], reading)
     # Only now across the columns, and not alone in a row: a title or remark would look like data.
