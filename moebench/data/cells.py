@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,9 +88,9 @@ def may_be_lists(texts: Iterable[str]) -> bool:
     return all(map(_TWO_ANSWERS.fullmatch, pairs)) and any(pair[-1] != "5" for pair in pairs)
 
 
-def zero_padded(values: Iterable[Any]) -> str | None:
+def zero_padded(values: Sequence[Any]) -> str | None:
     """One of the first cells that is padded like a code, such as 041."""
-    return next((v for v in islice(values, 100) if isinstance(v, str) and _PADDED.match(v)), None)
+    return next((v for v in values[:100] if isinstance(v, str) and _PADDED.match(v)), None)
 
 
 def holds_numbers(dtype: Any) -> bool:

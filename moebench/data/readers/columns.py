@@ -44,7 +44,7 @@ def is_categorical(column: pd.Series) -> bool:
             f"Column {column.name!r} holds numbers, but row {row} has {column.iloc[row]!r}. Mend "
             "it, or give the column the dtype 'category'."
         )
-    if not stray.any() and (code := cells.zero_padded(column)):
+    if not stray.any() and (code := cells.zero_padded(column.array)):
         warn(
             f"Column {column.name!r} is read as numbers, but {code!r} looks like a code. Codes "
             "need the dtype 'category'.",
@@ -160,7 +160,7 @@ class Interpreter:
                 f"{subject} has an infinite value in {self.table.place(int(infinite.argmax()))}. "
                 f"Mend it, or name the column in {numeric} to take it as missing."
             )
-        if not forced and (code := cells.zero_padded(column)):
+        if not forced and (code := cells.zero_padded(column.array)):
             self.reading.warnings.append(
                 f"{subject} is read as numbers, but {code!r} looks like a code. Name it in "
                 f"{categorical} if it holds codes, or in {numeric} to confirm numbers."

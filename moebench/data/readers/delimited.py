@@ -42,7 +42,8 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
 
     layout = find_layout(grid, reading)
     width = len(layout.names)
-    reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
+    if len(text) > reading.settings.max_cells:  # a cell takes a byte at least
+        reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
     columns = list(zip_longest(*grid[layout.first_data_row :], fillvalue=""))
     decimal = find_decimal(columns, reading, delimiter)
     lines_above = line_ends[layout.first_data_row - 1] if layout.first_data_row else 0
@@ -174,7 +175,7 @@ def _unpad(text: bytes, delimiter: str) -> bytes:
     """Take out the padding that Arrow would read as cells, or that hides an opening quote."""
     if delimiter == " ":
         return re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]{2,}|\t", b" ", text))
-    if b' "' in text:
+    if b" " in text and b' "' in text:  # one byte is found far sooner than two
         return re.sub(b"(?m)(^|" + re.escape(delimiter.encode()) + b') +"', rb'\1"', text)
     return text
 

@@ -162,7 +162,7 @@ def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: 
     if reading.settings.decimal is not None:
         return reading.settings.decimal
     commas = points = 0
-    unsure = {}
+    unsure: dict[str, str] = {}
     for column in filterfalse(cells.may_be_lists, columns):
         texts = [text.strip(" \u00a0\u202f$€£¥%()−-'") for text in column]
         unsure |= {text[-4]: text for text in filter(_THREE_DIGITS_AFTER.fullmatch, texts)}

@@ -34,11 +34,11 @@ def skip_non_data_rows(table: RawTable, reading: Reading) -> None:
         if (first == word).sum() > 1:
             break
         skipped[kept[-1]], kept = True, kept[:-1]
-    ends = kept[[0, -1]]
+    ends, rows = kept[[0, -1]], kept if len(kept) < len(frame) else slice(None)
     votes = -n_usual[ends]  # against a total; each sum or mean takes its vote back
     for at, name in enumerate(numeric):
         if (votes + 2 * (len(numeric) - at) > 0).any():
-            votes += _votes_for_total(cells.to_numbers(frame[name], table.decimal)[0][kept])
+            votes += _votes_for_total(cells.to_numbers(frame[name], table.decimal)[0][rows])
     skipped[ends] = votes > 0
 
     if skipped.any():
@@ -83,5 +83,7 @@ def _votes_for_total(numbers: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         shares = ends / numbers.sum()
         fits = np.isclose(shares, 1 / 2, rtol=1e-3) | np.isclose(shares * len(numbers), 1, 1e-9, 0)
+    if not fits.any():
+        return np.zeros(2, dtype=int)
     is_unique = np.array([np.count_nonzero(numbers == end) == 1 for end in ends])
     return fits * (1 + (is_unique & (np.count_nonzero(numbers) > 3)))
