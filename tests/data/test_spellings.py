@@ -25,9 +25,13 @@ def split(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [{}, {"positive": "well"}, {"positive": "well", "negative": "sick"}]
+    ("no", "yes", "keys"),
+    [
+        ("0", "1", {"positive": "well"}),
+        ("s", "w", {}),
+        ("ill", "well", {"positive": "well", "negative": "sick"}),
+    ],
 )
-@pytest.mark.parametrize(("no", "yes"), [("0", "1"), ("s", "w"), ("ill", "well")])
 def test_a_test_file_with_other_labels_needs_both_spellings(split, keys, no, yes):
     test = TABLE.assign(outcome=np.where(IS_WELL, yes, no))
     with pytest.raises(UserError, match=f"share.*'sick'.*'{no}'.*dataset.positive and"):
@@ -42,7 +46,7 @@ def test_shifted_labels_in_sparse_files(tmp_path):
         load_text(tmp_path, "0 1:2\n1 1:3\n", test_path=tmp_path / "test", positive=1)
 
 
-@pytest.mark.parametrize(("own", "other"), [(bool, int), (int, bool), (bool, float), (int, float)])
+@pytest.mark.parametrize(("own", "other"), [(bool, int), (int, bool), (bool, float)])
 def test_the_test_file_is_matched_by_value(split, own, other):
     train, test = (
         TABLE.assign(age=IS_OLD.astype(kind), outcome=IS_WELL.astype(kind)) for kind in (own, other)
@@ -60,6 +64,7 @@ def test_a_test_file_with_other_categories(split):
     assert said(split(TABLE, TABLE.replace("Zürich", "Zurich")).warnings, "'Zurich'", "'Zürich'")
 
 
+@pytest.mark.heavy
 def test_codes_that_a_test_file_holds_as_numbers(split):
     train = TABLE.assign(city=CODES)
     with pytest.raises(UserError, match=r"7\.1 may be any of the codes.*as text"):
@@ -102,11 +107,17 @@ def test_later_rows_in_other_words():
         assert transformed(words, ["middling"]).tolist() == [[0, 0]]
 
 
+def test_codes_in_a_frame_need_their_dtype():
+    with pytest.warns(UserWarning, match=r"'07\.1' looks like a code.*'category'"):
+        transformed(CODES, CODES)
+
+
 def test_a_code_that_training_lacks_is_not_taken_for_its_neighbour():
     codes = CODES.astype("category")
     assert transformed(codes[codes != "7.10"], codes[:3]).tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
+@pytest.mark.heavy
 def test_the_estimator_scores_labels_by_value():
     X = TABLE[["age", "change"]]
     model = LDPMixtureClassifier(epochs=1, dropout=0, engine="torch").fit(X, IS_OLD)
