@@ -15,6 +15,7 @@ val_size: 0 # the share of the training rows that nothing is fitted on
 folds: null # k-fold cross-validation in place of random splits
 stratify: false
 metrics: [] # scikit-learn's scorers by name, or functions (estimator, X, y)
+select: [] # swept keys to choose by val_loss, for each seed
 bounds:
   delta: 0.05
 
@@ -32,7 +33,10 @@ save_models: false
 table:
   rows: dataset
   columns: epsilon
-  digits: 5
+  digits: null # 5, or 3 in the compact style
+  metric: loss # or error, a name among `metrics`, a bound
+  better: auto # or lower, higher: for a metric of your own
+  style: paper # or compact
 
 # For an experiment that is a union of grids: each item amends hydra.sweeper.params.
 grids: []

@@ -1,5 +1,6 @@
 """`moebench report DIR...`: merge and redraw results. Trains nothing, and loads no torch."""
 
+from argparse import Namespace
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -7,6 +8,9 @@ from moebench.cli.outputs import new_folder, publish
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.core.parser import Parser
+from moebench.report.cells import cells_of
+from moebench.report.metric import functions_of
+from moebench.report.selection import check_select, parse_select
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results, TableOptions
@@ -24,14 +28,16 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--rows", metavar="KEY", help="or table.rows=KEY")
     parser.add_argument("--columns", metavar="KEY", help="or table.columns=KEY")
     parser.add_argument("--digits", type=int, metavar="N", help="or table.digits=N")
+    parser.add_argument("--metric", metavar="NAME", help="or table.metric=NAME")
+    parser.add_argument("--better", metavar="WAY", help="lower or higher; or table.better=WAY")
+    parser.add_argument("--style", metavar="STYLE", help="paper or compact; or table.style=STYLE")
+    parser.add_argument("--select", metavar="[KEY,...]", help="or select=[KEY,...]; [] undoes it")
     options = parser.parse_intermixed_args([_as_option(word) for word in argv])
 
     folders = [folder.expanduser() for folder in options.folders]
     with messages.doing("Reading the records"):
         results = merge_folders(folders)
-    given = {name: getattr(options, name) for name in _OPTIONS}
-    results.table = replace(results.table, **{k: v for k, v in given.items() if v is not None})
-    check_table_options(results.table, [entry.settings for entry in results.entries])
+    _apply(options, results)
 
     out = options.out.expanduser() if options.out else folders[0] if len(folders) == 1 else None
     out = out or new_folder()
@@ -48,6 +54,21 @@ def main(argv: list[str]) -> int:
             _gather(results, held, folders, out)
         publish(results, out, draw=True)
     return 0
+
+
+def _apply(options: Namespace, results: Results) -> None:
+    """Puts the given options in place of the plan's, and checks them."""
+    given = {name: value for name in _OPTIONS if (value := getattr(options, name)) is not None}
+    if given.get("metric", results.table.metric) != results.table.metric:
+        given.setdefault("better", "auto")  # the plan's direction was that of another metric
+    results.table = replace(results.table, **given)
+    if options.select is not None:
+        words = options.select.strip().removeprefix("[").removesuffix("]").split(",")
+        keys = [word.strip(" '\"") for word in words if word.strip() not in ("", "null")]
+        results.select = parse_select(keys)
+    cells, settings = cells_of(results), [entry.settings for entry in results.entries]
+    check_select(results.select, cells)
+    check_table_options(results.table, settings, functions_of(cells), results.select)
 
 
 def _gather(results: Results, held: Results, folders: list[Path], out: Path) -> None:
@@ -69,5 +90,5 @@ def _as_option(word: str) -> str:
     key = word.partition("=")[0]
     if key.startswith("table.") and "=" in word and key.removeprefix("table.") not in _OPTIONS:
         raise UserError(f"There is no key {key}; table has {', '.join(_OPTIONS)}.")
-    is_setting = "=" in word and (key == "out" or key.startswith("table."))
+    is_setting = "=" in word and (key in ("out", "select") or key.startswith("table."))
     return "--" + word.removeprefix("table.") if is_setting else word

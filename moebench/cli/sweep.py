@@ -13,6 +13,8 @@ from moebench.cli.training import Training
 from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.log import Log, logged, refuse_foreign_log
+from moebench.report.cells import cells_of
+from moebench.report.selection import check_select, selection_hint
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files, write_report
 from moebench.results.merge import warn_of_mixed_numerics
@@ -93,11 +95,20 @@ class _Command:
             messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
         plan.add(sweep.cells)
         rehearse(plan.runs)
-        check_table_options(execution.table, [entry.settings for entry in plan.results.entries])
+        self._check_report()
         messages.warn_by_data_set(plan.results.warnings)
         if plan.runs or execution.dry_run:  # otherwise the report is about to say the same
             for reason in dict.fromkeys(e.failure for e in plan.results.entries if e.failure):
                 messages.warn(reason)
+
+    def _check_report(self) -> None:
+        results, cells = self.plan.results, cells_of(self.plan.results)
+        check_select(results.select, cells)
+        functions = {m.name: m.component.value for cell in self.sweep.cells for m in cell.metrics}
+        settings = [entry.settings for entry in results.entries]
+        check_table_options(results.table, settings, functions, results.select)
+        if not (results.select or self.is_search) and (hint := selection_hint(cells)):
+            messages.tell(f"Note: {hint}")
 
     def _check_engine(self, cells: Sequence[Cell]) -> None:
         engine, device = self.execution.engine, self.execution.device

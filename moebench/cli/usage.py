@@ -52,6 +52,7 @@ def main(argv: list[str]) -> int:
         "runs, seed": "10, 0; run k has the seed `seed + k`",
         "test_size": "0.25",
         "val_size": "0: the share of the training rows that nothing is fitted on",
+        "select": "swept keys to choose by val_loss for each seed, such as [train.lr,epsilon]",
         "folds, stratify": "null, false: k-fold cross-validation; class shares kept in each part",
         "device": "auto, cpu, cuda",
         "engine": "auto, numba, triton, torch",
@@ -60,7 +61,8 @@ def main(argv: list[str]) -> int:
         "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads and MNIST",
         "switches": "rerun, dry_run and save_models: false, true",
         "limits.*": "cells, runs, epochs, experts, hidden, weights: raise one if it is meant",
-        "table.*": "rows (dataset), columns (epsilon), digits (5)",
+        "table.*": "rows (dataset), columns (epsilon), digits (5), style (paper, compact), "
+        "metric (loss; any of metrics), better (auto, lower, higher)",
     }
     lines = [
         textwrap.fill(text, 88, initial_indent=f"  {key:<17}", subsequent_indent=" " * 19)

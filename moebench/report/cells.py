@@ -30,6 +30,9 @@ class Cell:
     records: dict[int, Record]  # of the finished runs, by seed
     data_keys: list[str] = field(default_factory=list)  # what varies in this data set
     model_keys: list[str] = field(default_factory=list)  # what else varies in this model on it
+    # After `select`: the cells that its runs were chosen from, and the keys that were chosen.
+    candidates: list["Cell"] = field(default_factory=list)
+    chosen_keys: list[str] = field(default_factory=list)
 
     @property
     def dataset(self) -> str:
@@ -47,6 +50,11 @@ class Cell:
     @property
     def data_title(self) -> str:
         return titles(self.labels(["dataset", *self.data_keys]))
+
+    @property
+    def splits(self) -> tuple:
+        """Equal for cells in which a seed means the same rows, split in the same way."""
+        return canonical(self.labels(["data_id", "dataset.group", "dataset.task", *SPLIT_KEYS]))
 
     @property
     def has_test_file(self) -> bool:
@@ -95,13 +103,17 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def cells_of(results: Results) -> list[Cell]:
     """The plan's cells, in an order that depends on their settings alone."""
-    cells = [_cell(entries, results.records) for entries in grouped(results.entries, cell_key)]
+    return labelled([_cell(some, results.records) for some in grouped(results.entries, cell_key)])
+
+
+def labelled(cells: list[Cell]) -> list[Cell]:
+    """The cells in order, each with the keys that tell it from the others."""
     for same_name in grouped(cells, lambda cell: cell.dataset):
         _share_paths(same_name)
         data_keys = _data_keys(same_name)
         for same_model in grouped(same_name, lambda cell: cell.model):
-            varied = _varied(same_model)
-            model_keys = [k for k in varied if not _is_about_data(k) and k not in LEADING_KEYS]
+            keys = varied(same_model)
+            model_keys = [k for k in keys if not is_about_data(k) and k not in LEADING_KEYS]
             for cell in same_model:
                 cell.data_keys, cell.model_keys = data_keys, model_keys
     return sorted(cells, key=_position)
@@ -136,14 +148,18 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> Cell:
     follows_paper = settings.pop("protocol", None) == "paper"
     finished = {entry.seed: records[entry.run_id] for entry in runs if is_finished(entry)}
     if settings.get("search"):
-        finished = {seed: _doubted(record, _SEARCHED) for seed, record in finished.items()}
+        # No bound is strict here, though the same run, planned beforehand, may have such.
+        finished = {
+            seed: doubted(record, _SEARCHED, rows_independent=False)
+            for seed, record in finished.items()
+        }
     return Cell(settings, follows_paper, runs, finished)
 
 
-def _doubted(record: Record, doubt: str) -> Record:
-    """No bound of it is strict here, though the same run, planned beforehand, may have such."""
+def doubted(record: Record, doubt: str, **verdicts: bool) -> Record:
+    """The record with one more reason why its bounds on the training rows are not strict."""
     reasons = " ".join(filter(None, [record.details.get("not_strict_because"), doubt]))
-    metrics = record.metrics | {"bounds_strict": False, "rows_independent": False}
+    metrics = record.metrics | {"bounds_strict": False, **verdicts}
     return replace(
         record, metrics=metrics, details=record.details | {"not_strict_because": reasons}
     )
@@ -158,20 +174,20 @@ def _share_paths(cells: list[Cell]) -> None:
             cell.settings.update((key, path) for key, path in paths if key in cell.settings)
 
 
-def _is_about_data(key: str) -> bool:
+def is_about_data(key: str) -> bool:
     return key.startswith("dataset.") or key in (*SPLIT_KEYS, "data_id")
 
 
-def _varied(cells: list[Cell]) -> list[str]:
+def varied(cells: list[Cell]) -> list[str]:
     keys = sorted({key for cell in cells for key in cell.settings})
     return [key for key in keys if len({canonical(c.settings.get(key)) for c in cells}) > 1]
 
 
 def _data_keys(cells: list[Cell]) -> list[str]:
     """What varies about one data set; its digest only where no setting shows the difference."""
-    keys = [key for key in _varied(cells) if _is_about_data(key) and key != "data_id"]
+    keys = [key for key in varied(cells) if is_about_data(key) and key != "data_id"]
     alike = grouped(cells, lambda cell: canonical(cell.labels(keys)))
-    return [*keys, "data_id"] if any("data_id" in _varied(group) for group in alike) else keys
+    return [*keys, "data_id"] if any("data_id" in varied(group) for group in alike) else keys
 
 
 def _position(cell: Cell) -> list[tuple]:

@@ -1,9 +1,9 @@
 """How data sets, models and settings are named and ordered for a reader."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from moebench.report.text import setting_text
+from moebench.report.text import listed, setting_text
 from moebench.results.merge import canonical
 
 LABEL_LEAK = "heart_label_leak"
@@ -40,6 +40,12 @@ def title(key: str, value: Any) -> str:
 
 def titles(settings: Iterable[tuple[str, Any]]) -> str:
     return ", ".join(title(key, value) for key, value in settings)
+
+
+def listed_titles(names: Sequence[str]) -> str:
+    """Titles as prose. One with commas of its own is put as "tuned (ε = 2)"."""
+    parts = (name.partition(", ") for name in names)
+    return listed([f"{first} ({rest})" if rest else first for first, _, rest in parts])
 
 
 def rank(key: str, value: Any) -> tuple:

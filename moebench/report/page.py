@@ -9,24 +9,24 @@ import jinja2
 
 from moebench.core.errors import counted
 from moebench.core.text import without_controls
+from moebench.report.analysis import Analysis
 from moebench.report.cells import Cell, grouped, swept_keys
-from moebench.report.figures.plot import Chart
+from moebench.report.certificates import BOUNDS
+from moebench.report.figures.experts import routed_runs
+from moebench.report.figures.plot import Chart, Diagram, loss_chart_name
 from moebench.report.names import title, titles
 from moebench.report.statistics import comparison
-from moebench.report.statistics.differences import differences_from_no_ldp, finding
-from moebench.report.tables.content import (
-    BOLD_NOTE,
-    BOUNDS,
-    bounds_table,
-    loss_table,
-    summary_table,
-)
+from moebench.report.statistics.differences import finding
+from moebench.report.statistics.pairs import pairs_findings
+from moebench.report.statistics.significance import p_text
+from moebench.report.tables.content import bounds_table, compact_table, main_table, summary_table
 from moebench.report.tables.layout import lay_out
+from moebench.report.tables.table import Table
 from moebench.report.text import listed, setting_text
-from moebench.results.folder import Results
+from moebench.results.folder import TableOptions
 
 
-def page(results: Results, cells: list[Cell], figures: list[tuple[Chart, bytes]]) -> bytes:
+def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> bytes:
     """The page, with each figure's PNG inside it."""
     folder = files("moebench.report")
     environment = jinja2.Environment(
@@ -37,30 +37,35 @@ def page(results: Results, cells: list[Cell], figures: list[tuple[Chart, bytes]]
         # The page's own markup is of a subclass of str, and keeps its line ends.
         finalize=lambda value: without_controls(value) if type(value) is str else value,
     )
-    environment.globals.update(title=title, titles=titles, counted=counted)
+    environment.globals.update(title=title, titles=titles, counted=counted, p_text=p_text)
     template = environment.from_string(folder.joinpath("page.html").read_text("utf-8"))
 
-    layout, digits = lay_out(cells, results.table), results.table.digits
-    bounds = bounds_table(layout, digits)
-    comparisons = comparison.compare_with_published(cells)
+    results, cells, planned = analysis.results, analysis.cells, analysis.planned
+    table, bounds = main_table(analysis), bounds_table(analysis)
+    comparisons = comparison.compare_with_published(planned)
     html = template.render(
         style=folder.joinpath("page.css").read_text("utf-8"),
-        overview=_overview(cells),
-        findings=_findings(cells),
-        digits=digits,
-        table=loss_table(layout, digits),
-        details=summary_table(layout, digits),
+        overview=_overview(planned),
+        metric=analysis.metric,
+        ranking=analysis.ranking,
+        leaders=pairs_findings(analysis.pairs, cells),
+        overall=_overall_table(analysis, table),
+        findings=_findings(analysis),
+        digits=analysis.options.decimals,
+        table=table,
+        details=summary_table(analysis),
         bounds=bounds if any(len(block.lines) > 1 for block in bounds.blocks) else None,
-        bold_note=BOLD_NOTE,
+        routed_runs=routed_runs(cells),
+        by_other_keys=[c.name for c, _ in figures if c.name.startswith(loss_chart_name(""))],
         line_names={**BOUNDS, "epsilon_certified": "Certified ε"},
         has_fixed_split=any(cell.has_test_file for cell in cells),
         comparison=comparison,
         comparisons=comparisons,
         figures={chart.name: (chart, base64.b64encode(png).decode()) for chart, png in figures},
-        warnings={name: texts for name, texts in sorted(results.warnings.items()) if texts},
-        failures=_failures(cells),
+        warnings=_warnings(results.warnings, analysis.warnings),
+        failures=_failures(planned),
         commands=results.commands,
-        machines=_machines(cells),
+        machines=_machines(planned),
     )
     return html.encode()
 
@@ -75,10 +80,25 @@ def _overview(cells: list[Cell]) -> str:
     )
 
 
-def _findings(cells: list[Cell]) -> list[dict[str, Any]]:
-    has_models = len({cell.model for cell in cells}) > 1
+def _overall_table(analysis: Analysis, main: Table) -> Table | None:
+    """All the models side by side, whatever layout the main table has."""
+    if not (analysis.ranking or analysis.pairs):
+        return None
+    if main.is_compact:
+        return main
+    options = TableOptions(style="compact", digits=analysis.options.digits)
+    return compact_table(analysis, lay_out(analysis.cells, options), options.decimals)
+
+
+def _warnings(*sources: dict[str, list[str]]) -> dict[str, list[str]]:
+    names = sorted({name for source in sources for name, texts in source.items() if texts})
+    return {name: [text for source in sources for text in source.get(name, ())] for name in names}
+
+
+def _findings(analysis: Analysis) -> list[dict[str, Any]]:
+    has_models = len({cell.model for cell in analysis.cells}) > 1
     findings = []
-    for family in differences_from_no_ldp(cells):
+    for family in analysis.differences:
         cell = family[0].cell
         keys = ["dataset", *cell.data_keys, *["model"] * has_models, *cell.model_keys]
         name = titles(cell.labels(keys))

@@ -1,26 +1,34 @@
 """Writing every file of a report into an output folder."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from moebench.report.cells import Cell, cells_of
+from moebench.report.analysis import Analysis
+from moebench.report.cells import cells_of, swept_keys
+from moebench.report.figures.plot import loss_chart_name
 from moebench.report.statistics import comparison
-from moebench.report.statistics.differences import differences_from_no_ldp
-from moebench.report.tables import sheets
-from moebench.report.tables.content import bounds_table, loss_table
+from moebench.report.statistics.ranks import LEAST_DATA_SETS
+from moebench.report.tables import comparison_sheets, sheets
+from moebench.report.tables.content import bounds_table, main_table
 from moebench.report.tables.latex import tabular
-from moebench.report.tables.layout import lay_out
 from moebench.report.text import csv_text
 from moebench.results.folder import Results
 from moebench.results.ownership import remove_ours, write_ours
 
 FIGURES = (
+    "ranks",
+    "models",
     "loss",
     "loss_train",
+    "selection",
     "differences",
+    "certificates",
     "certificates_epsilon",
     "certificates_experts",
     "observed_epsilon",
     "expert_weights",
+    "expert_routing",
+    "expert_losses",
     "learning_curves",
     "aggregation_weights",
 )
@@ -29,70 +37,87 @@ _ALWAYS = (
     *("table.csv", "table.tex", "bounds.csv", "bounds.tex"),
 )
 _COMPARISON = ("comparison.csv", "comparison.md")
-_DRAWN = ("report.html", *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("pdf", "png")))
+_SOMETIMES = (*_COMPARISON, "weights.csv", "selection.csv", "pairs.csv", "ranks.csv")
 _DRAWN_FROM = ("summary.csv", "table.csv", "bounds.csv")
 
 
 def report_files(results: Results, draw: bool) -> list[str]:
     """The files that `write_report` may write once the planned runs have finished."""
-    settings = [entry.settings for entry in results.entries]
+    settings, cells = [entry.settings for entry in results.entries], cells_of(results)
     return [
         *_ALWAYS,
         *(_COMPARISON if any("protocol" in each for each in settings) else ()),
-        *(["weights.csv"] if any("model.weighing_share" in each for each in settings) else ()),
-        *(_DRAWN if draw else ()),
+        *["weights.csv"] * any("model.weighing_share" in each for each in settings),
+        *["selection.csv"] * bool(results.select),
+        *["pairs.csv"] * (len({cell.model for cell in cells}) > 1),
+        *["ranks.csv"] * (len({cell.data_title for cell in cells}) >= LEAST_DATA_SETS),
+        *(_drawn(map(loss_chart_name, swept_keys(cells))) if draw else ()),
     ]
 
 
 def write_report(results: Results, out: Path, draw: bool) -> None:
     """Write the tables, and with `draw` the page and figures; drop ours that no longer apply."""
-    cells = cells_of(results)
-    layout = lay_out(cells, results.table)
-    tables = {
-        "table": loss_table(layout, results.table.digits),
-        "bounds": bounds_table(layout, results.table.digits),
-    }
-    comparisons = comparison.compare_with_published(cells)
-
-    csv_files = {
-        "runs.csv": sheets.runs_sheet(cells),
-        "failures.csv": sheets.failures_sheet(cells),
-        "summary.csv": sheets.summary_sheet(cells),
-        "differences.csv": sheets.differences_sheet(cells, differences_from_no_ldp(cells)),
-        **{f"{name}.csv": sheets.table_sheet(table) for name, table in tables.items()},
-    }
-    others = {f"{name}.tex": tabular(t) for name, t in tables.items()}
-    if comparisons:
-        csv_files["comparison.csv"] = comparison.comparison_sheet(comparisons)
-        others["comparison.md"] = comparison.comparison_markdown(comparisons)
-    if any(cell.member_weights() for cell in cells):
-        csv_files["weights.csv"] = sheets.weights_sheet(cells)
-
-    files = others | {name: csv_text(*sheet) for name, sheet in csv_files.items()}
+    analysis = Analysis(results)
+    files = _tables(analysis)
     is_same = all(_content(out / name) == files[name].encode() for name in _DRAWN_FROM)
     write_ours(out, files)
-    outdated = {*_COMPARISON, "weights.csv", *(() if is_same else _DRAWN)}
+    outdated = {*_SOMETIMES, *(() if is_same else _drawn_in(out))}
     # Before drawing, so that an interruption leaves no old figure beside new tables.
     remove_ours(out, outdated - files.keys())
     if draw:
-        _draw(results, cells, out)
+        _draw(analysis, out)
+
+
+def _tables(analysis: Analysis) -> dict[str, str]:
+    planned = analysis.planned
+    tables = {"table": main_table(analysis), "bounds": bounds_table(analysis)}
+    csv_files = {
+        "runs.csv": sheets.runs_sheet(planned),
+        "failures.csv": sheets.failures_sheet(planned),
+        "summary.csv": sheets.summary_sheet(planned),
+        "differences.csv": comparison_sheets.differences_sheet(analysis),
+        **{f"{name}.csv": sheets.table_sheet(table) for name, table in tables.items()},
+    }
+    others = {f"{name}.tex": tabular(table) for name, table in tables.items()}
+    if comparisons := comparison.compare_with_published(planned):
+        csv_files["comparison.csv"] = comparison.comparison_sheet(comparisons)
+        others["comparison.md"] = comparison.comparison_markdown(comparisons)
+    if any(cell.member_weights() for cell in planned):
+        csv_files["weights.csv"] = sheets.weights_sheet(planned)
+    if analysis.results.select:
+        csv_files["selection.csv"] = comparison_sheets.selection_sheet(analysis.cells)
+    if analysis.pairs:
+        csv_files["pairs.csv"] = comparison_sheets.pairs_sheet(analysis)
+    if analysis.ranking:
+        csv_files["ranks.csv"] = comparison_sheets.ranks_sheet(analysis.ranking)
+    return others | {name: csv_text(*sheet) for name, sheet in csv_files.items()}
+
+
+def _drawn(further_figures: Iterable[str]) -> list[str]:
+    names = [*FIGURES, *further_figures]
+    return ["report.html", *(f"figures/{n}.{kind}" for n in names for kind in ("pdf", "png"))]
+
+
+def _drawn_in(out: Path) -> set[str]:
+    """An earlier plan may have swept other keys, after which its figures are named."""
+    return set(_drawn(path.stem for path in out.glob(f"figures/{loss_chart_name('')}*")))
 
 
 def _content(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
-def _draw(results: Results, cells: list[Cell], out: Path) -> None:
+def _draw(analysis: Analysis, out: Path) -> None:
     # Imported here: matplotlib and jinja2 take longer to load than a single cell to train.
     from moebench.report.figures.charts import charts_of
     from moebench.report.figures.drawing import render
     from moebench.report.page import page
 
     figures, files = [], dict[str, bytes]()
-    for chart in charts_of(cells):
+    for chart in charts_of(analysis):
         png, pdf = render(chart)
         files |= {f"figures/{chart.name}.png": png, f"figures/{chart.name}.pdf": pdf}
         figures.append((chart, png))
-    files["report.html"] = page(results, cells, figures)
+    files["report.html"] = page(analysis, figures)
     write_ours(out, files)
-    remove_ours(out, set(_DRAWN) - files.keys())
+    remove_ours(out, _drawn_in(out) - files.keys())

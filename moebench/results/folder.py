@@ -16,7 +16,14 @@ PLAN_FORMAT = 1
 class TableOptions:
     rows: str = "dataset"
     columns: str = "epsilon"
-    digits: int = 5
+    digits: int | None = None
+    metric: str = "loss"
+    better: str = "auto"
+    style: str = "paper"
+
+    @property
+    def decimals(self) -> int:
+        return self.digits or (3 if self.style == "compact" else 5)
 
 
 @dataclass(frozen=True)
@@ -44,11 +51,14 @@ class Results:
     commands: list[str] = field(default_factory=list)
     warnings: dict[str, list[str]] = field(default_factory=dict)  # by data set
     table: TableOptions = field(default_factory=TableOptions)
+    select: tuple[str, ...] = ()  # the keys whose values `val_loss` chooses
 
     def write_plan(self, folder: Path) -> None:
+        usual = asdict(TableOptions())
         plan = {
             "commands": self.commands,
-            "table": asdict(self.table),
+            "table": {k: value for k, value in asdict(self.table).items() if value != usual[k]},
+            "select": self.select,
             "warnings": self.warnings,
             "entries": [asdict(entry) for entry in self.entries],
         }
@@ -64,6 +74,7 @@ class Results:
         try:
             entries = [Entry(**entry) for entry in plan["entries"]]
             results = cls([], {}, plan["commands"], plan["warnings"], TableOptions(**plan["table"]))
+            results.select = tuple(plan.get("select", ()))
         except (KeyError, TypeError) as error:
             raise DamagedFileError(f"{path} is not a whole plan ({error}).") from error
         for entry in entries:

@@ -34,7 +34,7 @@ def cell_key(entry: Entry) -> tuple:
 
 
 def merge_folders(folders: Iterable[Path]) -> Results:
-    """The runs of all the folders, with the first folder's table options.
+    """The runs of all the folders, with the first folder's table options and `select`.
 
     Of several copies of a run, the one that finished last is kept.
     """
@@ -48,6 +48,7 @@ def merge_folders(folders: Iterable[Path]) -> Results:
         records={entry.run_id: records[entry.run_id] for entry in entries if not entry.failure},
         commands=list(dict.fromkeys(command for part in parts for command in part.commands)),
         table=parts[0].table,
+        select=parts[0].select,
     )
     earlier = [(name, text) for p in parts for name, texts in p.warnings.items() for text in texts]
     for name, text in dict.fromkeys(earlier):

@@ -14,6 +14,7 @@ from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
 from moebench.learners.base import Learner
 from moebench.learners.kinds import parse_learner
+from moebench.report.selection import parse_select
 from moebench.results.folder import TableOptions
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
@@ -87,6 +88,7 @@ class Execution:
     dry_run: bool
     save_models: bool
     table: TableOptions
+    select: tuple[str, ...]
     limits: Limits
 
     @classmethod
@@ -97,12 +99,14 @@ class Execution:
         if folder("store") is None:
             raise UserError("store must be a folder; to train again regardless, use rerun=true.")
         workers = values["workers"]
-        digits = checks.whole(1)("table.digits", values["table.digits"])
+        table = {k: v for k, v in section(values, "table").items() if v is not None}
+        digits = checks.whole(1)("table.digits", table.pop("digits")) if "digits" in table else None
         return cls(
             device=str(values["device"]),
             engine=str(values["engine"]),
             workers=None if workers in (None, "auto") else checks.whole(1)("workers", workers),
-            table=TableOptions(str(values["table.rows"]), str(values["table.columns"]), digits),
+            table=TableOptions(digits=digits, **{key: str(value) for key, value in table.items()}),
+            select=parse_select(values.get("select")),
             limits=Limits.parse(section(values, "limits")),
             out=folder("out"),
             store=folder("store"),

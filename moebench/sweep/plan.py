@@ -46,7 +46,7 @@ class Plan:
 
     def __init__(self, execution: Execution, store: Store, tell: Callable[[str], None]) -> None:
         self.execution, self.store, self.tell = execution, store, tell
-        self.results = Results([], table=execution.table)
+        self.results = Results([], table=execution.table, select=execution.select)
         self.runs: list[Run] = []  # of the latest cells, still to be trained
         self.stored: dict[str, bool] = {}  # likewise, by run id: whether its model is wanted
         self._loaded: dict[DataSettings, Dataset | str] = {}

@@ -6,6 +6,7 @@ import json
 import math
 import random
 
+from moebench.bounds import binomial_bound
 from moebench.results.folder import Entry, Results, record_path
 from moebench.results.record import Record
 
@@ -53,6 +54,8 @@ def add_cell(results, cell, losses, *, data_id=None, first_seed=0, numerics="n1"
         results.entries.append(Entry(run_id, data_id, seed, cell, failure))
         if not failure:
             values = {"n_train": 225, "n_test": 75, "train_loss": loss / 2, "test_loss": loss}
+            if cell.get("val_size"):
+                values |= validation(round(loss * 100))
             values |= {"train_error": loss / 4, "test_error": loss * 0.9, "seconds": 0.5}
             is_rival = cell["model"] in ("logistic", "boosting", "mlp")
             engine = "scikit-learn" if is_rival else "compiled"
@@ -61,6 +64,12 @@ def add_cell(results, cell, losses, *, data_id=None, first_seed=0, numerics="n1"
                 run_id, engine, numerics, values | metrics, details, dict(PROVENANCE)
             )
     return results
+
+
+def validation(errors, rows=100):
+    bound = binomial_bound(errors, rows=rows, delta=0.05)
+    counts = {"n_val": rows, "val_errors": errors, "val_loss": errors / rows}
+    return counts | {"bound_validation": bound, "rows_independent": True}
 
 
 def results_of(*cells):
@@ -116,6 +125,12 @@ def _fill(record, cell, noise):
     decay = noise.uniform(1.5, 3)
     weights = [rank**-decay for rank in range(1, experts + 1)]
     record.details["expert_weights"] = [weight / sum(weights) for weight in weights]
+    heaviest = record.details["expert_weights"][:8]
+    record.details["routing"] = {
+        "shares": [heaviest, [*heaviest[1::-1], *heaviest[2:]]],
+        "loss_routed": [loss * noise.uniform(0.8, 1.2) for _ in heaviest],
+        "loss_elsewhere": [noise.uniform(0.2, 0.5) for _ in heaviest],
+    }
 
 
 def table1(runs=10):
@@ -145,6 +160,23 @@ def gates_experiment(datasets=("heart", "ads"), runs=4):
         models = ("aggregate", "linear", "logistic", "boosting", "mlp")
         cells += [settings(name, model, None) for model in models]
     return plausible(cells, runs)
+
+
+def suite(tables=17, runs=5):
+    """Mixtures and rivals on many tables. `majority` is far the worst, and `mlp` fails on one."""
+    cells = []
+    for name in (f"table_{number:02}" for number in range(tables)):
+        mixture = {"model__experts": 4, "val_size": 0.2}
+        cells += [settings(name, "tuned", e, **mixture) for e in ("inf", 0.5, 2.0)]
+        rivals = ("logistic", "boosting", "mlp", "forest", "majority")
+        cells += [settings(name, model, None, val_size=0.2) for model in rivals]
+    results = plausible(cells, runs)
+    for entry in results.entries:
+        record, model = results.records[entry.run_id], entry.settings["model"]
+        record.details["majority_error"] = 0.4
+        if model == "majority" or (model, entry.settings["dataset"]) == ("mlp", "table_00"):
+            record.metrics.update(test_loss=0.4, test_error=0.4)
+    return results
 
 
 def hostile():

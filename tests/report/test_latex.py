@@ -1,10 +1,12 @@
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from moebench.report.text import latex
 from moebench.report.write import write_report
+from moebench.results.folder import TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import plausible, results_of, settings
 
@@ -42,6 +44,9 @@ def test_every_table_compiles(tmp_path):
         synthetic.bounds_experiment(),
         synthetic.hostile(),
     ]
+    plans += [replace(plan, table=TableOptions(style="compact")) for plan in plans]
+    odd = [settings(model__gate=name, val_size=0.2) for name in synthetic.HOSTILE_NAMES]
+    plans += [replace(plausible(odd), select=("model.gate",)), synthetic.suite()]
     body = ""
     for index, results in enumerate(plans):
         write_report(results, tmp_path / str(index), draw=False)

@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from moebench.report.cells import cells_of
+from moebench.report.analysis import Analysis
 from moebench.report.page import page
 from moebench.report.write import write_report
 from moebench.results.folder import Results
@@ -27,11 +27,20 @@ class Parsed(HTMLParser):
 
 
 def without_figures(results):
-    return Parsed(page(results, cells_of(results), []))
+    return Parsed(page(Analysis(results), []))
 
 
 def test_sections_with_nothing_to_show_are_left_out():
     assert without_figures(results_of((settings(), [0.1]))).values("id") == ["losses", "repeat"]
+
+
+def test_the_page_begins_with_which_is_better():
+    results = synthetic.suite(runs=3)
+    parsed = without_figures(results)
+    assert parsed.values("id")[0] == "best"
+    assert parsed.text.index(Analysis(results).ranking.finding) < parsed.text.index("Mean rank")
+    assert "majority does no better" not in parsed.text
+    assert "mlp does no better than always answering with the largest class" in parsed.text
 
 
 def test_users_text_stays_text():
@@ -48,14 +57,14 @@ def test_the_page_stands_alone(tmp_path):
     write_report(plausible(cells, runs=3), tmp_path, draw=True)
     parsed = Parsed((tmp_path / "report.html").read_bytes())
     assert parsed.values("id") == [
-        *("findings", "losses", "published", "certificates"),
-        *("gate", "training", "aggregation", "repeat"),
+        *("best", "findings", "losses", "published", "certificates"),
+        *("gate", "experts", "training", "aggregation", "repeat"),
     ]
     anchors = {f"#{name}" for name in parsed.values("id")}
     links = parsed.values("src") + parsed.values("href")
     assert all(link.startswith("data:") or link in anchors for link in links)
     pictures = list((tmp_path / "figures").glob("*.png"))
-    assert len(parsed.values("src")) == len(pictures) == 7
+    assert len(parsed.values("src")) == len(pictures) == 10
     assert all(picture.with_suffix(".pdf").is_file() for picture in pictures)
     for fact in ("moebench example", "torch 2.13.0", "Example CPU", "0123456789abcdef"):
         assert fact in parsed.text
@@ -72,7 +81,7 @@ def test_one_run_with_zero_losses_and_an_odd_name_is_drawn(tmp_path):
 
 @pytest.mark.heavy
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("plan", ["bounds_experiment", "gates_experiment", "hostile"])
+@pytest.mark.parametrize("plan", ["bounds_experiment", "gates_experiment", "hostile", "suite"])
 def test_large_plans_are_drawn_without_a_warning(tmp_path, plan):
     write_report(getattr(synthetic, plan)(), tmp_path, draw=True)
     parsed = Parsed((tmp_path / "report.html").read_bytes())

@@ -2,32 +2,35 @@
 
 import io
 import math
-import textwrap
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import matplotlib.style
-from matplotlib import font_manager, ticker
+from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from moebench.core.text import code_point, printable
-from moebench.report.figures.plot import Chart, Panel, Trace
-from moebench.report.text import setting_text
+from moebench.report.figures.axes import (
+    FONT,
+    INK,
+    count_axis,
+    epsilon_axis,
+    named_axis,
+    showable,
+    value_axis,
+)
+from moebench.report.figures.diagram import diagram_figure
+from moebench.report.figures.plot import Chart, Diagram, Panel, Trace
 
 DPI = 200
 # Okabe and Ito's colours, which colour-blind readers can tell apart; shapes repeat the message.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
 _MARKERS = "os^Dv<>PXh*"
 _LEVEL_DASHES = ((1, 0), (5, 2), (1, 1.5), (5, 1.5, 1, 1.5), (2.5, 2.5), (8, 1.5, 1, 1.5, 1, 1.5))
-_INK = "#222222"
-_FONT = "DejaVu Sans"  # ships with matplotlib
 _STYLE = {
-    "font.family": _FONT,
+    "font.family": FONT,
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -43,14 +46,14 @@ _STYLE = {
     "text.parse_math": False,  # a $ in a name is a $
 }
 _LEGEND_WIDTH = 55  # characters
-_NO_LDP_GAP = 1.5  # in steps of the ε axis
+_ROW_HEIGHT = 0.16  # inches
 _LOG_FROM = 20  # the ratio of largest to smallest mean from which an axis is logarithmic
 
 
-def render(chart: Chart) -> tuple[bytes, bytes]:
+def render(chart: Chart | Diagram) -> tuple[bytes, bytes]:
     """The chart as PNG and as PDF, the same bytes whatever the user's matplotlibrc or the date."""
     with matplotlib.style.context(["default", _STYLE]):
-        figure = _figure(chart)
+        figure = diagram_figure(chart) if isinstance(chart, Diagram) else _figure(chart)
         png, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", dpi=DPI, metadata={"Software": "moebench"})
         figure.set_layout_engine(None)  # laying out takes half the time, and is done
@@ -63,28 +66,37 @@ def _figure(chart: Chart) -> Figure:
     columns = {1: 1, 2: 2, 4: 2}.get(count, 3)
     rows = math.ceil(count / columns)
     width = 4.4 if count == 1 else 7.0
+    names = [showable(name, 32) for name in chart.names]
     styles = _styles(chart)
     legend = _legend(chart, styles)
     widest = max((len(line) for label in legend for line in label.split("\n")), default=0)
     legend_columns = max(1, min(len(legend), int(width / (0.55 + 0.062 * widest))))
     legend_rows = math.ceil(sum(label.count("\n") + 1 for label in legend) / legend_columns)
-    height = rows * (1.9 if columns == 3 else 2.4) + 0.25 + 0.18 * legend_rows
+    panel_height = 1.9 if columns == 3 else 2.4
+    if chart.x_axis == "rows":
+        lines = max(name.count("\n") + 1 for name in names)
+        panel_height = 0.65 + _ROW_HEIGHT * lines * len(names)
+    height = rows * panel_height + 0.25 + 0.18 * legend_rows
 
     figure = Figure(figsize=(width, height), layout="constrained")
     for index, panel in enumerate(chart.panels):
         axes = figure.add_subplot(rows, columns, index + 1)
-        _draw_panel(axes, chart, panel, styles)
-        axes.set_title(_showable(panel.title, 80 // columns if columns > 1 else 50), loc="left")
-        if index + columns >= count:
-            axes.set_xlabel(chart.x_label)
-        if index % columns == 0:
-            axes.set_ylabel(chart.y_label)
+        is_lowest, is_leftmost = index + columns >= count, index % columns == 0
+        if chart.x_axis == "rows":
+            _draw_rows(axes, panel, styles, names if is_leftmost else [""] * len(names))
+            axes.set_xlabel(showable(chart.y_label, 30) * is_lowest)
+        else:
+            _draw_panel(axes, chart, panel, styles)
+            axes.set_xlabel(showable(chart.x_label, 40) * is_lowest)
+            axes.set_ylabel(showable(chart.y_label, 30) * is_leftmost)
+        room = (66 if chart.x_axis == "rows" else 80) // columns if columns > 1 else 50
+        axes.set_title(showable(panel.title, room), loc="left")
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=legend_columns)
     return figure
 
 
 def _styles(chart: Chart) -> dict[str, dict[str, Any]]:
-    """A colour and a shape for each label, or black dashes for a horizontal line."""
+    """A colour and a shape for each label, or dashes for a horizontal line."""
     traces = [trace for panel in chart.panels for trace in panel.traces]
     inked = {"reference": "x", "caps": ""}
     coloured = dict.fromkeys(trace.label for trace in traces if trace.kind not in inked)
@@ -92,43 +104,70 @@ def _styles(chart: Chart) -> dict[str, dict[str, Any]]:
         label: {"color": _COLOURS[i % len(_COLOURS)], "marker": _MARKERS[i % len(_MARKERS)]}
         for i, label in enumerate(coloured)
     }
-    styles |= {t.label: {"color": _INK, "marker": inked[t.kind]} for t in traces if t.kind in inked}
+    styles |= {t.label: {"color": INK, "marker": inked[t.kind]} for t in traces if t.kind in inked}
     levels = dict.fromkeys(label for panel in chart.panels for label in panel.levels)
     for i, label in enumerate(levels):
         dashes = _LEVEL_DASHES[i % len(_LEVEL_DASHES)]
-        styles[label] = {"color": "#555555", "dashes": dashes, "linewidth": 0.7}
+        colour = _COLOURS[(len(coloured) + i) % len(_COLOURS)] if len(levels) > 2 else "#555555"
+        styles[label] = {"color": colour, "dashes": dashes, "linewidth": 0.7}
     return styles
 
 
 def _legend(chart: Chart, styles: dict[str, dict[str, Any]]) -> dict[str, Artist]:
     legend: dict[str, Artist] = {
-        _showable(label, _LEGEND_WIDTH): Line2D([], [], **style) for label, style in styles.items()
+        showable(label, _LEGEND_WIDTH): Line2D([], [], **style) for label, style in styles.items()
     }
     traces = [trace for panel in chart.panels for trace in panel.traces]
     for label in (trace.label for trace in traces if trace.kind == "bars"):
-        legend[_showable(label, _LEGEND_WIDTH)] = Patch(color=styles[label]["color"], alpha=0.8)
+        legend[showable(label, _LEGEND_WIDTH)] = Patch(color=styles[label]["color"], alpha=0.8)
+    if chart.x_axis == "rows":  # nothing is joined there
+        for handle in legend.values():
+            handle.set(linestyle="")
     if any(trace.kind == "dashed" for trace in traces):
-        legend[chart.dashed_means] = Line2D([], [], color=_INK, linestyle="--", marker="_")
+        legend[chart.dashed_means] = Line2D([], [], color=INK, linestyle="--", marker="_")
     if any(point.hollow for trace in traces for point in trace.points):
-        hollow = Line2D([], [], color=_INK, linestyle="", marker="o", markerfacecolor="white")
+        hollow = Line2D([], [], color=INK, linestyle="", marker="o", markerfacecolor="white")
         legend[chart.hollow_means] = hollow
     return legend
+
+
+def _draw_rows(
+    axes: Axes, panel: Panel, styles: dict[str, dict[str, Any]], names: list[str]
+) -> None:
+    for trace in panel.traces:
+        style: dict[str, Any] = {**styles[trace.label], "linestyle": ""}
+        if runs := [(run, point.x) for point in trace.points for run in point.runs]:
+            axes.plot(*zip(*runs, strict=True), ".", color=style["color"], alpha=0.3, mew=0)
+        for hollow in (False, True):
+            if marked := [(point.y, point.x) for point in trace.points if point.hollow == hollow]:
+                face = "white" if hollow else style["color"]
+                axes.plot(*zip(*marked, strict=True), mfc=face, zorder=3, **style)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.ticklabel_format(axis="x", useOffset=False)
+    axes.grid()
 
 
 def _draw_panel(axes: Axes, chart: Chart, panel: Panel, styles: dict[str, dict[str, Any]]) -> None:
     points = [point for trace in panel.traces for point in trace.points]
     xs = sorted({point.x for point in points})
     ys = [y for point in points for y in (point.y, *point.runs)] + list(panel.levels.values())
-    place = _epsilon_axis(axes, xs) if chart.x_is_epsilon else _count_axis(axes, xs)
+    if chart.x_axis == "values":
+        place = named_axis(axes, chart.names, xs)
+    else:
+        place = epsilon_axis(axes, xs) if chart.x_axis == "epsilon" else count_axis(axes, xs)
     # The means decide: one lucky run must not squeeze them into the top of a logarithmic axis.
     means = [y for y in (*(point.y for point in points), *panel.levels.values()) if y > 0]
     is_wide = bool(means) and max(means) >= _LOG_FROM * min(means)
-    _value_axis(axes, ys, chart.y_may_be_log and is_wide)
+    value_axis(axes, ys, chart.y_may_be_log and is_wide and min(ys) >= 0)
 
     for label, level in panel.levels.items():
         axes.axhline(level, zorder=1.5, **styles[label])
     # Traces that show single runs or intervals stand side by side, so that none hides another.
     wide = [t.label for t in panel.traces if any(p.runs or p.interval for p in t.points)]
+    wide += [t.label for t in panel.traces if t.kind == "bars" and t.label not in wide]
     step = min(0.16, 0.6 / len(wide)) if wide else 0.0
     for trace in panel.traces:
         shift = (wide.index(trace.label) - (len(wide) - 1) / 2) if trace.label in wide else 0
@@ -147,7 +186,7 @@ def _draw_trace(
     placed = sorted(zip(positions, trace.points, strict=True), key=lambda pair: pair[0])
     runs = [(x, run) for x, point in placed for run in point.runs]
     if runs:
-        dot = _INK if trace.kind == "bars" else colour
+        dot = INK if trace.kind == "bars" else colour
         axes.plot(*zip(*runs, strict=True), ".", color=dot, alpha=0.35, markeredgewidth=0, zorder=2)
     if trace.kind == "bars":
         axes.bar(positions, [point.y for point in trace.points], step, color=colour, alpha=0.8)
@@ -175,64 +214,3 @@ def _draw_trace(
         if marked:
             face = "white" if hollow else colour
             axes.plot(*zip(*marked, strict=True), linestyle="", mfc=face, zorder=3, **style)
-
-
-def _epsilon_axis(axes: Axes, values: list[float]) -> Callable[[float], float]:
-    """Set up evenly spaced values with No LDP beyond a divider; return where each value goes."""
-    finite = [value for value in values if value < math.inf]
-    position = {value: float(index) for index, value in enumerate(finite)}
-    labelled = finite[:: math.ceil(len(finite) / 7) or 1]
-    names = {value: f"{value:.4g}" for value in labelled}
-    gap = max(_NO_LDP_GAP, len(finite) / 4)
-    if math.inf in values:
-        position[math.inf] = len(finite) - 1 + gap
-        names[math.inf] = "No LDP"
-        if finite:
-            axes.axvline(
-                position[math.inf] - gap / 2, color="#AAAAAA", linewidth=0.6, dashes=(2, 3)
-            )
-    axes.set_xticks([position[value] for value in names], list(names.values()))
-    axes.set_xlim(min(position.values()) - 0.55, max(position.values()) + gap / 2)
-    return position.__getitem__
-
-
-def _count_axis(axes: Axes, values: list[float]) -> Callable[[float], float]:
-    if min(values) > 0:
-        axes.set_xscale("log")
-    else:
-        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-    if len(values) <= 5:
-        axes.set_xticks(values)
-    axes.xaxis.set_major_formatter(lambda value, _: setting_text(float(value)))
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
-    return float
-
-
-def _value_axis(axes: Axes, values: list[float], is_log: bool) -> None:
-    positive = [value for value in values if value > 0]
-    if is_log:
-        floor = max(min(positive), max(positive) * 1e-6)
-        if min(values) >= floor:
-            axes.set_yscale("log")
-        else:  # zero has no place on a logarithmic axis
-            axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(floor)), linscale=0.5)
-        if min(values) >= floor and max(values) < 100 * floor:
-            axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
-        axes.yaxis.set_minor_locator(ticker.NullLocator())
-    else:
-        axes.yaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
-        axes.ticklabel_format(axis="y", useOffset=False)
-    axes.grid(axis="y")
-
-
-def _showable(text: str, width: int) -> str:
-    """`text` in the font's characters, on a few lines; the middle gives way if it is too long."""
-    shown = "".join(c if ord(c) in _glyphs() else code_point(c) for c in printable(text))
-    lines = textwrap.wrap(shown, width)
-    return "\n".join(lines if len(lines) <= 3 else [f"{lines[0]} …", *lines[-2:]])
-
-
-@cache
-def _glyphs() -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_manager.findfont(_FONT)).get_charmap())

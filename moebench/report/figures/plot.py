@@ -1,5 +1,6 @@
 """What a figure shows, apart from how it is drawn."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,7 +37,30 @@ class Chart:
     x_label: str
     y_label: str
     panels: list[Panel]
-    x_is_epsilon: bool = True  # evenly spaced values with No LDP apart; otherwise logarithmic
+    # epsilon: evenly spaced, with No LDP apart. count: logarithmic. For `values` and `rows`, x is
+    # a position among `names`; `rows` lists them downwards, and lays the y axis on its side.
+    x_axis: Literal["epsilon", "count", "values", "rows"] = "epsilon"
+    names: list[str] = field(default_factory=list)
     y_may_be_log: bool = True
     dashed_means: str = ""  # for the legend
     hollow_means: str = ""
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.panels) > 1
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """A critical-difference diagram."""
+
+    name: str
+    caption: str
+    mean_ranks: list[tuple[str, float]]  # the best first
+    cliques: list[tuple[int, int]]  # the first and last place that each bar joins
+    is_wide: bool = True
+
+
+def loss_chart_name(key: str) -> str:
+    """Of the chart against a swept key other than the first."""
+    return "loss_by_" + re.sub(r"[^A-Za-z0-9]", "_", key)

@@ -10,7 +10,7 @@ from importlib.resources import files
 
 from moebench.report.cells import Cell, grouped, swept_keys
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, titles
-from moebench.report.statistics.significance import LEVEL, TTest, welch_test
+from moebench.report.statistics.significance import LEVEL, TTest, p_text, welch_test
 from moebench.report.tables.sheets import Sheet, cell_note, setting_fields
 from moebench.report.text import markdown
 
@@ -131,9 +131,8 @@ def _readable(each: Comparison) -> list[str]:
 
     verdict = "untested"
     if each.test:
-        p_value = "p < 0.001" if each.test.p_value < 0.001 else f"p = {each.test.p_value:.3f}"
         direction = "higher" if each.mean > each.published_mean else "lower"
-        verdict = f"{'agrees' if each.agrees else direction} ({p_value})"
+        verdict = f"{'agrees' if each.agrees else direction} ({p_text(each.test.p_value)})"
     return [figure(each.mean, each.std), figure(each.published_mean, each.published_std), verdict]
 
 

@@ -1,11 +1,12 @@
-"""Paired comparisons of test loss: each ε against No LDP, and each cell against its row's best."""
+"""Paired comparisons of a metric: each ε against No LDP, and each cell against its row's best."""
 
 import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from moebench.report.cells import SPLIT_KEYS, Cell, grouped, series_along
+from moebench.report.cells import Cell, grouped, series_along
+from moebench.report.metric import SIDES, TEST_LOSS, TableMetric
 from moebench.report.statistics.significance import (
     LEVEL,
     TTest,
@@ -22,9 +23,11 @@ _CONSTANT = 1e-4
 
 @dataclass(frozen=True)
 class Difference:
-    """A cell's test loss less a reference's, over the seeds that both finished."""
+    """A cell's metric less a reference's, over the seeds that both finished."""
 
     cell: Cell
+    reference: Cell
+    metric: TableMetric
     pairs: int
     mean: float
     test: TTest | None  # None where the pairs give no estimate of the noise
@@ -38,33 +41,42 @@ class Difference:
             return "no clear difference"
         return "higher" if self.mean > 0 else "lower"
 
+    @property
+    def winner(self) -> Cell | None:
+        if self.verdict not in ("lower", "higher"):
+            return None
+        return self.cell if self.verdict == self.metric.better else self.reference
 
-def compare(cells: Iterable[Cell], reference: Cell) -> list[Difference]:
-    """Each cell that shares a seed with `reference` against it, as one family for Holm's method."""
-    shared = {cell: sorted(cell.records.keys() & reference.records.keys()) for cell in cells}
-    gaps = {
-        cell: [
-            cell.records[seed].metrics["test_loss"] - reference.records[seed].metrics["test_loss"]
-            for seed in seeds
-        ]
-        for cell, seeds in shared.items()
-        if seeds
-    }
-    tests = {cell: test for cell in gaps if (test := _test(cell, reference, gaps[cell]))}
+
+def compare(pairs: Iterable[tuple[Cell, Cell]], metric: TableMetric) -> list[Difference]:
+    """Each cell against its reference, if they share a seed, as one family for Holm's method."""
+    shared = {pair: values for pair in pairs if (values := _paired(*pair, metric.column))}
+    gaps = {pair: [own - other for own, other in values] for pair, values in shared.items()}
+    tests = {pair: t for pair in gaps if (t := _test(pair[0], metric, shared[pair], gaps[pair]))}
     adjusted = dict(zip(tests, holm([test.p_value for test in tests.values()]), strict=True))
     return [
-        Difference(cell, len(values), statistics.mean(values), tests.get(cell), adjusted.get(cell))
-        for cell, values in gaps.items()
+        Difference(*p, metric, len(each), statistics.mean(each), tests.get(p), adjusted.get(p))
+        for p, each in gaps.items()
     ]
 
 
-def _test(cell: Cell, reference: Cell, gaps: list[float]) -> TTest | None:
-    if cell.has_test_file and len(gaps) > 1:
-        first, second = (statistics.mean(each.values("test_loss")) for each in (cell, reference))
-        return shared_rows_t_test(gaps, (first, second), int(min(cell.values("n_test"))))
-    if not _is_testable(gaps):
+def _paired(cell: Cell, reference: Cell, column: str) -> list[tuple[float, float]]:
+    seeds = sorted(cell.records.keys() & reference.records.keys())
+    runs = [(cell.records[seed].metrics, reference.records[seed].metrics) for seed in seeds]
+    return [(a[column], b[column]) for a, b in runs if column in a and column in b]
+
+
+def _test(
+    cell: Cell, metric: TableMetric, values: list[tuple[float, float]], gaps: list[float]
+) -> TTest | None:
+    if not cell.has_test_file:
+        return corrected_t_test(gaps, _overlap(cell, metric.side)) if _is_testable(gaps) else None
+    if len(gaps) < 2 or not metric.is_test_error_rate:  # nothing else limits the rows' noise
         return None
-    return corrected_t_test(gaps, max(_test_to_train(cell), _test_to_train(reference)))
+    first, second = map(statistics.mean, zip(*values, strict=True))
+    # Rows of one group may all err together.
+    draws = (r.details.get("test_groups") or r.metrics["n_test"] for r in cell.records.values())
+    return shared_rows_t_test(gaps, (first, second), int(min(draws)))
 
 
 def _is_testable(gaps: list[float]) -> bool:
@@ -75,14 +87,18 @@ def _is_testable(gaps: list[float]) -> bool:
     return len(gaps) > 1 and statistics.stdev(gaps) >= _CONSTANT * abs(statistics.mean(gaps))
 
 
-def _test_to_train(cell: Cell) -> float:
-    return sum(cell.values("n_test")) / sum(cell.values("n_train"))
+def _overlap(cell: Cell, side: str) -> float:
+    """The rows that a metric is measured on, for each row that it is not: n_test/n_train."""
+    rows = {each: sum(cell.values(f"n_{each}")) for each in SIDES}
+    return rows[side] / (sum(rows.values()) - rows[side])
 
 
-def differences_from_no_ldp(cells: list[Cell]) -> list[list[Difference]]:
+def differences_from_no_ldp(
+    cells: list[Cell], metric: TableMetric = TEST_LOSS
+) -> list[list[Difference]]:
     """A family for each set of cells that differ only in ε and include No LDP."""
     families = [
-        compare((cell for cell in series if cell is not reference), reference)
+        compare(((cell, reference) for cell in series if cell is not reference), metric)
         for series in series_along("epsilon", cells)
         for reference in series
         if reference.epsilon == math.inf
@@ -90,19 +106,19 @@ def differences_from_no_ldp(cells: list[Cell]) -> list[list[Difference]]:
     return [family for family in families if family]
 
 
-def best_cells(row: Iterable[Cell]) -> set[Cell]:
-    """The cells not significantly worse than the row's best; none if all tie.
+def best_cells(row: Iterable[Cell], metric: TableMetric = TEST_LOSS) -> set[Cell]:
+    """From the best mean on, the cells before one that is significantly worse or is untested.
 
-    Only cells on the same splits of the same data are compared, and one that cannot be tested is
-    never among the best.
+    There are none if no cell is worse. Only cells on the same splits are compared.
     """
     best: set[Cell] = set()
-    testable = (cell for cell in row if len(cell.records) > 1)
-    for rivals in grouped(testable, lambda c: tuple(c.labels(["data_id", *SPLIT_KEYS]))):
-        leader = min(rivals, key=lambda cell: statistics.mean(cell.values("test_loss")))
-        others = compare((cell for cell in rivals if cell is not leader), leader)
-        if any(other.verdict == "higher" for other in others):
-            best |= {leader, *(o.cell for o in others if o.verdict not in ("higher", "untested"))}
+    for rivals in grouped((c for c in row if c.values(metric.column)), lambda cell: cell.splits):
+        leader, *others = sorted(rivals, key=metric.mean_loss)
+        differences = compare(((cell, leader) for cell in others), metric)
+        if any(each.winner is leader for each in differences):
+            level = {each.cell for each in differences if each.test and each.winner is not leader}
+            limit = min(metric.mean_loss(cell) for cell in others if cell not in level)
+            best |= {leader, *(cell for cell in level if metric.mean_loss(cell) <= limit)}
     return best
 
 
@@ -113,8 +129,12 @@ def finding(family: list[Difference]) -> str:
         return listed([setting_text(d.cell.epsilon) for d in family if d.verdict == verdict])
 
     tested = [difference.test for difference in family if difference.test]
+    metric = family[0].metric
+    name = metric.title
+    if family[0].cell.has_test_file and not metric.is_test_error_rate:
+        return f"With a fixed test file there is no test of whether ε changes the {name}."
     if not tested:
-        return "The paired runs are too few, or too alike, to tell whether ε changes the test loss."
+        return f"The paired runs are too few, or too alike, to tell whether ε changes the {name}."
     clauses = [
         f"{verdict} than without LDP at ε = {where(verdict)}"
         for verdict in ("lower", "higher")
@@ -122,12 +142,12 @@ def finding(family: list[Difference]) -> str:
     ]
     unclear = where("no clear difference")
     if clauses:
-        sentence = f"The test loss is {', and '.join(clauses)}"
+        sentence = f"The {name} is {', and '.join(clauses)}"
         sentence += f"; at ε = {unclear} there is no clear difference" if unclear else ""
     else:
         lowest, highest = min(t.interval[0] for t in tested), max(t.interval[1] for t in tested)
         sentence = (
-            f"At ε = {unclear} the test loss does not differ clearly from that without LDP; "
+            f"At ε = {unclear} the {name} does not differ clearly from that without LDP; "
             f"the runs leave room for a change between {lowest:+.2g} and {highest:+.2g}"
         )
     untested = where("untested")

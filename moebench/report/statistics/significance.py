@@ -36,10 +36,10 @@ class TTest:
 
 
 def corrected_t_test(differences: Sequence[float], test_to_train: float) -> TTest:
-    """Nadeau and Bengio's test of two or more paired differences over random splits.
+    """Nadeau and Bengio's test of two or more paired differences over random splits or folds.
 
     Splits of one data set overlap, so the variance of the mean is (1/J + n_test/n_train) s²
-    where independent samples would give s²/J.
+    where independent samples would give s²/J. With k folds, n_test/n_train is 1/(k − 1).
     """
     pairs = len(differences)
     variance = (1 / pairs + test_to_train) * statistics.variance(differences)
@@ -73,6 +73,10 @@ def _summed(difference: float, first: tuple[float, int], second: tuple[float, in
     share = first[0] / total if total else 0.5
     freedom = 1 / (share**2 / first[1] + (1 - share) ** 2 / second[1])  # Satterthwaite's
     return TTest(difference, math.sqrt(total), freedom)
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,174 +1,102 @@
-"""What each table says, ready for any of the renderers: CSV, LaTeX, HTML or the terminal."""
+"""What each table says."""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 
-from moebench.report.cells import Cell, Label, further_metrics
-from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, title
-from moebench.report.statistics.differences import best_cells
-from moebench.report.tables.layout import Column, Layout, Row
-from moebench.report.text import listed, rounded_up
-
-NOT_STRICT, PARTIAL = "†", "‡"
-FAILED, VACUOUS = "failed", "vacuous"
-BOUNDS = {
-    "bound_catoni": "Catoni (Thm 3.3)",
-    "bound_seeger": "Seeger (Thm 3.4)",
-    "bound_rademacher": "Rademacher (Thm 4.4)",
-    "bound_envelope": "Envelope",
-    "bound_split": "Split",
-    "bound_validation": "Validation",
-    "bound_holdout": "Holdout",
-    "generic_floor": "Generic floor",
-}
-_HEADLINES = ("bound_validation", "bound_split", "bound_envelope")
-BOLD_NOTE = (
-    "Not significantly worse than the row's lowest test loss (corrected paired t-test with "
-    "Holm's method, at 5%); none where all tie."
+from moebench.report.analysis import Analysis
+from moebench.report.cells import Cell, further_metrics
+from moebench.report.certificates import (
+    BOUNDS,
+    HEADLINES,
+    NOT_STRICT,
+    headline_bound,
+    is_strict,
+    is_vacuous,
 )
+from moebench.report.metric import TEST_LOSS, TableMetric
+from moebench.report.names import title
+from moebench.report.selection import chosen_keys, selection_notes, tally
+from moebench.report.statistics.differences import best_cells
+from moebench.report.tables.layout import Layout, Row
+from moebench.report.tables.table import FAILED, PARTIAL, VACUOUS, Block, Line, Table, Value
+from moebench.report.text import rounded_up
+
+Measure = Callable[[Cell], Value]
+_SYMBOLS = {"train_loss": "R_S", "test_loss": "R_T"}
 
 
-@dataclass(frozen=True)
-class Value:
-    text: str = ""
-    marks: str = ""
-    bold: bool = False
+def main_table(analysis: Analysis) -> Table:
+    """In the paper's style it has Table 1's lines: R_S, ±, R_T, ±."""
+    metric, digits = analysis.metric, analysis.options.decimals
+    if analysis.options.style == "compact":
+        return compact_table(analysis, analysis.layout, digits)
+    return _table(analysis, metric, lambda row: _metric_lines(row, metric, digits) + _choices(row))
 
 
-@dataclass(frozen=True)
-class Line:
-    name: str
-    values: list[Value]  # one a column
+def compact_table(analysis: Analysis, layout: Layout, digits: int) -> Table:
+    """A line a row, of mean ± standard deviation, above the mean ranks."""
+    metric, ranking = analysis.metric, analysis.ranking
+
+    def block(row: Row) -> Block:
+        line = _line(metric.column, row, _with_spread(_marked(row, metric, digits), metric, digits))
+        return Block(row.labels, row.cells, [line])
+
+    foot = _mean_ranks(analysis, layout)
+    remarks = [f"Mean ± standard deviation of the {metric.title}; {metric.better} is better."]
+    remarks += [ranking.omissions] if foot and ranking and ranking.left_out else []
+    remarks += selection_notes(analysis.cells, with_tally=True)
+    return Table(layout.columns, list(map(block, layout.rows)), metric, True, foot, remarks)
 
 
-@dataclass(frozen=True)
-class Block:
-    """The lines of one row of the layout."""
-
-    labels: list[Label]
-    cells: list[Cell | None]
-    lines: list[Line]
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: list[Column]
-    blocks: list[Block]
-
-    @property
-    def has_bold(self) -> bool:
-        return any(value.bold for block in self.blocks for value in _values(block))
-
-    @property
-    def notes(self) -> list[str]:
-        return notes_on(self.blocks)
+def compact_certificates(analysis: Analysis) -> Table | None:
+    """The validation bound, which models of every kind may have, to go below a compact table."""
+    name, layout = "bound_validation", analysis.layout
+    if analysis.metric.column == name or not any(cell.values(name) for cell in analysis.cells):
+        return None
+    bound = _bound(name, analysis.options.decimals)
+    blocks = [Block(row.labels, row.cells, [_line(name, row, bound)]) for row in layout.rows]
+    return Table(layout.columns, blocks, TableMetric(name), is_compact=True)
 
 
-def loss_table(layout: Layout, digits: int) -> Table:
-    """Table 1's lines: R_S, ±, R_T, ±."""
-    return _table(layout, lambda row: _loss_lines(row, digits))
-
-
-def bounds_table(layout: Layout, digits: int) -> Table:
+def bounds_table(analysis: Analysis) -> Table:
     """The test loss, then each bound that any cell of the row has."""
+    digits = analysis.options.decimals
 
     def lines(row: Row) -> list[Line]:
         bounds = [_line(name, row, _bound(name, digits)) for name in BOUNDS]
         certified = _line("epsilon_certified", row, _certified_epsilon)
-        return [_line("R_T", row, _loss("test_loss", digits)), *_filled([*bounds, certified])]
+        return [_line("R_T", row, _result("test_loss", digits)), *_filled([*bounds, certified])]
 
-    return _table(layout, lines)
+    return _table(analysis, TEST_LOSS, lines)
 
 
-def summary_table(layout: Layout, digits: int) -> Table:
-    """The losses, any metrics, the gate's diagnostics, one certificate and the members' weights."""
+def summary_table(analysis: Analysis) -> Table:
+    """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
+    metric, digits = analysis.metric, analysis.options.decimals
 
     def lines(row: Row) -> list[Line]:
-        metrics = further_metrics(filter(None, row.cells))
+        first = _metric_lines(row, metric, digits)
+        metrics = ["train_loss", "val_loss", "test_loss", *further_metrics(filter(None, row.cells))]
         further = [
-            *(_line(name, row, _mean(name, digits)) for name in ("val_loss", *metrics)),
+            *_choices(row),
+            *(_line(_SYMBOLS.get(name, name), row, _mean(name, digits)) for name in metrics),
             _line("observed ε", row, _mean("epsilon_observed", 3)),
             _line("effective experts", row, _mean("effective_experts", 2)),
-            *(_line(n, row, _headline(n, digits)) for n in reversed(_HEADLINES)),
+            *(_line(name, row, _headline(name, digits)) for name in reversed(HEADLINES)),
             *_aggregation_lines(row, digits),
             _line("runs", row, _shortfall),
         ]
-        return [*_loss_lines(row, digits), *_filled(further)]
+        shown = {line.name for line in first}
+        return [*first, *(line for line in _filled(further) if line.name not in shown)]
 
-    return _table(layout, lines)
-
-
-def headline_bound(cell: Cell) -> str:
-    """The one certificate shown for a cell, fixed beforehand: the least of several is invalid."""
-    return next((bound for bound in _HEADLINES if cell.values(bound)), _HEADLINES[-1])
+    return _table(analysis, metric, lines)
 
 
-def is_strict(cell: Cell, bound: str) -> bool:
-    """Whether the bound's rows are independent draws that nothing but the posterior saw."""
-    needs_rows_alone = bound in ("bound_holdout", "bound_validation")
-    return all(cell.values("rows_independent" if needs_rows_alone else "bounds_strict"))
-
-
-def reasons_not_strict(cells: list[Cell]) -> list[str]:
-    """A note for each reason why a bound is not strict, with the cells that it concerns."""
-    concerned = defaultdict(list)
-    for cell in cells:
-        if any(cell.values(bound) and not is_strict(cell, bound) for bound in BOUNDS):
-            for record in cell.records.values():
-                if reason := record.details.get("not_strict_because"):
-                    concerned[reason].append(cell)
-
-    def where(some: list[Cell]) -> str:
-        models, data_sets = {c.model for c in some}, {c.data_title for c in some}
-        whose = f" for {listed(sorted(models))}" * (models != {c.model for c in cells})
-        return whose + f" on {listed(sorted(data_sets))}" * (
-            data_sets != {c.data_title for c in cells}
-        )
-
-    return [f"{NOT_STRICT} Not strict{where(some)}: {why}" for why, some in concerned.items()]
-
-
-def notes_on(blocks: list[Block]) -> list[str]:
-    """What a reader must know to read these blocks rightly."""
-    cells = [cell for block in blocks for cell in block.cells if cell]
-    values = [value for block in blocks for value in _values(block)]
-    names = {line.name for block in blocks for line in block.lines}
-    marks = "".join(value.marks for value in values)
-    notes = {
-        **dict.fromkeys(reasons_not_strict(cells), NOT_STRICT in marks),
-        f"{PARTIAL} Some of the cell's runs failed; this is the mean of the others.": (
-            PARTIAL in marks
-        ),
-        f"{FAILED}: no run of the cell finished.": any(v.text == FAILED for v in values),
-        f"{VACUOUS}: the bound is 1 in every run.": any(v.text == VACUOUS for v in values),
-        "The generic floor leaves out the gate's own KL: it is there for comparison, and is no "
-        "certificate.": "generic_floor" in names,
-        zero_one_note(cells): True,
-        LABEL_LEAK_NOTE: any(cell.dataset == LABEL_LEAK for cell in cells),
-    }
-    return [note for note, applies in notes.items() if note and applies]
-
-
-def zero_one_note(cells: Iterable[Cell]) -> str:
-    """Why deterministic baselines may stand beside mixtures; empty if there is none."""
-    names = listed(list(dict.fromkeys(cell.model for cell in cells if cell.is_deterministic)))
-    return names and (
-        f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
-        "randomised mixture."
-    )
-
-
-Measure = Callable[[Cell], Value]
-
-
-def _table(layout: Layout, lines: Callable[[Row], list[Line]]) -> Table:
-    return Table(layout.columns, [Block(row.labels, row.cells, lines(row)) for row in layout.rows])
-
-
-def _values(block: Block) -> list[Value]:
-    return [value for line in block.lines for value in line.values]
+def _table(analysis: Analysis, metric: TableMetric, lines: Callable[[Row], list[Line]]) -> Table:
+    blocks = [Block(row.labels, row.cells, lines(row)) for row in analysis.layout.rows]
+    remarks = selection_notes(analysis.cells, with_tally=False)
+    return Table(analysis.layout.columns, blocks, metric, remarks=remarks)
 
 
 def _line(name: str, row: Row, measure: Measure) -> Line:
@@ -183,15 +111,32 @@ def _fixed(number: float | None, digits: int) -> str:
     return "" if number is None else f"{number:.{digits}f}"
 
 
-def _loss_lines(row: Row, digits: int) -> list[Line]:
-    best = best_cells(filter(None, row.cells))
-    test_loss = _loss("test_loss", digits)
-    return [
-        _line("R_S", row, _loss("train_loss", digits)),
-        _line("±", row, lambda cell: Value(_fixed(cell.std("train_loss"), digits))),
-        _line("R_T", row, lambda c: Value(test_loss(c).text, test_loss(c).marks, c in best)),
-        _line("±", row, lambda cell: Value(_fixed(cell.std("test_loss"), digits))),
-    ]
+def _metric_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
+    def pair(column: str, measure: Measure) -> list[Line]:
+        spread = _line("±", row, lambda cell: Value(_fixed(cell.std(column), digits)))
+        return [_line(_SYMBOLS.get(column, column), row, measure), spread]
+
+    train = metric.on_training_rows
+    above = pair(train.column, _result(train.column, digits)) if train else []
+    return above + pair(metric.column, _marked(row, metric, digits))
+
+
+def _choices(row: Row) -> list[Line]:
+    def chosen(key: str) -> Measure:
+        return lambda cell: Value(tally([cell], key))
+
+    return [_line(f"chosen {k}", row, chosen(k)) for k in chosen_keys(filter(None, row.cells))]
+
+
+def _mean_ranks(analysis: Analysis, layout: Layout) -> list[Line]:
+    """Empty unless each contender that was ranked has a column to itself."""
+    standings = analysis.ranking.standings if analysis.ranking else []
+    column_of = {cell: i for row in layout.rows for i, cell in enumerate(row.cells)}
+    places = [{column_of[cell] for cell in each.contender.cells} for each in standings]
+    ranks = {min(place): each.mean_rank for place, each in zip(places, standings, strict=True)}
+    if not ranks or sum(map(len, places)) > len(ranks):
+        return []
+    return [Line("mean rank", [Value(_fixed(ranks.get(i), 2)) for i in range(len(layout.columns))])]
 
 
 def _aggregation_lines(row: Row, digits: int) -> list[Line]:
@@ -208,24 +153,37 @@ def _aggregation_lines(row: Row, digits: int) -> list[Line]:
     return [
         _line("squared, train", row, _mean("train_squared_loss", digits)),
         _line("squared, test", row, _mean("test_squared_loss", digits)),
-        *(_line(f"weight, {member_title(name)}", row, weight(name)) for name in members),
+        *(_line(f"weight, {title('epsilon', float(name))}", row, weight(name)) for name in members),
     ]
-
-
-def member_title(member: str) -> str:
-    return title("epsilon", float(member))
 
 
 def _mean(metric: str, digits: int) -> Measure:
     return lambda cell: Value(_fixed(cell.mean(metric), digits))
 
 
-def _loss(metric: str, digits: int) -> Measure:
+def _result(column: str, digits: int) -> Measure:
+    """The mean, with the marks of failed runs; a bound is shown as bounds are."""
+    plain = _bound(column, digits) if column in BOUNDS else _mean(column, digits)
+
     def measure(cell: Cell) -> Value:
         if not cell.records:
             return Value(FAILED)
-        is_partial = len(cell.records) < len(cell.entries)
-        return Value(_fixed(cell.mean(metric), digits), PARTIAL if is_partial else "")
+        value = _certified_epsilon(cell) if column == "epsilon_certified" else plain(cell)
+        is_partial = bool(value.text) and len(cell.records) < len(cell.entries)
+        return replace(value, marks=value.marks + PARTIAL * is_partial)
+
+    return measure
+
+
+def _marked(row: Row, metric: TableMetric, digits: int) -> Measure:
+    best, result = best_cells(filter(None, row.cells), metric), _result(metric.column, digits)
+    return lambda cell: replace(result(cell), bold=cell in best)
+
+
+def _with_spread(mean: Measure, metric: TableMetric, digits: int) -> Measure:
+    def measure(cell: Cell) -> Value:
+        value, spread = mean(cell), _fixed(cell.std(metric.column), digits)
+        return value if value.text == VACUOUS else replace(value, spread=spread)
 
     return measure
 
@@ -235,7 +193,7 @@ def _bound(name: str, digits: int) -> Measure:
         mean = cell.mean(name)
         if mean is None:
             return Value()
-        if min(cell.values(name)) >= 1:
+        if is_vacuous(cell, name):
             return Value(VACUOUS)
         return Value(rounded_up(mean, digits), "" if is_strict(cell, name) else NOT_STRICT)
 

@@ -4,8 +4,10 @@ import textwrap
 from itertools import groupby
 
 from moebench.report.cells import Label
-from moebench.report.names import title
-from moebench.report.tables.content import BOLD_NOTE, BOUNDS, Block, Table, Value
+from moebench.report.certificates import BOUNDS
+from moebench.report.names import title, titles
+from moebench.report.tables.layout import Column
+from moebench.report.tables.table import Block, Table, Value
 from moebench.report.text import latex
 
 _LINE_NAMES = {
@@ -19,21 +21,50 @@ _NAME_WIDTH = 18  # characters, beyond which a data set's name goes on to its bl
 
 def tabular(table: Table) -> str:
     """The table for `\\input`; it needs booktabs and no other package."""
+    lines = _compact(table) if table.is_compact else _in_blocks(table)
+    if table.bold_note:
+        lines.insert(1, f"% Bold: {latex(table.bold_note)}")
+    return "\n".join([*lines, r"\end{tabular}"]) + "\n"
+
+
+def _compact(table: Table) -> list[str]:
+    """Narrow, so that many models fit across a page: small deviations and stacked headings."""
+    count = len(table.columns)
+    is_by_data_set = all(key == "dataset" for b in table.blocks for key, _ in b.labels[:1])
+    names = [titles(block.labels) for block in table.blocks]
+    lines = [
+        rf"\begin{{tabular}}{{@{{}}l*{{{count}}}{{@{{\hspace{{0.8em}}}}r}}@{{\,}}}}",
+        r"\toprule",
+    ]
+    lines += [_row(["Dataset" * is_by_data_set, *map(_stacked, table.columns)]), r"\midrule"]
+    for name, block in zip(names, table.blocks, strict=True):
+        lines.append(_row([latex(name), *map(_value, block.lines[0].values)]))
+    for line in table.foot:
+        lines += [r"\midrule", _row([latex(line.name.capitalize()), *map(_value, line.values)])]
+    characters = max(map(len, names), default=0) + 12 * count
+    return [*lines, r"\bottomrule", *_notes(table, 1 + count, characters)]
+
+
+def _stacked(column: Column) -> str:
+    parts = [latex(title(*label)) for label in column.labels]
+    return parts[0] if len(parts) == 1 else r"\shortstack[r]{" + r"\\".join(parts) + "}"
+
+
+def _in_blocks(table: Table) -> list[str]:
     has_settings = any(len(block.labels) > 1 for block in table.blocks)
     first_keys = {key for block in table.blocks for key, _ in block.labels[:1]}
     stub = ["Dataset" if first_keys == {"dataset"} else "", *["Setting"] * has_settings, "Risk"]
     width = len(stub) + len(table.columns)
 
     lines = [rf"\begin{{tabular}}{{{'l' * len(stub)}{'r' * len(table.columns)}}}"]
-    if table.has_bold:
-        lines.append(f"% Bold: {BOLD_NOTE}")
     lines += [r"\toprule", _row([*stub, *(latex(column.title) for column in table.columns)])]
     for _, blocks in groupby(table.blocks, lambda block: block.labels[:1]):
         for position, block in enumerate(blocks):
             lines.append(rf"\cmidrule(l){{2-{width}}}" if position else r"\midrule")
             lines += _block(block, has_settings, is_first=not position)
-    lines += [r"\bottomrule", *_notes(table, width), r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    names = (_line_name(line.name) for block in table.blocks for line in block.lines)
+    characters = max(map(len, names), default=0) + 10 * width
+    return [*lines, r"\bottomrule", *_notes(table, width, characters)]
 
 
 def _row(fields: list[str]) -> str:
@@ -76,15 +107,15 @@ def _wrapped(name: str) -> list[str]:
 
 
 def _value(value: Value) -> str:
-    text = rf"\textbf{{{value.text}}}" if value.bold else value.text
+    text = latex(value.text)  # a chosen value may be a user's text
+    text = rf"\textbf{{{text}}}" if value.bold else text
+    text += rf"{{\scriptsize$\pm${value.spread}}}" if value.spread else ""
     # Marks hang in the margin, so that the digits stay aligned.
     return text + (rf"\rlap{{{latex(value.marks)}}}" if value.marks else "")
 
 
-def _notes(table: Table, width: int) -> list[str]:
+def _notes(table: Table, width: int, characters: int) -> list[str]:
     """Notes under the rule, wrapped to about the table's width and unable to stretch it."""
-    names = (_line_name(line.name) for block in table.blocks for line in block.lines)
-    characters = max(map(len, names), default=0) + 10 * width
     return [
         rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {latex(piece)}}}}} \\"
         for note in table.notes

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from moebench.report.cells import SPLIT_KEYS, Cell, Label, grouped
+from moebench.report.cells import Cell, Label, grouped, is_about_data
+from moebench.report.contenders import contenders_of
 from moebench.report.names import rank, titles
 from moebench.results.folder import TableOptions
 from moebench.results.merge import canonical
@@ -35,6 +36,12 @@ def lay_out(cells: list[Cell], options: TableOptions) -> Layout:
     A model without ε that the columns' key does not set apart stands in a further column: in its
     data set's row if there is one such row, else in a row that these models have to themselves.
     """
+    is_wide = options.columns == "model" or (options.style, options.columns) == (
+        "compact",
+        "epsilon",
+    )
+    if is_wide and (options.rows == "dataset" or is_about_data(options.rows)):
+        return _a_row_a_data_set(cells, options)
     further = {cell for cell in cells if _is_further(cell, options.columns)}
     regular = [cell for cell in cells if cell not in further]
     named = [key for key in ("model", "epsilon") if len(_values(regular, key)) > 1]
@@ -61,13 +68,32 @@ def lay_out(cells: list[Cell], options: TableOptions) -> Layout:
     return Layout([Column(column_of[column[0]]) for column in columns], rows)
 
 
+def _a_row_a_data_set(cells: list[Cell], options: TableOptions) -> Layout:
+    """Each model, at each of its settings, is a column."""
+    contenders = contenders_of(cells, name_models=options.columns == "model")
+    index_of = {cell: index for index, each in enumerate(contenders) for cell in each.cells}
+    rows = []
+    for members in grouped(cells, lambda cell: canonical(_data_labels(cell, options))):
+        placed = {index_of[cell]: cell for cell in members}
+        assert len(placed) == len(members), "two cells share a place"
+        labels = _data_labels(members[0], options)
+        rows.append(Row(labels, [placed.get(index) for index in range(len(contenders))]))
+    rows.sort(key=lambda row: rank(options.rows, dict(row.labels).get(options.rows)))
+    return Layout([Column(each.labels) for each in contenders], rows)
+
+
+def _data_labels(cell: Cell, options: TableOptions) -> list[Label]:
+    leading = [options.rows] * (cell.settings.get(options.rows) is not None)
+    return cell.labels(dict.fromkeys([*leading, "dataset", *cell.data_keys]))
+
+
 def _is_further(cell: Cell, column_key: str) -> bool:
     if cell.epsilon is not None:
         return False
     if column_key == "model":
         return not cell.model_keys
-    is_about_data = column_key.startswith(("dataset", *SPLIT_KEYS))
-    return not is_about_data and column_key not in cell.model_keys
+    is_of_the_data = column_key == "dataset" or is_about_data(column_key)
+    return not is_of_the_data and column_key not in cell.model_keys
 
 
 def _values(cells: list[Cell], key: str) -> set[tuple]:

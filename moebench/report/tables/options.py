@@ -1,15 +1,41 @@
 """Checking the table's options against a plan, before anything trains."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from moebench.core import checks
 from moebench.core.errors import UserError, did_you_mean
+from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
+from moebench.report.metric import (
+    DIAGNOSTICS,
+    LOSSES,
+    SIDES,
+    Functions,
+    column_of,
+    known_direction,
+)
+from moebench.report.selection import is_selected
 from moebench.results.folder import TableOptions
 
 MAX_DIGITS = 15
 
 
-def check_table_options(options: TableOptions, settings: list[dict[str, Any]]) -> None:
-    """Raise a UserError unless cells with these settings can be laid out as `options` asks."""
+def check_table_options(
+    options: TableOptions,
+    settings: list[dict[str, Any]],
+    functions: Functions | None = None,
+    select: Sequence[str] = (),
+) -> None:
+    """Raise a UserError unless cells with these settings can be shown as `options` asks."""
+    checks.one_of(("paper", "compact"))("table.style", options.style)
+    checks.one_of(("auto", "lower", "higher"))("table.better", options.better)
+    _check_layout(options, settings, select)
+    _check_metric(options, settings, functions or {})
+
+
+def _check_layout(
+    options: TableOptions, settings: list[dict[str, Any]], select: Sequence[str]
+) -> None:
     leading = ["dataset", "model", "epsilon"]
     present = {key for cell in settings for key, value in cell.items() if value is not None}
     choices = [*leading, *sorted(present - {*leading, "protocol"})]
@@ -19,13 +45,54 @@ def check_table_options(options: TableOptions, settings: list[dict[str, Any]]) -
                 f"table.{name}={key} is no setting of these runs.{did_you_mean(str(key), choices)}"
                 f" Choose from {', '.join(choices)}."
             )
+        if is_selected(key, select) and key != getattr(TableOptions(), name):
+            raise UserError(
+                f"table.{name}={key} is chosen by select, so its values cannot be the {name}."
+            )
     if options.rows == options.columns:
         others = ", ".join(key for key in choices if key != options.rows)
         raise UserError(
             f"table.rows and table.columns are both {options.rows}. Set one of them to another "
             f"key: {others}."
         )
-    if type(options.digits) is not int or not 1 <= options.digits <= MAX_DIGITS:
+    digits = options.digits
+    if digits is not None and (type(digits) is not int or not 1 <= digits <= MAX_DIGITS):
         raise UserError(
             f"table.digits={options.digits} must be a whole number from 1 to {MAX_DIGITS}."
         )
+
+
+def _check_metric(
+    options: TableOptions, settings: list[dict[str, Any]], functions: Functions
+) -> None:
+    given, column = f"table.metric={options.metric}", column_of(options.metric, functions)
+    names = [*LOSSES, *functions]
+    others = [*BOUNDS, "seconds", *DIAGNOSTICS]
+    if column not in [*(f"{side}_{name}" for side in SIDES for name in names), *others]:
+        raise UserError(
+            f"{given} is no metric of these runs.{did_you_mean(options.metric, names + others)} "
+            f"Choose from {', '.join(names)}, each also with train_ or val_ before it, or "
+            f"{', '.join(others)}. Any other must be among the sweep's `metrics`."
+        )
+    if lacking := _lacking(column, settings):
+        raise UserError(f"{given} needs {lacking}, and these runs have none.")
+    known = known_direction(column, functions)
+    if not known and options.better == "auto":
+        raise UserError(
+            f"{given} has no known direction. Add table.better=lower or table.better=higher."
+        )
+    if known and options.better not in ("auto", known):
+        raise UserError(
+            f"table.better={options.better} contradicts {given}, which is better when {known}."
+        )
+
+
+def _lacking(column: str, settings: list[dict[str, Any]]) -> str:
+    """What a run must have for this column, if none of them has it."""
+    if column.startswith("val_") or column == "bound_validation":
+        return "" if any(cell.get("val_size") for cell in settings) else "a val_size"
+    if column == "bound_split":
+        return "" if any(cell.get("model.prior_share") for cell in settings) else "a prior_share"
+    if column in (*BOUNDS, *DIAGNOSTICS) and column not in ON_UNSEEN_ROWS:
+        return "" if any("model.estimator" not in cell for cell in settings) else "a mixture"
+    return ""

@@ -3,9 +3,9 @@
 from typing import Any
 
 from moebench.report.cells import LEADING_KEYS, Cell, Label, further_metrics, swept_keys
+from moebench.report.certificates import NOT_STRICT
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
-from moebench.report.statistics.differences import Difference, finding
-from moebench.report.tables.content import NOT_STRICT, PARTIAL, Block, Table, notes_on
+from moebench.report.tables.table import PARTIAL, Block, Table, notes_on
 from moebench.report.text import setting_text
 
 Sheet = tuple[list[str], list[list[Any]]]
@@ -116,39 +116,29 @@ def weights_sheet(cells: list[Cell]) -> Sheet:
     return [*keys, "seed", "member_epsilon", "weight"], rows
 
 
-def differences_sheet(cells: list[Cell], families: list[list[Difference]]) -> Sheet:
-    keys = [*LEADING_KEYS, *swept_keys(cells)]
-    rows = [
-        [
-            *setting_fields(each.cell.settings, keys),
-            each.pairs,
-            each.mean,
-            *((*each.test.interval, each.test.t, each.test.p_value) if each.test else [None] * 4),
-            each.p_holm,
-            each.verdict,
-            finding(family),
-        ]
-        for family in families
-        for each in family
-    ]
-    figures = ["pairs", "difference", "ci_low", "ci_high", "t", "p_value", "p_holm"]
-    return [*keys, *figures, "verdict", "finding"], rows
-
-
 def table_sheet(table: Table) -> Sheet:
-    """A table's figures as plain numbers; what the other formats mark goes in a `note` column."""
+    """A table's figures as plain text; what the other formats mark goes in a `note` column."""
     keys = list(dict.fromkeys(key for block in table.blocks for key, _ in block.labels))
     headings = [_heading(column.labels) for column in table.columns]
-    rows = [
-        [*setting_fields(dict(block.labels), keys), line.name, *(v.text for v in line.values)]
+    rows: list[list[Any]] = [
+        [
+            *setting_fields(dict(block.labels), keys),
+            *([] if table.is_compact else [line.name]),
+            *(value.with_spread for value in line.values),
+        ]
         for block in table.blocks
         for line in block.lines
     ]
-    notes = [note for block in table.blocks for note in _line_notes(block, headings)]
+    notes = [note for block in table.blocks for note in _line_notes(block, headings, table)]
+    for line in table.foot:
+        rows.append([line.name, *[None] * (len(keys) - 1), *(value.text for value in line.values)])
+        notes.append("")
+    if notes:
+        notes[-1] = " ".join(filter(None, [notes[-1], *table.remarks]))
+    header = [*keys, *([] if table.is_compact else ["risk"]), *headings]
     if not any(notes):
-        return [*keys, "risk", *headings], rows
-    noted = [[*row, note] for row, note in zip(rows, notes, strict=True)]
-    return [*keys, "risk", *headings, "note"], noted
+        return header, rows
+    return [*header, "note"], [[*row, note] for row, note in zip(rows, notes, strict=True)]
 
 
 def _present(metrics: tuple[str, ...], cells: list[Cell]) -> tuple[str, ...]:
@@ -164,7 +154,7 @@ def _heading(labels: list[Label]) -> str:
     )
 
 
-def _line_notes(block: Block, headings: list[str]) -> list[str]:
+def _line_notes(block: Block, headings: list[str], table: Table) -> list[str]:
     notes = []
     for line in block.lines:
         places = list(zip(headings, block.cells, line.values, strict=True))
@@ -178,6 +168,6 @@ def _line_notes(block: Block, headings: list[str]) -> list[str]:
         if line.name == "generic_floor":
             parts.append("For comparison; no certificate.")
         if line is block.lines[0]:
-            parts += notes_on([Block(block.labels, block.cells, [])])
+            parts += notes_on([Block(block.labels, block.cells, [])], table.metric)
         notes.append(" ".join(parts))
     return notes

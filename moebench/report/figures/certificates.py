@@ -1,0 +1,129 @@
+"""The charts of the bounds. One that is vacuous is named, and not drawn."""
+
+from dataclasses import replace
+
+from moebench.report.cells import Cell
+from moebench.report.certificates import BOUNDS, headline_bound, is_vacuous
+from moebench.report.figures.panels import Axis, Panels, Rows, Series, dots, main_series
+from moebench.report.figures.plot import Chart, Panel, Trace
+from moebench.report.names import titles
+from moebench.report.text import listed
+
+_NAMES = {"epsilon": "certificates_epsilon", "model.experts": "certificates_experts"}
+_FLOOR_NOTE = " The generic floor is there for comparison, and is no certificate."
+_NEAR_VACUOUS = 0.5  # from where the line at 1 is worth the room that it takes
+
+
+def certificate_charts(panels: Panels) -> list[Chart]:
+    """Against ε and the number of experts; and the rest, against another key or by model."""
+    axes = panels.swept_axes()
+    usual = [axis for axis in axes if axis.key in _NAMES]
+    charts = [_along(panels, axis, _NAMES[axis.key]) for axis in usual]
+    certified = {cell for cell in panels.cells if cell.values(headline_bound(cell))}
+    if usual and certified <= _cells_on(usual, panels):
+        return charts
+    if axes and not usual and certified <= _cells_on(axes[:1], panels):
+        return [_along(panels, axes[0], "certificates")]
+    return [*charts, _by_bound(panels) if len(panels.contenders) == 1 else _by_model(panels)]
+
+
+def _cells_on(axes: list[Axis], panels: Panels) -> set[Cell]:
+    return {c for axis in axes for series in main_series(axis.key, panels.cells) for c in series}
+
+
+def _along(panels: Panels, axis: Axis, name: str) -> Chart:
+    """Every bound of one model; or, of several, each one's own certificate."""
+    key = axis.key
+    every = [s for s in main_series(key, panels.cells) if key == "epsilon" or len(s) > 1]
+    is_crowded = len({panels.name(s[0], key) for s in every if not _is_certified(s)}) > 1
+
+    def shown_bounds(series: Series) -> list[str]:
+        if is_crowded or _is_certified(series):
+            return list(dict.fromkeys(b for c in series if c.values(b := headline_bound(c))))
+        return [bound for bound in BOUNDS if any(cell.values(bound) for cell in series)]
+
+    def traces(cells: list[Cell]) -> list[Trace]:
+        drawn = []
+        for series in (series for series in every if series[0] in cells):
+            is_brief = is_crowded or _is_certified(series)
+            lines = []
+            for bound in shown_bounds(series):
+                own_name = f"{panels.name(series[0], key)}: {BOUNDS[bound].lower()} bound"
+                telling = [cell for cell in series if not is_vacuous(cell, bound)]
+                label = own_name if is_brief else BOUNDS[bound]
+                lines.append(axis.line(label, telling, bound, show_runs=False))
+            if lines := [line for line in lines if line.points]:
+                label = lines[0].label if is_brief else "test loss"
+                loss = axis.line(label, series, "test_loss", show_runs=False)
+                drawn += [*lines, replace(loss, kind="dashed" if is_brief else "reference")]
+        return drawn
+
+    drawn = list(map(_with_ceiling, panels.of(traces, along=key)))
+    caption = f"Mean certificates against {axis.title}, beside the test loss."
+    caption += _vacuous_note([(c, b) for s in every for b in shown_bounds(s) for c in s])
+    if any(t.label == BOUNDS["generic_floor"] for panel in drawn for t in panel.traces):
+        caption += _FLOOR_NOTE
+    chart = axis.chart(name, caption, "risk", drawn)
+    epsilons = {titles(s[0].labels(["epsilon"])) for s in every if s[0].epsilon is not None}
+    if key != "epsilon" and len(epsilons) == 1:
+        chart = replace(chart, x_label=f"{chart.x_label} ({epsilons.pop()})")
+    return replace(chart, dashed_means="test loss, by colour", hollow_means="not strict")
+
+
+def _by_model(panels: Panels) -> Chart:
+    def traces(rows: Rows) -> list[Trace]:
+        bounds = [
+            dots(
+                f"{title.lower()} bound",
+                [(r, c) for r, c in rows if headline_bound(c) == bound and _tells(c, bound)],
+                bound,
+                show_runs=False,
+            )
+            for bound, title in BOUNDS.items()
+        ]
+        return [*bounds, _test_loss([(r, c) for r, c in rows if _tells(c, headline_bound(c))])]
+
+    caption = "Each model's mean certificate, beside its test loss."
+    caption += _vacuous_note([(cell, headline_bound(cell)) for cell in panels.cells])
+    return replace(
+        panels.in_rows("certificates", caption, "risk", traces), hollow_means="not strict"
+    )
+
+
+def _by_bound(panels: Panels) -> Chart:
+    shown = [bound for bound in BOUNDS if any(_tells(cell, bound) for cell in panels.cells)]
+
+    def traces(cells: list[Cell]) -> list[Trace]:
+        rows = [(row, c) for row, bound in enumerate(shown) for c in cells if _tells(c, bound)]
+        points = [p for row, c in rows for p in dots("", [(row, c)], shown[row], False).points]
+        return [Trace("bound", points, "dots"), _test_loss(rows)]
+
+    caption = "Mean certificates, beside the test loss."
+    caption += _vacuous_note([(cell, bound) for cell in panels.cells for bound in BOUNDS])
+    caption += _FLOOR_NOTE * ("generic_floor" in shown)
+    names = [BOUNDS[bound] for bound in shown]
+    chart = Chart("certificates", caption, "", "risk", panels.of(traces), "rows", names)
+    return replace(chart, hollow_means="not strict")
+
+
+def _test_loss(rows: Rows) -> Trace:
+    return replace(dots("test loss", rows, "test_loss", show_runs=False), kind="reference")
+
+
+def _tells(cell: Cell, bound: str) -> bool:
+    return bool(cell.values(bound)) and not is_vacuous(cell, bound)
+
+
+def _is_certified(series: Series) -> bool:
+    return any(cell.values("bound_split") for cell in series)
+
+
+def _with_ceiling(panel: Panel) -> Panel:
+    is_near = any(point.y > _NEAR_VACUOUS for trace in panel.traces for point in trace.points)
+    return replace(panel, levels={"vacuous": 1.0}) if is_near else panel
+
+
+def _vacuous_note(places: list[tuple[Cell, str]]) -> str:
+    vacuous = {bound for cell, bound in places if is_vacuous(cell, bound)}
+    names = listed([title for bound, title in BOUNDS.items() if bound in vacuous])
+    return names and f" Left out where vacuous in every run: {names}."

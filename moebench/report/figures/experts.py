@@ -1,0 +1,81 @@
+"""What a mixture's experts do on the test rows."""
+
+from dataclasses import dataclass
+
+from moebench.report.cells import Cell, grouped
+from moebench.report.contenders import contender_titles
+from moebench.report.figures.plot import Chart, Panel, Point, Trace
+
+_ROOM = 9  # panels, unless there are more data sets
+
+
+@dataclass(frozen=True)
+class RoutedRun:
+    title: str
+    # For each expert, the heaviest first: its share of the negative and of the positive class, and
+    # its loss on the rows that it gets and on the rest.
+    experts: list[tuple[float | None, ...]]
+
+
+def routed_runs(cells: list[Cell]) -> list[RoutedRun]:
+    """The first run of a few mixtures on each data set, those with the freest gates first.
+
+    A mean over runs would blur the roles, since another seed gives them to other experts.
+    """
+    names = contender_titles(cells)
+    runs = {cell: run for cell in cells if (run := _first_run(cell, names[cell]))}
+    data_sets = grouped(runs, lambda cell: cell.data_title)
+    room = max(1, _ROOM // max(1, len(data_sets)))
+    return [runs[cell] for some in data_sets for cell in sorted(some, key=_constraint)[:room]]
+
+
+def routing_charts(cells: list[Cell]) -> list[Chart]:
+    runs = routed_runs(cells)
+    names = [str(number + 1) for number in range(max((len(r.experts) for r in runs), default=0))]
+
+    def chart(name: str, caption: str, y_label: str, labels: dict[int, str]) -> Chart:
+        panels = []
+        for run in runs:
+            traces = [Trace(label, _points(run, index), "bars") for index, label in labels.items()]
+            panels.append(Panel(run.title, [trace for trace in traces if trace.points]))
+        drawn = [panel for panel in panels if panel.traces]
+        x_label = "expert, heaviest first"
+        return Chart(name, caption, x_label, y_label, drawn, "values", names, y_may_be_log=False)
+
+    return [
+        chart(
+            "expert_routing",
+            "The share of each class's test rows that the gate routes to each expert. Unequal bars "
+            "mean that the gate itself tells the classes apart.",
+            "share of the class",
+            {0: "negative class", 1: "positive class"},
+        ),
+        chart(
+            "expert_losses",
+            "Each expert's test loss on the rows that it gets, weighted by its share g(x) of each, "
+            "and on the rest, weighted by 1 − g(x). A specialist's first bar is the lower.",
+            "test loss",
+            {2: "on the rows that it gets", 3: "on the rest"},
+        ),
+    ]
+
+
+def _constraint(cell: Cell) -> float:
+    return 0.0 if cell.epsilon is None else -cell.epsilon
+
+
+def _first_run(cell: Cell, name: str) -> RoutedRun | None:
+    for seed, record in cell.records.items():
+        routing = record.details.get("routing") or {}
+        shares = routing.get("shares") or [None, None]
+        columns = [*shares, routing.get("loss_routed"), routing.get("loss_elsewhere")]
+        count = max(len(column or ()) for column in columns)
+        if count > 1:
+            experts = list(zip(*(column or [None] * count for column in columns), strict=True))
+            return RoutedRun(f"{cell.data_title}: {name}, seed {seed}", experts)
+    return None
+
+
+def _points(run: RoutedRun, index: int) -> list[Point]:
+    values = enumerate(numbers[index] for numbers in run.experts)
+    return [Point(expert, value) for expert, value in values if value is not None]

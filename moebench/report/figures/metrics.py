@@ -1,0 +1,121 @@
+"""The charts of the table's metric: against what was swept, by model, and across data sets."""
+
+import statistics
+from dataclasses import replace
+
+from moebench.report.analysis import Analysis
+from moebench.report.cells import Cell
+from moebench.report.figures.panels import Axis, Panels, dots, main_series
+from moebench.report.figures.plot import Chart, Diagram, Point, Trace, loss_chart_name
+from moebench.report.metric import TEST_LOSS, TableMetric
+from moebench.report.selection import is_selected
+from moebench.report.statistics.differences import Difference, differences_from_no_ldp
+from moebench.report.statistics.ranks import Ranking
+from moebench.report.tables.table import zero_one_note
+
+_MOST_LEVELS = 8  # beyond which horizontal lines cannot be told apart
+
+
+def metric_charts(panels: Panels, metric: TableMetric) -> list[Chart]:
+    """`loss` is against the first swept key; where none was swept, it compares the models."""
+    axes = panels.swept_axes()
+    if not axes:
+        return [_by_model(panels, "loss", metric)]
+    charts = [_by_model(panels, "models", metric)] * (len({c.model for c in panels.cells}) > 1)
+    for axis in axes:
+        name = "loss" if axis is axes[0] else loss_chart_name(axis.key)
+        train = metric.on_training_rows
+        names = {panels.name(s[0], axis.key) for s in main_series(axis.key, panels.cells)}
+        # Train and test share a chart unless the colours must tell models apart.
+        if train and len(names) == 1:
+            charts.append(_along(panels, axis, name, [metric, train]))
+            continue
+        charts.append(_along(panels, axis, name, [metric]))
+        if train and axis is axes[0]:
+            charts.append(_along(panels, axis, "loss_train", [train]))
+    return charts
+
+
+def selection_charts(analysis: Analysis) -> list[Chart]:
+    """What `select` saw: the candidates' validation loss, against the first key that it chose."""
+    choosing = [cell for cell in analysis.cells if len(cell.candidates) > 1]
+    panels = Panels([candidate for cell in choosing for candidate in cell.candidates])
+    axes = [a for a in panels.swept_axes() if is_selected(a.key, analysis.results.select)]
+    charts = [_along(panels, axis, "selection", [TableMetric("val_loss")]) for axis in axes[:1]]
+    return [
+        replace(c, caption=f"The candidates that select chose from. {c.caption}") for c in charts
+    ]
+
+
+def differences(panels: Panels, metric: TableMetric) -> Chart:
+    def point(each: Difference) -> Point:
+        interval = each.test.interval if each.test else None
+        epsilon = float(each.cell.settings["epsilon"])
+        return Point(epsilon, each.mean, [], interval, hollow=each.winner is None)
+
+    def traces(cells: list[Cell]) -> list[Trace]:
+        return [
+            Trace(panels.name(family[0].cell, "epsilon"), list(map(point, family)), "dots")
+            for family in differences_from_no_ldp(cells, metric)
+        ]
+
+    caption = (
+        f"The change in {metric.title} from No LDP, on the same splits, with 95% confidence "
+        f"intervals. {'Below' if metric.better == 'lower' else 'Above'} zero, LDP helps. A filled "
+        "marker is significant after Holm's correction."
+    )
+    drawn = panels.of(traces, lambda cells: {"No LDP": 0.0})
+    chart = Chart("differences", caption, "ε", f"change in {metric.title}", drawn)
+    return replace(chart, y_may_be_log=False, hollow_means="no clear difference")
+
+
+def rank_diagram(ranking: Ranking) -> Diagram:
+    caption = (
+        f"Mean ranks by {ranking.metric.title} on {ranking.data_sets} data sets. A bar joins those "
+        "that the tests do not tell apart (Wilcoxon's signed-rank tests with Holm's correction "
+        f"over all pairs, at 5%{', after that of Friedman' if ranking.friedman else ''})."
+    )
+    ranks = [(each.contender.title, each.mean_rank) for each in ranking.standings]
+    return Diagram("ranks", caption, ranks, ranking.cliques)
+
+
+def _by_model(panels: Panels, name: str, metric: TableMetric) -> Chart:
+    caption = f"Mean {metric.title} of each model; {metric.better} is better. "
+    caption += _remarks(panels, metric)
+    chart = panels.in_rows(
+        name, caption, metric.title, lambda rows: [dots("mean", rows, metric.column)]
+    )
+    return replace(chart, hollow_means="not strict")
+
+
+def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) -> Chart:
+    first, is_both = metrics[0], len(metrics) > 1
+
+    def traces(cells: list[Cell]) -> list[Trace]:
+        return [
+            axis.line(m.side if is_both else panels.name(series[0], axis.key), series, m.column)
+            for series in main_series(axis.key, cells)
+            for m in metrics
+        ]
+
+    def others(cells: list[Cell]) -> dict[str, float]:
+        on_the_axis = {series[0].model for series in main_series(axis.key, cells)}
+        levels = {
+            panels.name(cell) + ", test" * is_both: statistics.mean(values)
+            for cell in cells
+            if cell.model not in on_the_axis and (values := cell.values(first.column))
+        }
+        return levels if len(levels) <= _MOST_LEVELS else {}
+
+    drawn = panels.of(traces, others, along=axis.key)
+    what = first.title.partition(" ")[2] if is_both else first.title
+    caption = f"Mean {'test and train ' * is_both}{what} against {axis.title}; "
+    caption += f"{first.better} is better. {_remarks(panels, first)}"
+    if any(panel.levels for panel in drawn):
+        caption += " The other models are horizontal lines."
+    return replace(axis.chart(name, caption, what, drawn), hollow_means="not strict")
+
+
+def _remarks(panels: Panels, metric: TableMetric) -> str:
+    is_loss = metric in (TEST_LOSS, TEST_LOSS.on_training_rows)
+    return f"Each small dot is a run. {zero_one_note(panels.cells) * is_loss}".strip()

@@ -1,0 +1,112 @@
+"""The charts of what training came to: the gate, the learning curves and the members' weights."""
+
+import math
+import statistics
+from collections import Counter
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+from moebench.report.cells import Cell, series_along
+from moebench.report.figures.panels import Panels, dots, main_series
+from moebench.report.figures.plot import Chart, Point, Trace
+
+MOST_CURVES = 7  # in a panel: one for each colour
+_LEAST_EPOCHS = 3  # a line through two would show a course that nobody measured
+
+
+def observed_epsilon(panels: Panels) -> Chart:
+    name, column = "observed_epsilon", "epsilon_observed"
+    caption = "The ε that the gate uses on the training rows{}. Each small dot is a run."
+    axis = next((axis for axis in panels.swept_axes() if axis.key == "epsilon"), None)
+    if axis is None:
+        return panels.in_rows(
+            name, caption.format(""), "observed ε", lambda rows: [dots("mean", rows, column)]
+        )
+
+    def traces(cells: list[Cell]) -> list[Trace]:
+        observed = [
+            axis.line(panels.name(series[0], "epsilon"), series, column)
+            for series in main_series("epsilon", cells)
+        ]
+        allowed = sorted({p.x for trace in observed for p in trace.points} - {math.inf})
+        return [*observed, Trace("allowed", [Point(x, x) for x in allowed], "caps")]
+
+    caption = caption.format(", against the ε that it is allowed")
+    return Chart(name, caption, "allowed ε", "observed ε", panels.of(traces))
+
+
+def expert_weights(panels: Panels) -> Chart:
+    def traces(cells: list[Cell]) -> list[Trace]:
+        drawn = []
+        for cell in _few(cells, "expert_weights"):
+            runs = [accumulate(weights) for weights in _details(cell, "expert_weights")]
+            shares = map(statistics.fmean, zip(*runs, strict=False))
+            points = [Point(count, share) for count, share in enumerate(shares, 1)]
+            drawn.append(Trace(panels.name(cell), points, "curve"))
+        return drawn
+
+    caption = (
+        "The share of the gate's weight that its heaviest experts hold together, as a mean of "
+        "the runs. A line that starts at 1 means that one expert does all the work."
+    )
+    labels = "heaviest experts", "share of weight"
+    return Chart("expert_weights", caption, *labels, panels.of(traces), "count", y_may_be_log=False)
+
+
+def learning_curves(panels: Panels) -> Chart:
+    def traces(cells: list[Cell]) -> list[Trace]:
+        return [
+            trace
+            for cell in _few(cells, "curve")
+            for trace in (
+                Trace(panels.name(cell), _mean_curve(cell, "test_loss"), "curve"),
+                Trace(panels.name(cell), _mean_curve(cell, "train_loss"), "dashed"),
+            )
+        ]
+
+    caption = (
+        "Test loss (solid) and train loss (dashed) during training, on samples of the rows, as "
+        "a mean over the epochs that all the runs reached."
+    )
+    chart = Chart("learning_curves", caption, "epoch", "loss", panels.of(traces), "count")
+    return replace(chart, dashed_means="train loss")
+
+
+def aggregation_weights(panels: Panels) -> Chart:
+    def trace(cell: Cell) -> Trace:
+        members = cell.member_weights().items()
+        points = [Point(float(name), statistics.mean(runs), runs) for name, runs in members]
+        return Trace(panels.name(cell), points, "bars")
+
+    caption = "Q-aggregation's mean weight on the mixture of each ε. Each small dot is a run."
+    drawn = panels.of(lambda cells: list(map(trace, cells)))
+    return Chart("aggregation_weights", caption, "member's ε", "weight", drawn, y_may_be_log=False)
+
+
+def _details(cell: Cell, name: str) -> list[Any]:
+    return [record.details[name] for record in cell.records.values() if record.details.get(name)]
+
+
+def _few(cells: list[Cell], detail: str) -> list[Cell]:
+    """The cells that have this detail; of too many, one sweep over ε, or each model at one ε."""
+    having = [cell for cell in cells if _details(cell, detail)]
+    if len(having) <= MOST_CURVES:
+        return having
+    sweeps = [series for series in series_along("epsilon", having) if len(series) > 1]
+    if len(sweeps) == 1:
+        return sweeps[0]
+    counts = Counter(cell.epsilon for cell in having if cell.epsilon is not None)
+    chosen = max(counts, key=lambda e: (counts[e], e < math.inf, e), default=None)
+    return [cell for cell in having if cell.epsilon == chosen]
+
+
+def _mean_curve(cell: Cell, metric: str) -> list[Point]:
+    runs = [
+        dict(zip(curve["epoch"], curve.get(metric, []), strict=False))
+        for curve in _details(cell, "curve")
+    ]
+    epochs = sorted(set.intersection(*map(set, runs)))
+    if len(epochs) < _LEAST_EPOCHS:
+        return []
+    return [Point(epoch, statistics.fmean(run[epoch] for run in runs)) for epoch in epochs]

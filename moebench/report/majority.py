@@ -1,0 +1,51 @@
+"""Warning of models that do no better than always answering with the largest class."""
+
+import statistics
+
+from moebench.report.cells import Cell, grouped
+from moebench.report.contenders import contender_titles
+from moebench.report.names import listed_titles
+
+_ROUNDING = 1e-9
+_ADVICE = (
+    "If the classes are unequal, try train.class_weight=balanced, and judge by a metric such as "
+    "metrics=[balanced_accuracy] table.metric=balanced_accuracy."
+)
+_ADVICE_IF_BALANCED = (
+    "Balanced class weights give up some error for the smaller class, so judge by a metric such "
+    "as balanced_accuracy."
+)
+
+
+def majority_warnings(cells: list[Cell]) -> dict[str, list[str]]:
+    """By data set, as a plan's own warnings are."""
+    warnings: dict[str, list[str]] = {}
+    names = contender_titles(cells)
+    useless = [cell for cell in cells if cell.model != "majority" and _is_no_better(cell)]
+    for alike in grouped(useless, lambda cell: (cell.data_title, _is_balanced(cell))):
+        cell = alike[0]
+        error = statistics.fmean(majority for each in alike for _, majority in _errors(each))
+        warnings.setdefault(cell.dataset, []).append(
+            f"{listed_titles([names[each] for each in alike])} {'do' if alike[1:] else 'does'} no "
+            "better than always answering with the largest class, whose test error is "
+            f"{error:.3g}. {_ADVICE_IF_BALANCED if _is_balanced(cell) else _ADVICE}"
+        )
+    return warnings
+
+
+def _errors(cell: Cell) -> list[tuple[float, float]]:
+    """The test error of each run, beside that of the largest class. Old records lack the latter."""
+    return [
+        (record.metrics["test_error"], majority)
+        for record in cell.records.values()
+        if (majority := record.details.get("majority_error")) is not None
+    ]
+
+
+def _is_no_better(cell: Cell) -> bool:
+    gains = [majority - own for own, majority in _errors(cell)]
+    return bool(gains) and statistics.fmean(gains) <= _ROUNDING
+
+
+def _is_balanced(cell: Cell) -> bool:
+    return cell.settings.get("train.class_weight") == "balanced"

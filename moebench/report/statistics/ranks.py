@@ -1,0 +1,184 @@
+"""Ranking contenders across data sets, after Demšar (JMLR 7, 2006)."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from itertools import combinations
+
+from moebench.core.errors import counted
+from moebench.report.cells import Cell, grouped
+from moebench.report.contenders import Contender, contenders_of
+from moebench.report.metric import TableMetric
+from moebench.report.names import LABEL_LEAK, listed_titles
+from moebench.report.statistics.rank_tests import (
+    Friedman,
+    average_ranks,
+    friedman_test,
+    signed_rank_test,
+)
+from moebench.report.statistics.significance import LEVEL, holm, p_text
+
+LEAST_DATA_SETS = 3
+_DIGITS = 12  # that count: the same errors, summed in another order, are a tie
+Means = dict[Contender, float]  # on one data set; lower is better
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A contender's mean rank, and how it does against the one whose mean rank is best."""
+
+    contender: Contender
+    mean_rank: float
+    wins: int
+    ties: int
+    losses: int
+    p_value: float | None  # None for the best itself, as are the next two
+    p_holm: float | None
+    p_holm_all_pairs: float | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    metric: TableMetric
+    data_sets: int
+    standings: list[Standing]  # the best first
+    friedman: Friedman | None  # None for two contenders, which Wilcoxon's test settles alone
+    beats: set[tuple[Contender, Contender]]  # winner and loser, where the tests support it
+    left_out: list[str]  # data sets and contenders
+
+    def verdict(self, standing: Standing) -> str:
+        best, other = self.standings[0].contender, standing.contender
+        if other is best:
+            return "best mean rank"
+        if (best, other) in self.beats:
+            return "worse"
+        return "better" if (other, best) in self.beats else "no clear difference"
+
+    @property
+    def cliques(self) -> list[tuple[int, int]]:
+        """The first and last place of each longest stretch in which none beats another."""
+        order = [standing.contender for standing in self.standings]
+        differing = {frozenset(pair) for pair in self.beats}
+        cliques: list[tuple[int, int]] = []
+        for first in range(len(order)):
+            last = first
+            while last + 1 < len(order) and not any(
+                frozenset((each, order[last + 1])) in differing for each in order[first : last + 1]
+            ):
+                last += 1
+            if last > first and not (cliques and last <= cliques[-1][1]):
+                cliques.append((first, last))
+        return cliques
+
+    @property
+    def finding(self) -> str:
+        """One plain sentence."""
+        best, *others = self.standings
+        leaders = [s.contender.title for s in self.standings if s.mean_rank == best.mean_rank]
+        start = (
+            f"By {self.metric.title} on {counted(self.data_sets, 'data set')}, "
+            f"{listed_titles(leaders)} {'share' if leaders[1:] else 'has'} the best mean rank "
+            f"({best.mean_rank:.2f})"
+        )
+        if 2.0 ** (1 - self.data_sets) * math.comb(len(self.standings), 2) >= LEVEL:
+            return f"{start}, but so few data sets cannot show that any of them is better."
+        if self.friedman and self.friedman.p_value >= LEVEL:
+            p_value = p_text(self.friedman.p_value)
+            return f"{start}, but Friedman's test finds no clear difference ({p_value})."
+        phrases = {
+            "worse": "beats",
+            "better": "is beaten by",
+            "no clear difference": "does not differ clearly from",
+        }
+        clauses = [
+            f"{phrase} {listed_titles(names)}"
+            for verdict, phrase in phrases.items()
+            if (names := [s.contender.title for s in others if self.verdict(s) == verdict])
+        ]
+        subject = listed_titles(leaders[:1]) if leaders[1:] else "it"
+        return f"{start}; {subject} {', and '.join(clauses)}."
+
+    @property
+    def omissions(self) -> str:
+        if not self.left_out:
+            return ""
+        return (
+            f"The ranks leave out {listed_titles(self.left_out)}, since they need every model on "
+            "every data set."
+        )
+
+
+def rank_contenders(cells: list[Cell], metric: TableMetric) -> Ranking | None:
+    """None unless two contenders or more share three data sets or more."""
+    cells = [cell for cell in cells if cell.dataset != LABEL_LEAK]
+    contenders = contenders_of(cells)
+    contender_of = {cell: contender for contender in contenders for cell in contender.cells}
+    data_sets = grouped(cells, lambda cell: cell.settings["data_id"] or cell.data_title)
+    means = [_means(same_data, contender_of, metric) for same_data in data_sets]
+    ranked = _fullest_table(contenders, means)
+    if not ranked:
+        return None
+    is_whole = [all(contender in each for contender in ranked) for each in means]
+    left_out = [data[0].data_title for data, w in zip(data_sets, is_whole, strict=True) if not w]
+    left_out += [contender.title for contender in contenders if contender not in ranked]
+    table = [each for each, whole in zip(means, is_whole, strict=True) if whole]
+    return _ranking(ranked, table, metric, left_out)
+
+
+def _means(cells: list[Cell], contender_of: dict[Cell, Contender], metric: TableMetric) -> Means:
+    """The same rows split in several ways are still one data set, so their means are averaged."""
+    measured = [cell for cell in cells if cell.values(metric.column)]
+    splits = len({cell.data_title for cell in measured})
+    return {
+        contender_of[alike[0]]: statistics.fmean(map(metric.mean_loss, alike))
+        for alike in grouped(measured, contender_of.__getitem__)
+        if len(alike) == splits
+    }
+
+
+def _fullest_table(contenders: list[Contender], means: list[Means]) -> list[Contender]:
+    """The contenders that give the largest table without a gap. No result has a say in it."""
+
+    def size(some: list[Contender]) -> int:
+        data_sets = sum(all(contender in each for contender in some) for each in means)
+        return len(some) * data_sets if len(some) > 1 and data_sets >= LEAST_DATA_SETS else 0
+
+    options = [[c for c in contenders if c in each] for each in means]
+    options.append([c for c in contenders if all(c in each for each in means if each)])
+    best = max(options, key=size)
+    return best if size(best) else []
+
+
+def _ranking(
+    contenders: list[Contender], table: list[Means], metric: TableMetric, left_out: list[str]
+) -> Ranking:
+    largest = max(abs(mean) for each in table for mean in each.values()) or 1.0
+    decimals = _DIGITS - math.ceil(math.log10(largest))
+    rows = [{c: round(each[c], decimals) for c in contenders} for each in table]
+    ranks = [average_ranks(list(row.values())) for row in rows]
+    mean_rank = dict(zip(contenders, map(statistics.fmean, zip(*ranks, strict=True)), strict=True))
+    best, *others = order = sorted(contenders, key=mean_rank.__getitem__)
+
+    # A positive gap is a win for the first of the pair.
+    gaps = {
+        (a, b): [round(row[b] - row[a], decimals) for row in rows]
+        for a, b in combinations(order, 2)
+    }
+    tests = {pair: signed_rank_test(values) for pair, values in gaps.items()}
+    among_all = dict(zip(tests, holm([test.p_value for test in tests.values()]), strict=True))
+    friedman = friedman_test(ranks) if len(order) > 2 else None
+    # The best is known only afterwards, so a claim pays for every pair that might have been it.
+    beats = {
+        (a, b) if test.positive > test.negative else (b, a)
+        for (a, b), test in tests.items()
+        if among_all[a, b] < LEVEL and (friedman is None or friedman.p_value < LEVEL)
+    }
+
+    standings = [Standing(best, mean_rank[best], 0, len(rows), 0, None, None, None)]
+    for other, p_holm in zip(others, holm([tests[best, o].p_value for o in others]), strict=True):
+        pair = best, other
+        wins, ties = sum(gap < 0 for gap in gaps[pair]), gaps[pair].count(0)
+        counts = wins, ties, len(rows) - wins - ties
+        p_values = tests[pair].p_value, p_holm, among_all[pair]
+        standings.append(Standing(other, mean_rank[other], *counts, *p_values))
+    return Ranking(metric, len(rows), standings, friedman, beats, left_out)

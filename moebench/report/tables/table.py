@@ -1,0 +1,97 @@
+"""A table, ready for any of the renderers: CSV, LaTeX, HTML or the terminal."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from moebench.report.cells import Cell, Label
+from moebench.report.certificates import NOT_STRICT, reasons_not_strict
+from moebench.report.metric import TEST_LOSS, TableMetric
+from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
+from moebench.report.tables.layout import Column
+from moebench.report.text import listed
+
+PARTIAL = "‡"
+FAILED, VACUOUS = "failed", "vacuous"
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str = ""
+    marks: str = ""
+    bold: bool = False
+    spread: str = ""  # the standard deviation, where it shares the mean's line
+
+    @property
+    def with_spread(self) -> str:
+        return f"{self.text} ± {self.spread}" if self.spread else self.text
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    values: list[Value]  # one a column
+
+
+@dataclass(frozen=True)
+class Block:
+    """The lines of one row of the layout."""
+
+    labels: list[Label]
+    cells: list[Cell | None]
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    blocks: list[Block]
+    metric: TableMetric = TEST_LOSS
+    is_compact: bool = False  # then each block is one line
+    foot: list[Line] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # on the table as a whole
+
+    @property
+    def bold_note(self) -> str:
+        """Empty if nothing is bold."""
+        return any(value.bold for value in _values(self.blocks)) * (
+            f"Not significantly worse than the row's {self.metric.best} {self.metric.title} "
+            "(corrected paired t-test with Holm's method, at 5%); none where all tie."
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.remarks, *notes_on(self.blocks, self.metric)]
+
+
+def notes_on(blocks: list[Block], metric: TableMetric) -> list[str]:
+    """What a reader must know to read these blocks rightly."""
+    cells = [cell for block in blocks for cell in block.cells if cell]
+    values = _values(blocks)
+    names = {line.name for block in blocks for line in block.lines}
+    marks = "".join(value.marks for value in values)
+    notes = {
+        **dict.fromkeys(reasons_not_strict(cells), NOT_STRICT in marks),
+        f"{PARTIAL} Some of the cell's runs failed; this is the mean of the others.": (
+            PARTIAL in marks
+        ),
+        f"{FAILED}: no run of the cell finished.": any(v.text == FAILED for v in values),
+        f"{VACUOUS}: the bound is 1 in every run.": any(v.text == VACUOUS for v in values),
+        "The generic floor leaves out the gate's own KL: it is there for comparison, and is no "
+        "certificate.": "generic_floor" in names,
+        zero_one_note(cells): metric == TEST_LOSS,
+        LABEL_LEAK_NOTE: any(cell.dataset == LABEL_LEAK for cell in cells),
+    }
+    return [note for note, applies in notes.items() if note and applies]
+
+
+def zero_one_note(cells: Iterable[Cell]) -> str:
+    """Why deterministic baselines may stand beside mixtures; empty if there is none."""
+    names = listed(list(dict.fromkeys(cell.model for cell in cells if cell.is_deterministic)))
+    return names and (
+        f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
+        "randomised mixture."
+    )
+
+
+def _values(blocks: list[Block]) -> list[Value]:
+    return [value for block in blocks for line in block.lines for value in line.values]
