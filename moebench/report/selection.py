@@ -97,8 +97,8 @@ def selection_notes(cells: list[Cell], with_tally: bool) -> list[str]:
         return []
     keys = listed(chosen_keys(choosing))
     notes = [
-        f"Each seed's {keys} is that of the least val_loss; in brackets, how many runs chose a "
-        "value. bound_validation is at δ/k for the k candidates."
+        f"For each seed, the least val_loss chose {keys}; in brackets, for how many. "
+        "bound_validation is at δ/k for the k candidates."
     ]
     for alike in grouped(choosing, lambda cell: cell.model) if with_tally else ():
         choices = "; ".join(f"{key} = {tally(alike, key)}" for key in chosen_keys(alike))

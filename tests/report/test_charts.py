@@ -101,10 +101,21 @@ def test_models_without_a_sweep_are_listed_with_no_epsilon_axis():
     assert "epsilon" not in {chart.x_axis for chart in made.values()}
 
 
+def test_majority_does_not_squeeze_the_others_together():
+    def names(loss):
+        models = {"logistic": [0.10, 0.12], "mlp": [0.11, 0.13], "majority": [loss, loss]}
+        cells = [(settings(model=model, epsilon=None), runs) for model, runs in models.items()]
+        chart = charts(results_of(*cells))["loss"]
+        return chart.names, "left out" in chart.caption
+
+    assert names(0.14) == (["logistic", "mlp", "majority"], False)
+    assert names(0.4) == (["logistic", "mlp"], True)
+
+
 def test_vacuous_bounds_are_named_and_not_drawn():
     chart = charts(plausible([settings(epsilon=e) for e in (5.0, 10.0)]))["certificates_epsilon"]
-    assert set(traces(chart)) == {"Envelope", "Holdout", "Generic floor", "test loss"}
-    assert "vacuous in every run: Catoni (Thm 3.3), Seeger (Thm 3.4) and Rade" in chart.caption
+    assert set(traces(chart)) == {"Envelope", "Holdout", "test loss"}
+    assert "vacuous in every run: Catoni (Thm 3.3), Seeger (Thm 3.4), Rade" in chart.caption
 
 
 def test_a_models_certificate_is_the_one_that_the_terminal_shows():

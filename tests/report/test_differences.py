@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from moebench.report.cells import cells_of
+from moebench.report.metric import TableMetric
 from moebench.report.statistics.differences import best_cells, differences_from_no_ldp, finding
 from moebench.results.folder import Results
 from tests.report.synthetic import add_cell, results_of, settings
@@ -82,6 +83,40 @@ def test_holm_can_undo_a_lone_significance():
     slightly = (SPLITS + WOBBLE + 0.003).tolist()
     assert best({"inf": BASE, 2: slightly}) == {math.inf}
     assert best({"inf": BASE, 2: slightly, 4: TIED, 5: TIED}) == set()
+
+
+def test_bold_never_skips_a_better_mean():
+    noisy = (SPLITS + 0.03 + 50 * WOBBLE).tolist()  # worse than WORSE, but not significantly so
+    assert best({"inf": BASE, 2: noisy, 4: (SPLITS + WOBBLE + 0.1).tolist()}) == {math.inf, 2}
+    assert best({"inf": BASE, 2: noisy, 4: WORSE}) == {math.inf}
+    assert best({"inf": BASE, 2: [0.01], 4: WORSE}) == set()  # the best mean cannot be tested
+
+
+@pytest.mark.parametrize(("n_train", "n_val"), [(500, 0), (400, 100)])
+def test_the_correction_for_k_folds_is_one_over_k_less_one(n_train, n_val):
+    results = Results([])
+    for epsilon, runs in (("inf", BASE), (2, WORSE)):
+        rows = {"n_train": n_train, "n_val": n_val, "n_test": 100}
+        add_cell(results, settings(epsilon=epsilon, folds=6), runs, **rows)
+    [[difference]] = differences_from_no_ldp(cells_of(results))
+    gaps = np.subtract(WORSE, BASE)
+    assert difference.test.t == pytest.approx(
+        gaps.mean() / gaps.std(ddof=1) / (1 / 6 + 1 / 5) ** 0.5
+    )
+
+
+def test_with_a_test_file_groups_count_as_the_draws_and_other_metrics_are_untested():
+    results = Results([])
+    for epsilon, runs in (("inf", BASE), (2, WORSE)):
+        add_cell(results, settings(epsilon=epsilon, dataset__test_path="a"), runs, n_test=50_000)
+
+    def verdict(column):
+        return differences_from_no_ldp(cells_of(results), TableMetric(column))[0][0].verdict
+
+    assert [verdict("test_error"), verdict("train_loss")] == ["higher", "untested"]
+    for record in results.records.values():
+        record.details["test_groups"] = 50
+    assert verdict("test_error") == "no clear difference"
 
 
 def test_different_data_sets_are_no_rivals():

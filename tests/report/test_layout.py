@@ -59,6 +59,17 @@ def test_any_key_can_be_the_columns():
     )
 
 
+def test_with_models_as_columns_a_data_set_is_one_row():
+    cells = [settings(name, epsilon=e) for name in ("heart", "mnist_0v8") for e in (2.0, "inf")]
+    cells += [settings(model="svm", epsilon=None, model__estimator__C=c) for c in (1, 3)]
+    cells.append(settings(model="logistic", epsilon=None))
+    rivals = ["logistic", "svm, estimator.C = 1", "svm, estimator.C = 3"]
+    assert shape(plausible(cells, 1), columns="model") == (
+        ["Heart", "MNIST 0 vs 8"],
+        ["paper, No LDP", "paper, ε = 2", *rivals],
+    )
+
+
 def test_files_are_told_apart_by_path_or_else_by_content():
     def rows(*sources):
         results = Results([])
@@ -94,7 +105,7 @@ def test_every_cell_has_one_place_with_its_own_headings(seed):
     cells = cells_of(results)
     keys = ["dataset", "model", "epsilon", "train.lr", "dataset.path", "test_size", "model.gate"]
     for rows, columns in itertools.permutations(keys, 2):
-        layout = lay_out(cells, TableOptions(rows, columns))
+        layout = lay_out(cells, TableOptions(rows, columns, style=pick(["paper", "compact"])))
         placed = [cell for row in layout.rows for cell in row.cells if cell]
         assert sorted(map(id, placed)) == sorted(map(id, cells))
         assert len({titles(row.labels) for row in layout.rows}) == len(layout.rows)
@@ -107,6 +118,7 @@ def test_every_cell_has_one_place_with_its_own_headings(seed):
         (TableOptions(columns="model.expert"), "Did you mean 'model.experts'"),
         (TableOptions(rows="protocol"), "table.rows=protocol .* Choose from dataset, model, eps"),
         (TableOptions(columns="dataset"), "both dataset"),
+        (TableOptions(style="short"), "table.style must be one of"),
         (TableOptions(digits=0), "table.digits=0"),
         (TableOptions(digits=2.5), "table.digits=2.5"),
     ],

@@ -10,6 +10,7 @@ from scipy import stats
 from moebench.report.tables.sheets import METRICS
 from moebench.report.write import write_report
 from moebench.results.folder import Results
+from moebench.results.ownership import write_ours
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, read_csv, results_of, settings
 
@@ -142,7 +143,8 @@ def test_the_order_of_the_runs_changes_no_byte(tmp_path):
 def test_an_earlier_plans_files_go_and_the_users_stay(tmp_path):
     cells = [settings(protocol="paper"), settings(model="aggregate", epsilon=None)]
     write_report(plausible(cells, runs=2), tmp_path, draw=True)
-    assert {"report.html", "weights.csv", "figures/loss.pdf"} < contents(tmp_path).keys()
+    write_ours(tmp_path, {"figures/loss_by_train_lr.png": b"Of a key that was swept before"})
+    assert {"report.html", "weights.csv", "pairs.csv"} < contents(tmp_path).keys()
     own = {
         "comparison.md": b"My notes",
         "figures/differences.png": b"My picture",

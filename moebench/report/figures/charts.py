@@ -10,7 +10,7 @@ def charts_of(analysis: Analysis) -> list[Chart | Diagram]:
     """A chart of each kind that has something to show, with a panel for each data set."""
     panels = Panels(analysis.cells)
     charts = [
-        *metrics.metric_charts(panels, analysis.metric),
+        *metrics.metric_charts(panels.cells, analysis.metric),
         *metrics.selection_charts(analysis),
         metrics.differences(panels, analysis.metric),
         *certificates.certificate_charts(panels),

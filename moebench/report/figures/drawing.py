@@ -9,6 +9,7 @@ from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -54,9 +55,11 @@ def render(chart: Chart | Diagram) -> tuple[bytes, bytes]:
     """The chart as PNG and as PDF, the same bytes whatever the user's matplotlibrc or the date."""
     with matplotlib.style.context(["default", _STYLE]):
         figure = diagram_figure(chart) if isinstance(chart, Diagram) else _figure(chart)
+        # Laying out takes most of the time, so it is done once, and not with each file.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         png, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", dpi=DPI, metadata={"Software": "moebench"})
-        figure.set_layout_engine(None)  # laying out takes half the time, and is done
         figure.savefig(pdf, format="pdf", metadata={"Creator": "moebench", "CreationDate": None})
     return png.getvalue(), pdf.getvalue()
 

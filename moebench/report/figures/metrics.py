@@ -4,7 +4,7 @@ import statistics
 from dataclasses import replace
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import Cell
+from moebench.report.cells import Cell, grouped
 from moebench.report.figures.panels import Axis, Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Diagram, Point, Trace, loss_chart_name
 from moebench.report.metric import TEST_LOSS, TableMetric
@@ -14,9 +14,28 @@ from moebench.report.statistics.ranks import Ranking
 from moebench.report.tables.table import zero_one_note
 
 _MOST_LEVELS = 8  # beyond which horizontal lines cannot be told apart
+_FAR = 1  # in ranges of the others' runs: from where `majority` would squeeze them together
 
 
-def metric_charts(panels: Panels, metric: TableMetric) -> list[Chart]:
+def metric_charts(cells: list[Cell], metric: TableMetric) -> list[Chart]:
+    data_sets = grouped(cells, lambda cell: cell.data_title)
+    far = {cell for some in data_sets for cell in _far_majority(some, metric)}
+    charts = _metric_charts(Panels([cell for cell in cells if cell not in far]), metric)
+    note = " majority is left out where it is far worse than all the others." * bool(far)
+    return [replace(chart, caption=chart.caption + note) for chart in charts]
+
+
+def _far_majority(cells: list[Cell], metric: TableMetric) -> list[Cell]:
+    measured = [cell for cell in cells if cell.values(metric.column)]
+    others = [cell for cell in measured if cell.model != "majority"]
+    if len(others) < 2:
+        return []
+    runs = [metric.as_loss(value) for cell in others for value in cell.values(metric.column)]
+    limit = max(runs) + _FAR * (max(runs) - min(runs))
+    return [cell for cell in measured if metric.mean_loss(cell) > limit]
+
+
+def _metric_charts(panels: Panels, metric: TableMetric) -> list[Chart]:
     """`loss` is against the first swept key; where none was swept, it compares the models."""
     axes = panels.swept_axes()
     if not axes:

@@ -36,7 +36,9 @@ def print_summary(results: Results, console: Console) -> None:
 
     notes = [] if tables[0].is_compact else [_runs_note(analysis.cells)]
     notes += [f"{BEST} {tables[0].bold_note}"] * bool(tables[0].bold_note)
-    notes += reasons_not_strict(analysis.cells)  # also of the bounds that only the files show
+    is_marked = any(note.startswith(NOT_STRICT) for table in tables for note in table.notes)
+    where = "" if is_marked else "Of further bounds, in bounds.csv: "
+    notes += [where + reason for reason in reasons_not_strict(analysis.cells)]
     notes += [note for table in tables for note in table.notes if not note.startswith(NOT_STRICT)]
     for note in dict.fromkeys(notes):
         _print_wrapped(console, note, "dim")
