@@ -106,8 +106,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     repeats : {"unknown", "coincide", "copies"}, default="unknown"
         Your word on repeated rows: "coincide" keeps them, and "copies" keeps one of each. Without
         it no bound is strict if over 1% of the rows repeat.
-    class_weight : {"balanced"}, optional
-        Gives both classes the same total weight in training. Losses and bounds stay unweighted.
+    class_weight : "balanced" or mapping, optional
+        The weight of each class's rows in training; "balanced" gives both classes the same total.
+        Losses and bounds stay unweighted.
     limits : mapping, optional
         Raises the limit on "epochs", "experts", "hidden" or "weights".
 
@@ -164,7 +165,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         engine: str = "auto",
         random_state: Any = 0,
         repeats: str = "unknown",
-        class_weight: str | None = None,
+        class_weight: Any = None,
         limits: Mapping[str, int] | None = None,
     ) -> None:
         self.epsilon = epsilon
@@ -197,8 +198,6 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
-        learner, seed = self._learner(), self._seed()
-        ranked = candidates(learner.training, self.engine, self.device, 0)
         X, y = validate_data(self, self._table(X), y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
@@ -210,6 +209,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported, but y has {count}: {listing(classes)}."
             )
 
+        learner, seed = self._learner(classes), self._seed()
+        ranked = candidates(learner.training, self.engine, self.device, 0)
         labels = np.where(y == classes[1], 1, -1).astype(np.int8)
         word = checks.one_of(REPEATS)("repeats", self.repeats)
         repeats = settle_repeats(_as_features(X), labels, word, "repeats")
@@ -314,11 +315,15 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _learner(self) -> MixtureLearner:
+    def _learner(self, classes: np.ndarray) -> MixtureLearner:
         values = mixture_preset(self.preset) | {"bounds.delta": self.delta}
         given = {
             name: value for name, value in self.get_params(deep=False).items() if value is not None
         }
+        if isinstance(weights := self.class_weight, Mapping):
+            if unknown := [label for label in weights if label not in classes.tolist()]:
+                raise UserError(f"class_weight names {unknown[0]!r}, which is not in y.")
+            given["class_weight"] = [weights.get(label, 1) for label in classes.tolist()]
         values = {key: given.get(key.rpartition(".")[2], value) for key, value in values.items()}
         learner = parse_mixture(values | {"epsilon": self.epsilon})
         if self.prior_share is not None and "model.prior_share" not in learner.settings():

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import socket
@@ -10,6 +11,7 @@ import pytest
 
 for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[_name] = "1"  # as the command line sets them; pytest's workers fill the cores
+gc.set_threshold(200_000)  # likewise: collecting torch's million objects again and again is slow
 
 
 @pytest.fixture(autouse=True, scope="session")

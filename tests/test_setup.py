@@ -43,6 +43,7 @@ def test_a_spoilt_environment_is_made_again_unless_it_holds_packages(tmp_path):
     assert subprocess.run([tmp_path / ".venv/bin/python", "-c", "import pip"]).returncode == 0
 
 
+@pytest.mark.heavy
 def test_every_worker_collects_the_same_tests(request):
     """A process that starts at another time, with other hashes, must list this one's tests."""
     words = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider"]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from moebench.cli.sweep import execute
 from moebench.core import messages
 from moebench.core.errors import UserError, is_installed
 from moebench.report.frames import Output, load
@@ -41,6 +40,8 @@ def run(*overrides: str, multirun: bool = False) -> Output:
     RuntimeError
         If some runs failed. `moebench.load` gives the others, from the folder that it names.
     """
+    from moebench.cli.sweep import execute  # which loads Hydra
+
     if not all(isinstance(word, str) for word in overrides):
         raise UserError(f"Give each override as a text of its own; got {overrides!r}.")
     arguments = Arguments.parse([*["-m"] * multirun, *overrides])

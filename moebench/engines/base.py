@@ -42,7 +42,11 @@ class Job:
         positive = float((self.labels > 0).mean())
         if recipe.class_weight is None or positive in (0, 1):
             return 1.0, 1.0
-        return 0.5 / (1 - positive), 0.5 / positive
+        if recipe.class_weight == "balanced":
+            return 0.5 / (1 - positive), 0.5 / positive
+        first, second = recipe.class_weight
+        mean = first * (1 - positive) + second * positive
+        return first / mean, second / mean
 
     def label_over_norm(self) -> np.ndarray:
         """y/‖x‖ for each row in float32, with 0 for a row of zeros."""

@@ -30,7 +30,7 @@ class Recipe:
     warmup: float = 0.0
     dropout: Any = 0.0  # a share; "auto" is settled before an engine sees the recipe
     sharpen: float = 1.0
-    class_weight: str | None = None  # or "balanced"
+    class_weight: Any = None  # or "balanced", or that of a negative and of a positive row
 
     @property
     def is_plain_sgd(self) -> bool:

@@ -133,11 +133,12 @@ class _RivalFit(Fit):
         from sklearn.utils.validation import has_fit_parameter
 
         given: dict[str, Any] = {}
-        if self.learner.train.class_weight:
+        if weights := self.learner.train.class_weight:
+            weights = weights if weights == "balanced" else dict(enumerate(weights))
             if names := _parameters(classifier, "class_weight"):
-                classifier.set_params(**dict.fromkeys(names, "balanced"))
+                classifier.set_params(**dict.fromkeys(names, weights))
             elif has_fit_parameter(classifier, "sample_weight"):
-                given["sample_weight"] = compute_sample_weight("balanced", classes)
+                given["sample_weight"] = compute_sample_weight(weights, classes)
             else:
                 raise ComponentError(
                     f"{self.learner.model.estimator} takes neither class_weight nor sample_weight, "

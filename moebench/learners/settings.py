@@ -57,7 +57,9 @@ def _epsilons(key: str, value: Any) -> tuple[float, ...]:
     return tuple(sorted({checks.epsilon(key, item) for item in items}))
 
 
-def _class_weight(key: str, value: Any) -> str | None:
+def _class_weight(key: str, value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return tuple(checks.positive(key, weight) for weight in value)
     chosen = checks.one_of(("none", "balanced"))(key, "none" if value is None else value)
     return None if chosen == "none" else chosen
 

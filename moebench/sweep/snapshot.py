@@ -1,7 +1,7 @@
 """A sweep's settings as YAML: settings.yaml to be read, and .hydra/ to repeat it by."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def snapshot_names(sweep: Sweep) -> list[str]:
 
 def snapshot_files(sweep: Sweep, jobs: Sequence[Job]) -> dict[str, str]:
     hydra: Any = OmegaConf.to_container(sweep.config.hydra, enum_to_str=True)
-    hydras = _repeating(jobs), {"hydra": hydra}, hydra["overrides"]["task"]
+    hydras = _repeating(jobs, sweep.composer.defaults), {"hydra": hydra}, hydra["overrides"]["task"]
     contents = settings_yaml(sweep, jobs), *map(as_yaml, hydras)
     return dict(zip(snapshot_names(sweep), contents, strict=False))
 
@@ -58,9 +58,9 @@ def settings_yaml(sweep: Sweep, jobs: Sequence[Job]) -> str:
     return as_yaml({**common, "cells": cells})
 
 
-def _repeating(jobs: Sequence[Job]) -> dict[str, Any]:
+def _repeating(jobs: Sequence[Job], keys: Collection[str]) -> dict[str, Any]:
     """A primary config that needs no preset: the first job's, with each job's differences."""
-    first = jobs[0].values
+    first = {key: value for key, value in jobs[0].values.items() if key in keys}
     varied = [key for key in first if any(job.values.get(key) != first[key] for job in jobs)]
     cells = [{key: job.values.get(key) for key in varied} for job in jobs] if varied else []
     config: dict[str, Any] = {}

@@ -90,6 +90,7 @@ def test_the_parent_killed_while_writing_a_record(moebench):
     assert_heals(moebench, SWEEP, kept=2)
 
 
+@pytest.mark.heavy
 def test_two_sweeps_at_once_on_one_store(moebench):
     processes = [start(f"{SLOW} out={name}") for name in "ab"]
     assert [process.communicate() and process.returncode for process in processes] == [0, 0]
@@ -152,7 +153,9 @@ def test_a_data_file_edited_between_runs(moebench):
     assert len(stored()) == 12
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.heavy)]
+)
 def test_launchers_give_the_same_runs(moebench, launcher):
     line = "-m train.lr=0.01,1e39 model=tuned runs=2 train.epochs=5 save_models=true"
     launched = moebench(line, f"hydra/launcher={launcher}")
@@ -165,6 +168,7 @@ def test_launchers_give_the_same_runs(moebench, launcher):
 
 @pytest.mark.skipif(provenance.usable_cores() < 2, reason="joblib would start no worker")
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
+@pytest.mark.heavy
 def test_a_worker_killed_with_sigkill(moebench):
     line = "-m epsilon=1,2 runs=4 train.epochs=400"
     process = start(f"{line} hydra/launcher=joblib out=out")
@@ -243,9 +247,10 @@ def has_ended(process):
     [
         ("joblib", signal.SIGTERM),
         ("submitit_local", signal.SIGTERM),
-        pytest.param("submitit_local", signal.SIGKILL, marks=pytest.mark.heavy),
+        ("submitit_local", signal.SIGKILL),
     ],
 )
+@pytest.mark.heavy
 def test_a_launchers_workers_end_with_the_command(moebench, launcher, sent):
     process = start(f"-m epsilon=1,2 runs=2000 workers=2 hydra/launcher={launcher} out=out")
     wait_for_a_record(process)

@@ -285,6 +285,7 @@ assert not {{"torch", "numba", "sklearn", "matplotlib"}} & set(sys.modules)
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+@pytest.mark.heavy
 def test_a_launchers_sweep_ends_with_its_table_and_leaves_no_other_folder(tmp_path):
     line = f"-m epsilon=1,2 {QUICK} hydra/launcher=joblib workers=1 out=out"
     words = [sys.executable, "-m", "moebench", *line.split()]

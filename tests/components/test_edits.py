@@ -197,9 +197,8 @@ def test_the_store_passes_over_exactly_the_runs_of_an_edited_component(moebench,
     assert "6 runs to train" in after("random_state=0", "random_state=1").stderr
 
 
-@pytest.mark.parametrize(
-    "launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.heavy)]
-)
+@pytest.mark.heavy
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_the_lab_gives_the_same_runs_under_a_launcher(moebench, launcher):
     shutil.copytree(ROOT / "docs/lab", "lab")
     line = "--config-dir lab experiment=ours runs=2 train.epochs=3 epsilon=5 save_models=true"

@@ -21,7 +21,11 @@ def small(words):
     return [*words, "train.epochs=2", *([] if "runs=1" in words else ["runs=2"])]
 
 
-@pages
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.heavy] * (page.name == "models.md")) for page in PAGES],
+    ids=lambda page: page.name,
+)
 def test_examples_run(page, moebench):
     shutil.copytree(ROOT / "docs/lab", "lab")
     namespace = {}
@@ -50,7 +54,7 @@ def test_links_lead_somewhere(page):
 def test_configuration_lists_every_key_and_choice():
     text = (ROOT / "docs/configuration.md").read_text()
     keys = {*flatten(schema()), *flatten(yaml.safe_load((CONF / "config.yaml").read_text()))}
-    keys -= {"defaults", "hydra.output_subdir", "model.member_kind"}  # not for users
+    keys -= {"defaults", "hydra.job.name", "model.member_kind"}  # not for users
     names = [name for group in ("dataset", "model", "experiment") for name in choices(group)]
     assert [name for name in (*keys, *names) if f"`{name}`" not in text] == []
 
