@@ -127,11 +127,13 @@ def row_hashes(features: Features, labels: np.ndarray, aside: Collection[int] = 
     else:
         hashes = np.zeros(len(labels), np.uint64)
         for position, (_, column) in enumerate(features.items()):
-            if position not in aside:
-                # One hash for 1 and 1.0, and for 0 and −0.
-                column = column.astype(float) + 0.0 if cells.holds_numbers(column.dtype) else column
+            if position in aside:
+                continue
+            if cells.holds_numbers(column.dtype):  # one hash for 1 and 1.0, and for 0 and −0
+                terms = pd.util.hash_array(column.to_numpy(float, na_value=np.nan) + 0.0)
+            else:
                 terms = pd.util.hash_pandas_object(column, index=False).to_numpy()
-                hashes = pd.util.hash_array(hashes) + terms
+            hashes = pd.util.hash_array(hashes) + terms
     return hashes + (labels > 0).astype(np.uint64)
 
 

@@ -1,5 +1,6 @@
 """The files under conf/, as far as they can be read without Hydra."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import asdict
 from importlib.resources import files
@@ -34,7 +35,7 @@ def schema() -> dict[str, Any]:
 def mixture_preset(name: str) -> dict[str, Any]:
     """The flat `model.*` and `train.*` settings of a preset that trains mixtures."""
     values = _preset(checks.one_of(("tuned", "paper", "certified", "aggregate"))("preset", name))
-    return with_members(values, _preset)
+    return dict(with_members(values, _preset))
 
 
 def with_members(
@@ -51,6 +52,7 @@ def with_members(
     return members | own | {"model.member_kind": kind_of(members)}
 
 
+@functools.cache
 def _preset(name: str) -> dict[str, Any]:
     merged = OmegaConf.merge(schema(), OmegaConf.load(CONF / "model" / f"{name}.yaml"))
     values = flatten(OmegaConf.to_container(merged, resolve=True))
