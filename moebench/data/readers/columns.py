@@ -140,7 +140,7 @@ class Interpreter:
         if forced and (stray := stray | np.isinf(numbers)).any():
             notes.append(f"{subject}: what is no number is taken as missing; {example(stray)}.")
             numbers = np.where(stray, np.nan, numbers)
-        elif _is_spoilt(column, numbers, stray):
+        elif stray.any() and _is_spoilt(column, numbers, stray):
             remedy = f"If such words mean missing, name the column in {numeric}"
             if re.search(r"\d", str(column[stray].iloc[0])):  # '12 kg' and '<5' are no gaps
                 remedy = "Write each as a plain number, without a unit or other sign"
