@@ -129,7 +129,7 @@ def row_hashes(features: Features, labels: np.ndarray, aside: Collection[int] = 
         for position, (_, column) in enumerate(features.items()):
             if position in aside:
                 continue
-            if cells.holds_numbers(column.dtype):  # one hash for 1 and 1.0, and for 0 and −0
+            if pd.api.types.is_numeric_dtype(column):  # one hash for 1, 1.0 and True, and for ±0
                 terms = pd.util.hash_array(column.to_numpy(float, na_value=np.nan) + 0.0)
             else:
                 terms = pd.util.hash_pandas_object(column, index=False).to_numpy()

@@ -280,3 +280,11 @@ def test_presets_copied_under_other_names_are_shown_as_what_they_are(moebench):
     assert "bound_split" in model.fit(table()[[*"abc"]], table().y).certificate()
     clash = moebench("-m model=svm,boosting model.name=rival model.estimator=sklearn.svm.SVC")
     assert (clash.status, "Two different models are named 'rival'" in clash.stderr) == (2, True)
+
+
+def test_training_rows_are_known_again_with_their_switches_as_numbers():
+    rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=60)})
+    rows = rows.assign(is_on=rows.x > 1)
+    model = LDPMixtureClassifier(preset="certified", epochs=1, dropout=0).fit(rows, rows.x > 0)
+    assert model.certificate()["bounds_strict"]
+    assert not model.certificate(rows.astype(float), rows.x > 0)["bounds_strict"]
