@@ -90,9 +90,11 @@ def test_none_is_a_value_and_names_are_not_joined_by_a_line():
     assert (chart.names, traces(chart)["test"].kind) == (["none", "3"], "dots")
 
 
-def test_a_sweep_over_the_split_is_one_panel():
-    chart = charts(plausible([settings(test_size=size) for size in (0.2, 0.5)], runs=2))["loss"]
-    assert (chart.x_label, [panel.title for panel in chart.panels]) == ("test_size", ["Heart"])
+def test_a_sweep_over_the_split_has_a_panel_a_data_set():
+    cells = [settings("ads"), *(settings(test_size=size) for size in (0.2, 0.5))]
+    chart = charts(plausible(cells, runs=2))["loss"]
+    assert (chart.x_label, chart.names) == ("test_size", ["0.2", "0.25", "0.5"])
+    assert [panel.title for panel in chart.panels] == ["Ads", "Heart"]
 
 
 def test_models_without_a_sweep_are_listed_with_no_epsilon_axis():

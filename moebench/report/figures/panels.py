@@ -24,7 +24,7 @@ class Axis:
 
     @classmethod
     def of(cls, key: str, cells: list[Cell]) -> "Axis":
-        values = [c.settings.get(key) for series in main_series(key, cells) for c in series]
+        values = [cell.settings.get(key) for series in _series(key, cells) for cell in series]
         distinct = {canonical(value): value for value in values}
         return cls(key, sorted(distinct.values(), key=lambda value: rank(key, value)))
 
@@ -112,13 +112,17 @@ class Panels:
 Rows = Sequence[tuple[int, Cell]]
 
 
+def _series(key: str, cells: list[Cell]) -> list[Series]:
+    if key == "epsilon":
+        return series_along(key, cells)
+    # Here none is a value too, as of a tree's depth.
+    having = (cell for cell in cells if key in cell.model_keys or key in SPLIT_KEYS)
+    return grouped(having, lambda cell: canonical({**cell.settings, key: None}))
+
+
 def main_series(key: str, cells: list[Cell]) -> list[Series]:
     """The series along `key`, less lone cells of a model that is swept along it elsewhere."""
-    if key == "epsilon":
-        every = series_along(key, cells)
-    else:  # none is a value too, as of a tree's depth
-        having = (c for c in cells if key in c.model_keys or key in SPLIT_KEYS)
-        every = grouped(having, lambda cell: canonical({**cell.settings, key: None}))
+    every = _series(key, cells)
     swept = {series[0].model for series in every if len(series) > 1}
     return [series for series in every if len(series) > 1 or series[0].model not in swept]
 
