@@ -127,6 +127,7 @@ def test_report_selects_keeps_the_choice_and_undoes_it(moebench, tmp_path):
     assert not (tmp_path / "out/selection.csv").exists()
 
 
+@pytest.mark.heavy
 def test_changing_the_test_labels_changes_no_choice(moebench, tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=(160, 2))
