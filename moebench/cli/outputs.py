@@ -37,7 +37,7 @@ def publish(results: Results, out: Path, draw: bool) -> int:
     analysis = Analysis(results)
     try:  # the table first, as figures take a while; but a fault in printing must not cost them
         if results.records:
-            print_summary(results, Console())
+            print_summary(results, Console(force_jupyter=False))
             messages.warn_by_data_set(analysis.warnings)
     finally:
         messages.start_clock()
