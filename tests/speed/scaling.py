@@ -1,13 +1,8 @@
 """How time grows with rows, non-zeros, experts and workers, and the cost beside training."""
 
-import subprocess
-import sys
-import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import pandas as pd
 import torch
 
 from moebench.core.limits import Limits
@@ -49,37 +44,6 @@ def workers():
     )
 
 
-def start_up():
-    def python(*words):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, *words], check=True, capture_output=True, cwd=folder)
-        return time.perf_counter() - started
-
-    def beside_training():
-        """With one worker, the runs' seconds add up to the time spent on training."""
-        words = "dataset=heart", "epsilon=2", "rerun=true", "workers=1", "out=out"
-        return (
-            python("-m", "moebench", *words) - pd.read_csv(f"{folder}/out/runs.csv").seconds.sum()
-        )
-
-    def command(line):
-        return partial(python, "-m", "moebench", *line.split())
-
-    presets = "dataset=heart,breast_cancer model=paper,tuned epsilon=range(0,25,0.1)"
-    measures = {
-        "moebench dataset=heart, less training": beside_training,
-        "the same, from the store": command("dataset=heart epsilon=2"),
-        "a dry run of 1,000 values of ε": command("-m epsilon=range(0,10,0.01) dry_run=true"),
-        "of 2 data sets × 2 models × 250 values": command(f"-m {presets} dry_run=true"),
-        "": partial(python, "-c", "import torch"),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        turns = [{name: measure() for name, measure in measures.items()} for _ in range(4)]
-    seconds = pd.DataFrame(turns)[1:].median()
-    for name, taken in seconds[:-1].items():
-        print(f"{name}: {taken:.2f} s, {taken / seconds['']:.2f} × import torch")
-
-
 def bounds_and_curve():
     given = {"dataset.source": "heart", "epsilon": 2, "bounds.delta": 0.05, "test_size": 0.25}
     cell = Cell.parse(mixture_preset("paper") | given | {"seed": 0, "runs": 1})
@@ -98,7 +62,7 @@ def bounds_and_curve():
 
 def main():
     torch.set_num_threads(1)
-    for measure in (growth, workers, start_up, bounds_and_curve):
+    for measure in (growth, workers, bounds_and_curve):
         measure()
 
 
