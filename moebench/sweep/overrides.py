@@ -86,13 +86,14 @@ class Axis:
         return [Override(self.prefix, self.key, value, is_glob) for value in values]
 
     def corners(self) -> list[Override]:
-        """Its values; but of a range only the first, and of an interval the ends."""
+        """Its values; but of an interval the two ends, and of a range its start, twice."""
         if self.text is not None and not is_text(self.key):
             with self._worded_errors():
                 sweep = self._parsed().value()
-            if isinstance(sweep, types.RangeSweep | types.IntervalSweep):
-                ends = [sweep.start, getattr(sweep, "end", sweep.start)]
-                return [Override(self.prefix, self.key, end) for end in ends]
+            if isinstance(sweep, types.IntervalSweep):
+                return [Override(self.prefix, self.key, end) for end in (sweep.start, sweep.end)]
+            if isinstance(sweep, types.RangeSweep):
+                return [Override(self.prefix, self.key, _kind_of(sweep)(sweep.start))] * 2
         return self.overrides(True, Limits())
 
     def _parsed(self) -> types.Override:
@@ -108,7 +109,7 @@ class Axis:
         count = float((stop - start) / step) if step and start.is_finite() else math.inf
         limits.check("cells", count, f"{self.word} gives {count:,.0f} values")
         # In decimals, since Hydra's sums of floats give 0.30000000000000004, and may pass the end.
-        kind = type(next(iter(steps.range()), 0))
+        kind = _kind_of(steps)
         return [kind(start + number * step) for number in range(math.ceil(max(0, count)))]
 
     def _texts(self, multirun: bool) -> list[Any]:
@@ -174,6 +175,10 @@ def spelled(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{spelled(item)}" for key, item in value.items()) + "}"
     return "null" if value is None else str(value).lower() if type(value) is bool else str(value)
+
+
+def _kind_of(steps: types.RangeSweep) -> Any:
+    return int if all(type(end) is int for end in (steps.start, steps.stop, steps.step)) else float
 
 
 def _plain(value: Any) -> Any:
