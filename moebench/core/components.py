@@ -105,14 +105,15 @@ class Component:
     def factory(self) -> functools.partial:
         """The target with its arguments, of which those with a `_target_` are built anew."""
         arguments = json.loads(self.arguments)
-        if any(targets_in(arguments)):
-            from hydra.errors import InstantiationException
+        if targets := list(targets_in(arguments)):
             from hydra.utils import instantiate
 
+            # Hydra 1.4 asks for the whitelist, and 1.3 takes it for one more item.
+            options = {"_convert_": "all", "_execution_whitelist_": targets}
             try:
                 # Interpolations were resolved when the settings were composed.
-                arguments = instantiate({"all": literal(arguments)}, _convert_="all")["all"]
-            except InstantiationException as error:
+                arguments = instantiate({"all": literal(arguments)}, **options)["all"]
+            except Exception as error:  # which 1.3 wraps, and 1.4 does not
                 cause = described(error.__cause__ or error)
                 raise ComponentError(f"{self}: an argument cannot be built. {cause}") from error
         arguments.pop("_convert_", None)
