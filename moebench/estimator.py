@@ -25,16 +25,18 @@ from moebench import bounds
 from moebench.core import checks
 from moebench.core.components import TARGET, Component
 from moebench.core.errors import UserError
+from moebench.core.images import check_pixels, image_shape
 from moebench.core.limits import Limits
 from moebench.data.cells import listing
 from moebench.data.dataset import Features
 from moebench.data.extent import Extent
-from moebench.data.labels import find_label
+from moebench.data.labels import find_label, spelled_twice
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
+from moebench.data.strays import find_stray
 from moebench.engines.selection import candidates, first_that_agrees
-from moebench.evaluation.losses import says_positive, score
+from moebench.evaluation.losses import likeliest, score
 from moebench.evaluation.strictness import doubted
 from moebench.learners import saved
 from moebench.learners.base import TrainingData, train_together
@@ -45,7 +47,7 @@ from moebench.learners.presets import mixture_preset
 
 
 class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
-    """A mixture of experts whose gate is ε-locally differentially private, for two classes.
+    """A mixture of experts whose gate is ε-locally differentially private.
 
     Missing cells are imputed, text columns are one-hot encoded and numbers are scaled, from the
     rows given to `fit`. But for `epsilon`, a parameter left at None takes the preset's value.
@@ -55,7 +57,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     epsilon : float or None, default=2.0
         No expert's probability may differ by more than e^ε between two inputs. None or
         ``float("inf")`` means no limit.
-    preset : {"tuned", "paper", "certified", "aggregate"}, default="tuned"
+    preset : {"tuned", "paper", "certified", "aggregate", "conv"}, default="tuned"
         The recipe, as the command line's key `model` names it.
     experts : int, optional
         The number of experts.
@@ -65,7 +67,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         "frobenius", "box", "response", or a subclass of `moebench.Gate`. This and the next two
         take a class, its dotted path, or ``{"_target_": class, "argument": value}``.
     network : str, class or mapping, optional
-        "mlp", or a module built as ``cls(in_features, hidden)`` that gives [rows, hidden].
+        "mlp", "conv", or a module built as ``cls(in_features, hidden)`` that gives [rows, hidden].
     expert : str, class or mapping, optional
         "linear", "mlp", or a module built as ``cls(in_features, experts, classes)`` that gives the
         log-probability of each answer, [rows, experts, classes].
@@ -94,7 +96,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     sharpen : float, optional
         The factor by which the answers are made more certain after training.
     scale : {"auto", "standard", "maxabs", "none"}, default="auto"
-        How numbers are scaled. "auto" is "standard" for dense rows, and "maxabs" for sparse ones.
+        How numbers are scaled. "auto" is "standard" for dense rows, and "maxabs" for sparse ones
+        and images.
     delta : float, default=0.05
         The probability with which a certificate may fail.
     device : {"auto", "cpu", "cuda"}, default="auto"
@@ -107,14 +110,18 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         Your word on repeated rows: "coincide" keeps them, and "copies" keeps one of each. Without
         it no bound is strict if over 1% of the rows repeat.
     class_weight : "balanced" or mapping, optional
-        The weight of each class's rows in training; "balanced" gives both classes the same total.
+        The weight of each class's rows in training; "balanced" gives all classes the same total.
         Losses and bounds stay unweighted.
     limits : mapping, optional
-        Raises the limit on "epochs", "experts", "hidden" or "weights".
+        Raises the limit on "classes", "epochs", "experts", "hidden" or "weights".
+    image : tuple, optional
+        The shape of the image that each row holds: (height, width), or with channels first or last.
+    shift : int, optional
+        In each epoch, each image moves by up to so many pixels.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
+    classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_features_in_ : int
         The number of columns seen in `fit`.
@@ -126,6 +133,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         The trained experts, likewise.
     expert_weights_ : ndarray of shape (experts, features) or None
         The means w_i of linear experts, over the preprocessed features. None for other experts.
+        With more than two classes this and `priors_` are (experts, classes, features).
     priors_ : ndarray of shape (experts, features) or None
         The prior means v_i that "certified" learned for linear experts. Otherwise None: they are 0.
     kls_ : ndarray of shape (experts,) or None
@@ -167,6 +175,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         repeats: str = "unknown",
         class_weight: Any = None,
         limits: Mapping[str, int] | None = None,
+        image: tuple[int, ...] | None = None,
+        shift: int | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.preset = preset
@@ -195,6 +205,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.repeats = repeats
         self.class_weight = class_weight
         self.limits = limits
+        self.image = image
+        self.shift = shift
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
@@ -202,21 +214,15 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
         check_classification_targets(y)
-        classes = np.unique(y)
-        if len(classes) != 2:
-            count = "one class" if len(classes) == 1 else f"{len(classes)} classes"
-            raise UserError(
-                f"Only binary classification is supported, but y has {count}: {listing(classes)}."
-            )
-
+        classes, labels = _classes(y)
         learner, seed = self._learner(classes), self._seed()
         ranked = candidates(learner.training, self.engine, self.device, 0)
-        labels = np.where(y == classes[1], 1, -1).astype(np.int8)
         word = checks.one_of(REPEATS)("repeats", self.repeats)
         repeats = settle_repeats(_as_features(X), labels, word, "repeats")
         if len(repeats.kept) < len(labels):
             X, labels = getattr(X, "iloc", X)[repeats.kept], labels[repeats.kept]
-        preprocessor = Preprocessor.for_table(X, self.scale)
+        preprocessor = Preprocessor.for_table(X, self.scale, learner.image)
+        check_pixels("image", learner.image, X.shape[1], len(preprocessor.categorical))
         learner.check(len(labels), Extent.of(X, preprocessor), Limits.parse(self.limits or {}))
         doubts = [repeats.doubt] if repeats.doubt else []
         with threadpool_limits(1):  # sums in the command line's order, so with its bits
@@ -230,13 +236,11 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The chance that the randomised predictor answers with each of `classes_`."""
-        chances = self._chances(X)
-        columns = [1 - chances, chances]
-        return np.stack(columns if self._is_sorted() else columns[::-1], axis=1)
+        return self._chances(X)[:, np.argsort(self._answers)]
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likelier answer. Its true error is at most twice the certificates."""
-        return self._named(says_positive(self._chances(X)))
+        """The likeliest answer. Its true error is at most twice the certificates."""
+        return self._named(likeliest(self._chances(X)))
 
     def predict_sampled(self, X: Any, random_state: Any = None) -> np.ndarray:
         """One draw of the randomised predictor for each row: an expert, and then its answer."""
@@ -249,9 +253,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         return self._predictor.gate_probabilities(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. A label that is neither class is an error, not a miss."""
+        """The accuracy of `predict`. A label that is no class is an error, not a miss."""
         check_is_fitted(self)
-        return super().score(X, self._named(self._labels(X, y) > 0), sample_weight)
+        return super().score(X, self._named(self._labels(X, y)), sample_weight)
 
     def probit_loss(self, X: Any, y: Any) -> float:
         """The randomised predictor's error rate on these rows: the tables' R_S and R_T."""
@@ -273,7 +277,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         table = _as_features(self._predictor.preprocessor.select(self._table(X_test)))
         word = self._predictor.repeats
         kept, doubt = settle_test_rows(table, labels, self._repeats, word, "repeats")
-        risk, delta = score(chances[kept], labels[kept]).loss, self._predictor.learner.delta
+        risk = min(1.0, score(chances[kept], labels[kept]).loss + self._predictor.loss_error)
+        delta = self._predictor.learner.delta
         found["bound_holdout"] = bounds.holdout_bound(risk, rows=len(kept), delta=delta)
         return doubted(found, doubt) if doubt else found
 
@@ -299,6 +304,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         settings = {key.rpartition(".")[2]: value for key, value in learner.settings().items()}
         settings |= vars(learner.architecture) | {"preset": learner.preset}
         settings |= {"scale": preprocessor.scale, "repeats": ensemble.repeats}
+        settings["image"] = learner.image or None
         known = {
             name: _parameter(settings[name]) for name in model.get_params() if name in settings
         }
@@ -311,7 +317,6 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
@@ -328,7 +333,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         learner = parse_mixture(values | {"epsilon": self.epsilon})
         if self.prior_share is not None and "model.prior_share" not in learner.settings():
             warnings.warn(f"prior_share does not apply to preset={self.preset!r}.", stacklevel=3)
-        return learner
+        return learner.for_data(
+            len(classes), () if self.image is None else image_shape("image", self.image)
+        )
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)  # which also checks an integer's range
@@ -336,21 +343,19 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         return int(self.random_state if is_seed else random.randint(2**31))
 
     def _adopt(self, predictor: Ensemble, answers: list[Any], repeats: Repeats | None) -> None:
-        """`answers` are the negative and the positive class, which need not be in order."""
+        """`answers` are the classes in the predictor's order, which need not be the sorted one."""
         self._predictor, self._answers, self._repeats = predictor, np.array(answers), repeats
         self.classes_ = np.sort(self._answers)
         lone = predictor.members[0] if len(predictor.members) == 1 else None
         self.gate_, self.experts_ = lone and lone.gate, lone and lone.experts
-        prior = lone.linear.prior if lone and lone.linear else None
-        self.priors_ = None if prior is None else prior.numpy()
+        self.priors_ = None
+        if lone and lone.linear and lone.linear.prior is not None:
+            self.priors_ = lone.linear.prior.unflatten(0, lone.linear.shape).numpy()
         self.expert_weights_, self.kls_ = predictor.linear_weights(), predictor.kls
         self.expert_losses_, self.bound_rows_ = predictor.expert_losses, predictor.bound_rows
 
-    def _is_sorted(self) -> bool:
-        return bool(self._answers[0] == self.classes_[0])
-
-    def _named(self, is_positive: np.ndarray) -> np.ndarray:
-        return self.classes_[(is_positive == self._is_sorted()).astype(int)]
+    def _named(self, answers: np.ndarray) -> np.ndarray:
+        return self.classes_[np.argsort(self._answers).argsort()[answers]]
 
     def _table(self, X: Any) -> Any:
         """Data frames keep their text columns; all else becomes an array or a CSR matrix."""
@@ -374,7 +379,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         return self._predictor.chances(rows)
 
     def _labels(self, rows: Any, y: Any) -> np.ndarray:
-        """±1 for each of the rows."""
+        """Each row's class, as the predictor numbers them."""
         y = column_or_1d(y)
         check_consistent_length(rows, y)
         codes, distinct = pd.factorize(y, use_na_sentinel=False)
@@ -382,12 +387,31 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         if None in places:
             label = distinct.tolist()[places.index(None)]
             raise UserError(f"y holds {label!r}, which is not in {self.classes_.tolist()}.")
-        return 2 * np.array(places)[codes] - 1
+        return np.array(places, np.int64)[codes]
 
 
 def classifier_of(ensemble: Ensemble) -> LDPMixtureClassifier:
     """What a metric gets of a run's mixture."""
-    return LDPMixtureClassifier._of(ensemble, [0, 1])
+    return LDPMixtureClassifier._of(ensemble, list(range(ensemble.learner.classes)))
+
+
+def _classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them."""
+    classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise UserError(f"y has one class, {listing(classes)}; two are needed.")
+    if len(classes) > 2 and (alike := spelled_twice(classes.tolist())):
+        raise UserError(
+            f"y has the labels {listing(alike)}, which seem to be one class. Spell them alike or, "
+            "if they do differ, number the classes."
+        )
+    if (at := find_stray(pd.Series(labels))) is not None:
+        warnings.warn(
+            f"y has {listing([y[at]])} at position {at}, which is far rarer than the other "
+            "classes. It is trained as a class; if it is a slip, mend it.",
+            stacklevel=3,
+        )
+    return classes, labels.astype(np.int64)
 
 
 def _parameter(setting: Any) -> Any:

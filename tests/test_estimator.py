@@ -13,6 +13,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from moebench import LDPMixtureClassifier, bounds
@@ -27,6 +28,10 @@ PRESETS = ["tuned", "paper", "certified", "aggregate"]
 @parametrize_with_checks([LDPMixtureClassifier()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_those_checks_include_the_ones_on_more_classes():
+    assert get_tags(LDPMixtureClassifier()).classifier_tags.multi_class
 
 
 def test_in_a_pipeline_and_a_grid_search():

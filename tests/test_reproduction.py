@@ -32,7 +32,9 @@ def signed_training_rows(source, seed):
     data = load_dataset(DataSettings(source=source))
     train, _ = data.split(seed, 0.25)
     raw = data.rows(train)
-    return data.preprocessor().fit(raw).transform(raw).astype(float) * data.labels[train, None]
+    return data.preprocessor().fit(raw).transform(raw).astype(float) * (
+        2 * data.labels[train, None] - 1
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))

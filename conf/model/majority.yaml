@@ -1,5 +1,5 @@
 # @package _global_
-# The rival that every model must beat: it always answers with the larger class.
+# The rival that every model must beat: it always answers with the largest class.
 model:
   name: majority
   estimator:

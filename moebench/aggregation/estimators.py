@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.model_selection import train_test_split
 from sklearn.utils import Tags, check_array, column_or_1d, get_tags, indexable
@@ -16,6 +17,8 @@ from moebench.aggregation.losses import Floats
 from moebench.aggregation.q import q_aggregate
 from moebench.core import checks
 from moebench.core.errors import UserError
+
+_VECTORS = "it covers real-valued predictions, not the chances of more than two classes"
 
 
 class _QAggregation(BaseEstimator):
@@ -164,11 +167,12 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
 
 
 class QAggregationClassifier(ClassifierMixin, _QAggregation):
-    """Two-class classifiers, combined by Q-aggregation.
+    """Classifiers, combined by Q-aggregation.
 
-    `loss="squared"` averages probabilities; `loss="logistic"` averages their logits, clipped to
-    ±`bound`. A member without `predict_proba` gives the sigmoid of its `decision_function`, or
-    else 0 and 1. The other arguments and the attributes are `QAggregationRegressor`'s.
+    `loss="squared"` averages probabilities; `loss="logistic"`, for two classes, averages their
+    logits, clipped to ±`bound`. A member without `predict_proba` gives the sigmoid or softmax of
+    its `decision_function`, or else 0 and 1. With more than two classes `result_` claims no margin.
+    The other arguments and the attributes are `QAggregationRegressor`'s.
     """
 
     def __init__(
@@ -200,34 +204,46 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self.loss != "logistic"
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
         y = _column(y, None)
         check_classification_targets(y)
-        # Fitted members know both classes, even if these few rows hold only one.
+        # Fitted members know all the classes, even if these few rows lack one.
         known = [getattr(m, "classes_", y) for m in self._named().values() if self.prefit]
         # As a set, since an array would turn 1 into "1" beside a member that spells it so.
         labels = {label for found in (y, *known) for label in np.unique(found).tolist()}
-        if len(labels) != 2 or len({isinstance(label, str) for label in labels}) != 1:
+        found = f"{len(labels)} class(es) in y{' and the members' if known else ''}"
+        found += f": {sorted(labels, key=str)[:5]}."
+        if len(labels) < 2 or len({isinstance(label, str) for label in labels}) != 1:
             raise UserError(
-                f"Only binary classification is supported. Found {len(labels)} class(es) in y"
-                f"{' and the members' if known else ''}: {sorted(labels, key=str)[:5]}."
+                f"Two classes or more are needed, all text or all numbers. Found {found}"
+            )
+        if known and len(labels) > max(2, *(len(np.unique(some)) for some in known)):
+            raise UserError(f"No member knows all the labels. Spell them alike. Found {found}")
+        if len(labels) > 2 and self.loss == "logistic":
+            raise UserError(
+                f"Only binary classification is supported with loss='logistic'. Found {found}"
             )
         self.classes_ = np.unique(np.concatenate([y, *known]))
-        return self._fit(X, y, loss=self.loss, probabilities=True)
+        self._fit(X, y, loss=self.loss, probabilities=True)
+        if len(labels) > 2:
+            self.result_ = replace(self.result_, caveats=(*self.result_.caveats, _VECTORS))
+        return self
 
     def predict_proba(self, X: Any) -> Floats:
         chances = self._combine(X)
+        if len(self.classes_) > 2:
+            return chances.reshape(-1, len(self.classes_))
         return np.column_stack([1 - chances, chances])
 
     def predict(self, X: Any) -> np.ndarray:
-        is_positive = self._combine(X) > 0.5
-        return self.classes_[is_positive.astype(int)]
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. A label that is neither class is an error, not a miss."""
+        """The accuracy of `predict`. A label that is no class is an error, not a miss."""
         check_is_fitted(self, "result_")
         self._targets(column_or_1d(y))
         return super().score(X, y, sample_weight)
@@ -242,17 +258,28 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         return parts
 
     def _member_prediction(self, member: Any, X: Any) -> Floats:
-        is_positive = np.asarray(getattr(member, "classes_", self.classes_)) == self.classes_[1]
+        """The chance of the second of two classes; of more, each row's chances in turn."""
+        known = np.asarray(getattr(member, "classes_", self.classes_))
+        places = known[:, None] == self._told_classes
         if hasattr(member, "predict_proba"):
-            return np.asarray(member.predict_proba(X))[:, is_positive].sum(axis=1)
-        if hasattr(member, "decision_function"):
-            return expit(member.decision_function(X) * (1 if is_positive[-1] else -1))
-        return self._targets(np.asarray(member.predict(X))).astype(np.float64)
+            return (np.asarray(member.predict_proba(X)) @ places).ravel()
+        if not hasattr(member, "decision_function"):
+            return self._targets(np.asarray(member.predict(X))).astype(np.float64)
+        scores = np.asarray(member.decision_function(X))
+        if scores.ndim == 1:
+            return (expit(np.column_stack([-scores, scores])) @ places).ravel()
+        if scores.shape[1] != len(known) or getattr(member, "decision_function_shape", "") == "ovo":
+            raise UserError(f"{member!r} must give one score for each class, not for each pair.")
+        return (softmax(scores, axis=1) @ places).ravel()
+
+    @property
+    def _told_classes(self) -> np.ndarray:
+        return self.classes_[1:] if len(self.classes_) == 2 else self.classes_
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         if others := set(y.tolist()) - set(self.classes_.tolist()):
             raise UserError(f"The label {others.pop()!r} is not in {self.classes_.tolist()}.")
-        return y == self.classes_[1]
+        return (y[:, None] == self._told_classes).ravel()
 
 
 def _column(y: Any, dtype: type | None) -> np.ndarray:

@@ -10,8 +10,9 @@ from moebench.aggregation.losses import Floats
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
-from moebench.data.labels import find_label, find_stray, label_key
+from moebench.data.labels import find_label, label_key
 from moebench.data.readers.reading import find_column, read_table
+from moebench.data.strays import find_stray
 
 _LISTS = {
     "drop": "columns that are not models",

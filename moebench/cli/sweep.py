@@ -1,6 +1,6 @@
 """`moebench KEY=VALUE ...`: check, plan, train, report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from moebench.cli.training import Training
 from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.log import Log, logged
+from moebench.learners.base import Learner
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
 from moebench.report.tables.options import check_table_options
@@ -23,7 +24,6 @@ from moebench.results.store import Store, read_saved, write_run
 from moebench.sweep import search
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.callbacks import Callbacks
-from moebench.sweep.cell import Cell
 from moebench.sweep.grid import Job, Sweep
 from moebench.sweep.hydra_state import initialised
 from moebench.sweep.plan import Plan
@@ -87,13 +87,14 @@ class _Command:
         sweep, execution, plan = self.sweep, self.execution, self.plan
         if self.is_search:
             search.search_space(sweep)
-        self._check_engine(sweep.cells)
         learners = dict.fromkeys(cell.learner for cell in sweep.cells)
+        self._check_engine(learners)
         for note in dict.fromkeys([*sweep.notes, *(n for each in learners for n in each.notes())]):
             messages.tell(f"Note: {note}")
         if execution.save_models and not all(learner.training for learner in learners):
             messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
         plan.add(sweep.cells)
+        self._check_engine(run.learner for run in plan.runs)  # now that the classes are known
         rehearse(plan.runs)
         self._check_report()
         messages.warn_by_data_set(plan.results.warnings)
@@ -110,7 +111,7 @@ class _Command:
         if not (results.select or self.is_search) and (hint := selection_hint(cells)):
             messages.tell(f"Note: {hint}")
 
-    def _check_engine(self, cells: Sequence[Cell]) -> None:
+    def _check_engine(self, learners: Iterable[Learner]) -> None:
         engine, device = self.execution.engine, self.execution.device
         if engine == "auto" and device in ("auto", "cpu"):  # nothing to refuse, so spare torch
             return
@@ -121,7 +122,7 @@ class _Command:
         # Slurm's nodes may have the GPU that this machine lacks; its jobs check for themselves.
         if self.sweep.hydra.launcher != "submitit_slurm":
             check_gpu(device)
-            for training in filter(None, {cell.learner.training for cell in cells}):
+            for training in filter(None, {learner.training for learner in learners}):
                 candidates(training, engine, device, 0)
 
     def _files_to_write(self, draw: bool) -> list[str]:

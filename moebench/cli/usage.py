@@ -43,7 +43,8 @@ def main(argv: list[str]) -> int:
         "experiment": listing("experiment", "null"),
         "epsilon": "2; any number from 0 up; inf for no LDP",
         "model.gate": "frobenius, box, response, or your own, such as mylab.MyGate",
-        "model.expert": "linear, mlp, or your own; so too model.network and dataset.loader",
+        "model.network": "mlp, conv (for images, with dataset.image=[28,28]), or your own",
+        "model.expert": "linear, mlp, or your own; so too dataset.loader",
         "model.estimator": "with model=estimator, any classifier, such as sklearn.svm.SVC; a "
         "rival's parameters are written model.estimator.NAME",
         "metrics": "further columns, such as [roc_auc,f1,mylab.my_bound]",
@@ -58,9 +59,9 @@ def main(argv: list[str]) -> int:
         "engine": "auto, numba, triton, torch",
         "workers": "all the cores that the process may use",
         "out, store": "a new folder under outputs/, and outputs/store",
-        "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads and MNIST",
+        "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads, MNIST and Fashion-MNIST",
         "switches": "rerun, dry_run, save_models and save_predictions: false, true",
-        "limits.*": "cells, runs, epochs, experts, hidden, weights: raise one if it is meant",
+        "limits.*": "cells, runs, classes, epochs, experts, hidden, weights: raise one at need",
         "table.*": "rows (dataset), columns (epsilon), digits (5), style (paper, compact), "
         "metric (loss; any of metrics), better (auto, lower, higher)",
     }

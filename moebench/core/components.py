@@ -119,6 +119,13 @@ class Component:
         arguments.pop("_convert_", None)
         return functools.partial(self.target, *arguments.pop("_args_", ()), **arguments)
 
+    def takes(self, name: str) -> bool:
+        """Whether the target has this parameter, and its own arguments leave it open."""
+        factory = self.factory()
+        with suppress(ValueError):  # compiled code may not tell its signature
+            return name in inspect.signature(factory.func).parameters.keys() - factory.keywords
+        return False
+
     def build(self, **given: Any) -> Any:
         """Calls the target with `given`, and then its own arguments.
 

@@ -12,6 +12,7 @@ from moebench.core.errors import UserError, did_you_mean
 class Limits:
     cells: int = 10_000
     runs: int = 100_000
+    classes: int = 100
     epochs: int = 1_000_000
     experts: int = 20_000
     hidden: int = 20_000

@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import UserError, counted
+from moebench.core.images import Image, check_pixels
 from moebench.data import audit, cells
 from moebench.data.dataset import Dataset, Features, Split, take_rows
-from moebench.data.labels import to_signs
+from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, repeat_warnings, repeated, settle_repeats
 from moebench.data.settings import DataSettings
@@ -30,14 +31,15 @@ class Examples:
     decimal: str = "."
     place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
     groups: pd.Series | None = None
-    account: list[str] | None = None  # None for data that needs no introduction
+    image: Image = ()  # where the source states it
+    notes: list[str] | None = None  # None for data that needs no introduction
     warnings: list[str] = field(default_factory=list)
 
 
 def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     first_test_row = examples.fixed_split and len(examples.fixed_split[0])
-    signs, classes = to_signs(examples.target, settings, examples.place, first_test_row)
-    account, warnings = list(examples.account or ()), list(examples.warnings)
+    numbers, classes = to_classes(examples.target, settings, examples.place, first_test_row)
+    notes, warnings = list(examples.notes or ()), list(examples.warnings)
     unlabelled = int(examples.target.isna().sum())
     if unlabelled:
         first = int(examples.target.isna().argmax())
@@ -46,10 +48,14 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
             f"Left out {counted(unlabelled, 'row')} without a label in column "
             f"{examples.target.name!r}{where}. If they are examples, fill the labels in."
         )
-    if others := int(np.sum(signs == 0)) - unlabelled:
-        account.append(f"Left out {counted(others, 'row')} of other classes.")
-    kept = np.flatnonzero(signs)
-    features, labels = _keep(examples.features, kept), signs[kept]
+    if others := int(np.sum(numbers < 0)) - unlabelled:
+        notes.append(f"Left out {counted(others, 'row')} of other classes.")
+    kept = np.flatnonzero(numbers >= 0)
+    features, labels = _keep(examples.features, kept), numbers[kept]
+
+    image = settings.image or examples.image
+    categorical = 0 if sparse.issparse(features) else features.select_dtypes("category").shape[1]
+    check_pixels("dataset.image", image, features.shape[1], categorical)
 
     word = settings.repeats
     n_train = examples.fixed_split and int(np.isin(kept, examples.fixed_split[0]).sum())
@@ -57,36 +63,38 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         features, labels, word, "dataset.repeats", settings.deduplicate, examples.names, n_train
     )
     if removed := len(labels) - len(repeats.kept):
-        account.append(f"Left out {counted(removed, 'repeated row')}.")
+        notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
     doubts = [repeats.doubt] if repeats.doubt else []
     if examples.stratified:
         doubts.append("The task's folds are stratified, so their rows are not independent draws.")
 
-    position = np.full(len(signs), -1)
+    position = np.full(len(numbers), -1)
     position[kept] = np.arange(len(kept))
     fixed_split = examples.fixed_split and _renumber(examples.fixed_split, position)
     folds = tuple(_renumber(fold, position) for fold in examples.folds)
 
     if fixed_split and np.ptp(labels[fixed_split[0]]) == 0:
         raise UserError(
-            f"The training rows in {settings.path} are all of one class; two classes are needed. "
-            f"Do the two files spell {cells.listing(classes)} alike?"
+            f"The training rows in {settings.path or settings.label} are all of one class; two "
+            f"classes are needed. Do the two files spell {cells.listing(classes)} alike?"
         )
 
     groups = None
     if examples.groups is not None:
         groups = _numbered(examples.groups.iloc[kept], [fixed_split] if fixed_split else folds)
         count = counted(int(groups.max()) + 1, "group")
-        account.append(f"Column {examples.groups.name!r} is no feature; its {count} stay whole.")
+        notes.append(f"Column {examples.groups.name!r} is no feature; its {count} stay whole.")
         if groups.max() + 1 < len(groups):
             doubts.append("Rows that share a dataset.group are not independent draws.")
 
     warnings += repeat_warnings(repeats, word, folds[0] if folds else fixed_split)
     warnings += audit.leak_warnings(features, labels, examples.names)
     warnings += audit.rare_class_warnings(labels, classes)
-    if examples.account is not None:
-        account += _describe(features, labels, classes)
+    if fixed_split:
+        warnings += audit.untrained_class_warnings(labels[fixed_split[0]], classes)
+    if examples.notes is not None:
+        notes += _describe(features, labels, classes)
     return Dataset(
         features,
         labels,
@@ -98,7 +106,8 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         tuple(doubts),
         _standing(repeats, word, examples, thinned=bool(removed)),
         groups=groups,
-        account=account,
+        image=image,
+        notes=notes,
         warnings=warnings,
     )
 
@@ -125,7 +134,7 @@ def _standing(repeats: Repeats, word: str, examples: Examples, thinned: bool) ->
     if word != "unknown" and repeated(repeats.hashes).any():
         return f"{word}, stratified" if examples.stratified else word
     # The doubt about a whole built-in set follows from its content, and its run ids are published.
-    is_built_in = examples.account is None and not thinned
+    is_built_in = examples.notes is None and not thinned
     return is_built_in or not (repeats.doubt or examples.stratified)
 
 
@@ -156,13 +165,13 @@ def _template(features: Features, examples: Examples, settings: DataSettings) ->
         template = Preprocessor.for_table(features, "none")
         template.divisor = examples.divisor
         return template
-    template = Preprocessor.for_table(features, settings.scale)
+    template = Preprocessor.for_table(features, settings.scale, settings.image or examples.image)
     template.decimal, template.match_case = examples.decimal, settings.match_case
     template.missing = list(settings.missing or cells.MISSING)
     return template
 
 
-def _describe(features: Features, labels: np.ndarray, classes: tuple[str, str]) -> list[str]:
+def _describe(features: Features, labels: np.ndarray, classes: tuple[str, ...]) -> list[str]:
     n_rows, n_columns = features.shape
     if sparse.issparse(features):
         columns = f"{n_columns:,} sparse columns, {features.nnz:,} non-zeros"
@@ -172,9 +181,17 @@ def _describe(features: Features, labels: np.ndarray, classes: tuple[str, str]) 
         columns = (
             f"{n_columns - categorical:,} numeric and {categorical:,} categorical columns, {gaps}"
         )
-    positive = int(np.sum(labels > 0))
-    return [
-        f"{n_rows:,} rows, {columns}.",
-        f"Negative class {classes[0]!r}: {counted(n_rows - positive, 'row')}. "
-        f"Positive class {classes[1]!r}: {counted(positive, 'row')}.",
-    ]
+    sizes = np.bincount(labels, minlength=len(classes)).tolist()
+    if len(classes) == 2:
+        about_classes = (
+            f"Negative class {classes[0]!r}: {counted(sizes[0], 'row')}. "
+            f"Positive class {classes[1]!r}: {counted(sizes[1], 'row')}."
+        )
+    else:
+        shown = ", ".join(
+            f"{cells.listing([c])} {n:,}" for c, n in zip(classes[:30], sizes, strict=False)
+        )
+        about_classes = (
+            f"{len(classes):,} classes, with their rows: {shown}{', …' * (len(classes) > 30)}."
+        )
+    return [f"{n_rows:,} rows, {columns}.", about_classes]

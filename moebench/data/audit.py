@@ -12,32 +12,47 @@ from moebench.data import cells
 from moebench.data.dataset import Features, take_rows
 
 _RARE_CLASS = 16  # a random quarter of the rows misses this many one time in a hundred
-_SCREENED_ROWS = 500  # of each class, in the first look for a leak
+_SCREENED_ROWS = 1000  # of all classes, in the first look for a leak
 
 
-def rare_class_warnings(labels: np.ndarray, classes: tuple[str, str]) -> Iterator[str]:
-    for sign, name in zip((-1, 1), classes, strict=True):
-        if (count := int(np.sum(labels == sign))) < _RARE_CLASS:
-            yield (
-                f"Class {name!r} has only {counted(count, 'row')}, too few to split: a run "
-                "may train or test without it. Add rows, or join classes with dataset.positive."
-            )
+def rare_class_warnings(labels: np.ndarray, classes: tuple[str, ...]) -> Iterator[str]:
+    counts = np.bincount(labels, minlength=len(classes))
+    rare = np.flatnonzero(counts < _RARE_CLASS)
+    subjects = [f"Class {classes[at]!r} has only {counted(int(counts[at]), 'row')}" for at in rare]
+    if len(rare) > 2:
+        names = cells.listing(classes[at] for at in rare)
+        subjects = [f"Each of the classes {names} has under {_RARE_CLASS} rows"]
+    for subject in subjects:
+        yield (
+            f"{subject}, too few to split: a run may train or test without it. Add rows, or join "
+            "classes with dataset.positive."
+        )
+
+
+def untrained_class_warnings(labels: np.ndarray, classes: tuple[str, ...]) -> Iterator[str]:
+    """`labels` are those of training rows that are the same in every run."""
+    if absent := [classes[at] for at in np.setdiff1d(np.arange(len(classes)), labels)]:
+        yield (
+            f"Only the test rows have {cells.listing(absent)}, which no model can learn. If that "
+            "is another class's label, spell them alike."
+        )
 
 
 def leak_warnings(features: Features, labels: np.ndarray, names: list[str] | None) -> Iterator[str]:
-    """Columns that alone give the label, with errors under 1% of the smaller class."""
-    by_class = [np.flatnonzero(labels == sign) for sign in (-1, 1)]
-    smaller = min(map(len, by_class))
-    if smaller < _RARE_CLASS:  # so few rows are told apart by luck
+    """Columns that alone give the label, with errors under 1% of the second largest class."""
+    sizes = np.bincount(labels, minlength=2)
+    smaller, each = np.sort(sizes)[-2], _SCREENED_ROWS // len(sizes)
+    if min(smaller, 2 * each) < _RARE_CLASS:  # so few rows are told apart by luck
         return
-    screened = np.concatenate([rows[:: math.ceil(len(rows) / _SCREENED_ROWS)] for rows in by_class])
+    by_class = [np.flatnonzero(labels == label) for label in np.flatnonzero(sizes)]
+    screened = np.concatenate([rows[:: math.ceil(len(rows) / each)] for rows in by_class])
     sample = take_rows(features, screened)
     if sparse.issparse(features):
         candidates = np.flatnonzero(np.bincount(features.indices) >= 0.99 * smaller)
         sample = pd.DataFrame(sample[:, candidates].toarray(), columns=candidates)
     leaks = {}
     for name, column in sample.items():
-        if _least_errors(column, labels[screened]) <= 0.05 * min(smaller, _SCREENED_ROWS):
+        if _least_errors(column, labels[screened]) <= 0.05 * min(smaller, each):
             if sparse.issparse(features):
                 whole = pd.Series(features[:, [name]].toarray()[:, 0])
                 name = names[name] if names else f"column_{name + 1}"
@@ -56,16 +71,18 @@ def leak_warnings(features: Features, labels: np.ndarray, names: list[str] | Non
 
 
 def _least_errors(column: pd.Series, labels: np.ndarray) -> int:
-    """The errors of the best threshold or, for a column of few values, of the best look-up."""
+    """The errors of the best thresholds or, for a column of few values, of the best look-up."""
     is_numeric = cells.holds_numbers(column.dtype)
     values = (column if is_numeric else column.cat.codes).to_numpy()
     distinct, codes = np.unique(values, return_inverse=True)
-    positive = np.bincount(codes[labels > 0], minlength=len(distinct))
-    negative = np.bincount(codes[labels < 0], minlength=len(distinct))
-    errors = len(labels)
-    if len(distinct) <= min(positive.sum(), negative.sum()) / 4:
-        errors = np.minimum(positive, negative).sum()
-    if is_numeric:
-        wrong = np.cumsum(positive - negative) + negative.sum()
+    sizes, errors = np.bincount(labels, minlength=2), len(labels)
+    if len(distinct) <= max(np.sort(sizes)[-2] / 4, len(sizes)):
+        table = np.bincount(codes * len(sizes) + labels, minlength=len(distinct) * len(sizes))
+        errors -= table.reshape(len(distinct), -1).max(1).sum()
+    if is_numeric and len(sizes) == 2:
+        wrong = np.cumsum(np.bincount(codes, 2 * labels - 1)) + sizes[0]
         errors = min(errors, wrong.min(), len(labels) - wrong.max())
+    elif is_numeric:  # a stretch of values for each class, in the order of their mean ranks
+        places = (np.bincount(labels, codes) / sizes.clip(1)).argsort().argsort()[labels]
+        errors = min(errors, np.sum(places[np.lexsort((-places, codes))] != np.sort(places)))
     return int(errors)

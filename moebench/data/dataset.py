@@ -1,4 +1,4 @@
-"""A loaded data set: raw rows, labels ±1, and how to split and preprocess them."""
+"""A loaded data set: raw rows, their classes, and how to split and preprocess them."""
 
 import copy
 import hashlib
@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import UserError
+from moebench.core.images import Image
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 
@@ -22,8 +23,8 @@ Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: Features
-    labels: np.ndarray  # int8, ±1
-    classes: tuple[str, str]  # the negative class, the positive class
+    labels: np.ndarray  # int64, positions in `classes`
+    classes: tuple[str, ...]  # of two, the negative one is first
     template: Preprocessor  # unfitted
     fixed_split: Split | None  # the same for every seed
     folds: tuple[Split, ...]  # one for each seed
@@ -31,7 +32,8 @@ class Dataset:
     doubts: tuple[str, ...] = ()  # why the rows may not be independent draws
     standing: bool | str = True  # sets apart equal rows that differ in their doubts
     groups: np.ndarray | None = None  # each row's, numbered from 0
-    account: list[str] = field(default_factory=list)
+    image: Image = ()
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -85,7 +87,12 @@ class Dataset:
         scaling = (self.template.scale, float(self.template.divisor))
         shape = tuple(map(int, self.features.shape))
         digest.update(repr((shape, scaling, self.standing, len(self.folds))).encode())
-        add("labels", self.labels, "i1")
+        if len(self.classes) == 2:
+            add("labels", 2 * self.labels - 1, "i1")
+        else:
+            add(f"labels of {len(self.classes)} classes", self.labels, "<i4")
+        if self.image and self.template.divisor == 1:  # a divisor marks built-in images already
+            add("image", np.array(self.image), "<i8")
         if sparse.issparse(self.features):
             add("starts", self.features.indptr, "<i8")
             add("columns", self.features.indices, "<i4")

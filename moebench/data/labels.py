@@ -1,6 +1,6 @@
-"""From a target column to two classes."""
+"""From a target column to classes."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,9 @@ import pandas as pd
 from moebench.core.errors import UserError, did_you_mean
 from moebench.data import cells
 from moebench.data.settings import DataSettings
+from moebench.data.strays import find_stray, refuse_slips
 
-_MOST_CLASSES = 20  # a numeric target with more values than this is taken for a measurement
+_MOST_NUMBERS = 20  # a numeric target with more values is a measurement, unless they number classes
 _NO_AND_YES = ({"0", "false", "f", "no", "n"}, {"1", "true", "t", "yes", "y"})
 
 
@@ -30,33 +31,33 @@ def find_label(label: object, classes: Sequence[object], match_case: bool = Fals
     return keys.index(wanted) if keys.count(wanted) == 1 else None
 
 
-def find_stray(labels: pd.Series, named: Collection[str] = ()) -> int | None:
-    """The position of a label far rarer than the classes, however many those are."""
-    counts = labels.value_counts()
-    is_rare = counts <= max(2, len(labels) / 1000)
-    rare, common = counts[is_rare], counts[~is_rare]
-    if len(common) < 2 or common.min() < 5 * rare.max() or rare.sum() > len(labels) / 5:
-        return None
-    is_stray = labels.isin(rare.index.difference(list(named)))
-    return int(is_stray.argmax()) if is_stray.any() else None
+def spelled_twice(labels: Iterable[object]) -> list[object]:
+    """Among more than two labels, some that seem to be one class."""
+    by_key: dict[str, list[object]] = {}
+    for label in labels:
+        by_key.setdefault(label_key(cells.tidy(label)), []).append(label)
+    no, yes = ([by_key[key][0] for key in by_key if key in words] for words in _NO_AND_YES)
+    answers = [no, yes] if no and yes and len(no + yes) == len(by_key) else []
+    return next((alike for alike in [*by_key.values(), *answers] if len(alike) > 1), [])
 
 
-def to_signs(
+def to_classes(
     target: pd.Series,
     settings: DataSettings,
     place: Callable[[int], str] | None = None,
     n_train: int | None = None,
-) -> tuple[np.ndarray, tuple[str, str]]:
-    """-1 or +1 for each row, 0 where it has no label or is in neither class; the classes' names.
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's class from 0, or -1 where it has no label or is in none; the classes' names.
 
     `place` names a row whose label may be a slip. The rows after `n_train` are a test file's.
     """
     where = f"column {target.name!r}"
     if settings.target is None and settings.source == "file":
         where += " (the last one; dataset.target=COLUMN names another)"
-    named = {label_key(text, settings.match_case) for text in settings.positive + settings.negative}
-    is_numeric = cells.holds_numbers(target.dtype) and not named
-    if is_numeric and target.nunique() > _MOST_CLASSES:
+    sides = settings.positive + settings.negative
+    named = {label_key(text, settings.match_case) for text in sides + settings.listed_classes}
+    may_measure = cells.holds_numbers(target.dtype) and place and not (sides or settings.classes)
+    if may_measure and target.nunique() > _MOST_NUMBERS and not _numbers_classes(target):
         raise _continuous(target, where)
 
     column = cells.to_categories(target, missing=(), match_case=settings.match_case)
@@ -74,29 +75,44 @@ def to_signs(
         raise UserError(f"The target, {where}, has {found}; two classes are needed.")
 
     labels = pd.Series(np.array([*keys, None], dtype=object)[column.codes], dtype=object)
+    labels.name = target.name
     if n_train:
         _compare_files(set(labels[:n_train]), set(labels[n_train:]), names, named, settings)
-    is_rest_used = not (settings.positive and settings.negative)
-    if place and is_rest_used and (at := find_stray(labels, named)) is not None:
+    is_rest_used = not (settings.classes or (settings.positive and settings.negative))
+    is_two_class = sides or (labels.value_counts() > 2).sum() == 2
+    if place and is_rest_used and is_two_class and (at := find_stray(labels, named)) is not None:
         raise UserError(
             f"The target, {where}, has the stray label {names[labels[at]]!r} in {place(at)}. Mend "
             "or delete the row. Or list the classes' labels in dataset.positive and "
             "dataset.negative, which leaves out the rows of any other."
+            + " If it is a class, set dataset.classes=all."
+            * (not sides)
         )
-    if is_numeric and len(names) > 2 and (target % 1 > 0).any():
+    if may_measure and len(names) > 2 and (target % 1 > 0).any():
         raise _continuous(target, where)
 
-    negative, positive = _choose(names, settings, where)
-    sign_of = {**dict.fromkeys(negative, -1), **dict.fromkeys(positive, 1)}
-    signs = np.array([*(sign_of.get(key, 0) for key in keys), 0], dtype=np.int8)[column.codes]
-    return signs, (_class_name(negative, names), _class_name(positive, names))
+    classes = _choose(names, settings, where)
+    if len(classes) > 2 and not settings.classes:
+        refuse_slips(labels, names, f"The target, {where},", place)
+    class_of = {key: number for number, its_keys in enumerate(classes) for key in its_keys}
+    numbers = np.array([*(class_of.get(key, -1) for key in keys), -1], np.int64)[column.codes]
+    return numbers, tuple(_class_name(its_keys, names) for its_keys in classes)
+
+
+def _numbers_classes(target: pd.Series) -> bool:
+    """Whether it counts from 0 or 1 without a gap, and has no thin tail, as a measurement has."""
+    counts = target.value_counts().sort_index()
+    first = counts.index[0]
+    is_count = first in (0, 1) and np.array_equal(counts.index, first + np.arange(len(counts)))
+    return bool(is_count and counts.min() >= max(5, counts.max() / 2))
 
 
 def _continuous(target: pd.Series, where: str) -> UserError:
     return UserError(
         f"The target, {where}, looks continuous: {target.nunique():,} values from "
-        f"{target.min():g} to {target.max():g}. moebench needs two classes: name a column of "
-        "labels with dataset.target, or list one class's values in dataset.positive."
+        f"{target.min():g} to {target.max():g}. moebench needs classes: name a column of labels "
+        "with dataset.target, or list one class's values in dataset.positive. If each value is a "
+        "class, set dataset.classes=all."
     )
 
 
@@ -116,21 +132,24 @@ def _compare_files(
         )
 
 
-def _choose(
-    names: dict[str, str], settings: DataSettings, where: str
-) -> tuple[list[str], list[str]]:
-    """The keys of the negative labels and of the positive ones. An unset side is all the rest."""
+def _choose(names: dict[str, str], settings: DataSettings, where: str) -> list[list[str]]:
+    """The keys of each class's labels. Of two, the negative is first; an unset one is the rest."""
 
-    def find(side: str) -> list[str]:
-        for label in getattr(settings, side):
+    def find(key: str, labels: Sequence[str]) -> list[str]:
+        for label in labels:
             if label_key(label, settings.match_case) not in names:
                 hint = did_you_mean(label, names.values())
                 hint = hint or f" Its labels are {cells.listing(names.values(), 12)}."
-                raise UserError(f"dataset.{side}: {where} has no label {label!r}.{hint}")
-        chosen = {label_key(label, settings.match_case) for label in getattr(settings, side)}
+                raise UserError(f"dataset.{key}: {where} has no label {label!r}.{hint}")
+        chosen = {label_key(label, settings.match_case) for label in labels}
         return [key for key in names if key in chosen]
 
-    negative, positive = find("negative"), find("positive")
+    if settings.classes:
+        listed = find("classes", settings.listed_classes) or list(names)
+        if len(listed) < 2:
+            raise UserError(f"dataset.classes names one class of {where}; two are needed.")
+        return [[key] for key in sorted(listed, key=cells.category_order)]
+    negative, positive = find("negative", settings.negative), find("positive", settings.positive)
     if both := [names[key] for key in negative if key in positive]:
         raise UserError(f"dataset.positive and dataset.negative both hold {cells.listing(both)}.")
     no, yes = ([key for key in names if key in words] for words in _NO_AND_YES)
@@ -141,18 +160,12 @@ def _choose(
             f"dataset.positive=[{','.join(yes)}] dataset.negative=[{','.join(no)}]."
         )
     if not negative and not positive:
-        if len(names) > 2:
-            raise UserError(
-                f"The target, {where}, has {len(names):,} classes: "
-                f"{cells.listing(names.values(), 12)}. Set dataset.positive to a label or a list "
-                "to tell it from the rest, and dataset.negative too to use only some of the rest."
-            )
-        positive = [max(names, key=cells.category_order)]
+        return [[key] for key in sorted(names, key=cells.category_order)]
     rest = [key for key in names if key not in negative + positive]
     if not rest and not (negative and positive):
         side = "positive" if positive else "negative"
         raise UserError(f"dataset.{side} holds every label of {where}; leave some for the other.")
-    return negative or rest, positive or rest
+    return [negative or rest, positive or rest]
 
 
 def _class_name(keys: list[str], names: dict[str, str]) -> str:

@@ -20,7 +20,7 @@ def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Datase
 
     Raises DataUnavailableError where the data can't be had, and UserError for a mistake.
     """
-    if settings.source == "mnist":
+    if settings.source == "mnist" and len(settings.digits) == 2:
         settings = replace(settings, positive=(str(settings.digits[1]),))
     if settings.source == "ads" and not settings.positive + settings.negative:
         settings = replace(settings, positive=("ad",))
@@ -51,6 +51,7 @@ _SOURCES: dict[str, Source] = {
     "breast_cancer": lambda settings, _: _choose_columns(builtin.breast_cancer(), settings),
     "ads": lambda _, data_dir: builtin.ads(data_dir),
     "mnist": lambda settings, data_dir: builtin.mnist(settings.digits, data_dir),
+    "fashion_mnist": lambda _, data_dir: builtin.fashion_mnist(data_dir),
     "file": _from_module("tables", "from_files"),
     "openml": _from_module("openml", "from_openml"),
     "python": _from_module("loader", "from_loader"),

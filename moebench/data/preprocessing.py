@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import UserError
+from moebench.core.images import Image
 from moebench.data import cells
 from moebench.data.readers.columns import is_categorical
 from moebench.data.settings import SCALES
@@ -45,13 +46,13 @@ class Preprocessor:
     categories: list[list[str | None]] = field(default_factory=list)
 
     @classmethod
-    def for_table(cls, X: Any, scale: str = "auto") -> "Preprocessor":
+    def for_table(cls, X: Any, scale: str = "auto", image: Image = ()) -> "Preprocessor":
         """An unfitted preprocessor for rows like those of a data frame, array or sparse matrix."""
         if scale not in SCALES:
             raise UserError(f"scale must be one of {', '.join(map(repr, SCALES))}; got {scale!r}.")
         table = _as_table(X)
         if scale == "auto":
-            scale = "maxabs" if sparse.issparse(table) else "standard"
+            scale = "maxabs" if image or sparse.issparse(table) else "standard"
         if sparse.issparse(table):
             return cls(scale, table.shape[1], sparse_rows=True)
         if isinstance(table, np.ndarray):

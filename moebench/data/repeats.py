@@ -134,7 +134,7 @@ def row_hashes(features: Features, labels: np.ndarray, aside: Collection[int] = 
             else:
                 terms = pd.util.hash_pandas_object(column, index=False).to_numpy()
             hashes = pd.util.hash_array(hashes) + terms
-    return hashes + (labels > 0).astype(np.uint64)
+    return hashes + labels.astype(np.uint64)
 
 
 def repeat_warnings(repeats: Repeats, word: str, split: Split | None) -> Iterator[str]:

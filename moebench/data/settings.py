@@ -8,6 +8,7 @@ from typing import Any
 from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import IncompleteError, UserError, did_you_mean
+from moebench.core.images import Image, image_shape
 
 
 class DataUnavailableError(UserError):
@@ -19,7 +20,7 @@ SCALES = ("auto", "standard", "maxabs", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
-_LIST_TEXT_KEYS = ("positive", "negative", "drop", "categorical", "numeric", "missing")
+_LIST_TEXT_KEYS = ("positive", "negative", "classes", "drop", "categorical", "numeric", "missing")
 _SINGLE_TEXT_KEYS = (
     *("name", "path", "test_path", "target", "group"),
     *("delimiter", "decimal", "encoding", "sheet"),
@@ -29,10 +30,10 @@ LIST_KEYS = frozenset(_LIST_TEXT_KEYS)
 
 _DESCRIPTIVE_KEYS = ("source", "name", "paper_epochs")
 _EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats", "deduplicate")
-_CLASSES = ("positive", "negative")
+_CLASSES = ("positive", "negative", "classes")
 _TABLE = (*_EVERY_SOURCE, *_CLASSES, "drop", "categorical")
 _LIMITS = ("max_cells", "max_categories")
-_USERS_TABLE = (*_TABLE, "target", "group", "numeric", "missing", "match_case", *_LIMITS)
+_USERS_TABLE = (*_TABLE, "target", "group", "numeric", "missing", "match_case", "image", *_LIMITS)
 _FILE_DETAILS = ("format", "encoding", "delimiter", "decimal", "header", "skip_rows", "sheet")
 _KEYS_OF_SOURCE = {
     "heart": _TABLE,
@@ -40,6 +41,7 @@ _KEYS_OF_SOURCE = {
     "breast_cancer": _TABLE,
     "ads": (*_EVERY_SOURCE, *_CLASSES),
     "mnist": (*_EVERY_SOURCE, "digits"),
+    "fashion_mnist": (*_EVERY_SOURCE, *_CLASSES),
     "file": (*_USERS_TABLE, "path", "test_path", "max_bytes", *_FILE_DETAILS),
     "openml": (*_USERS_TABLE, "id", "task"),
     "python": (*(key for key in _USERS_TABLE if key != "target"), "loader"),
@@ -66,6 +68,8 @@ class DataSettings:
     group: str | None = None
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    image: Image = ()
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
@@ -99,12 +103,17 @@ class DataSettings:
                 "dataset.repeats=coincide keeps repeated rows, and dataset.deduplicate=true "
                 "removes them. Leave one of the two out."
             )
+        if settings.classes and settings.positive + settings.negative:
+            raise UserError(
+                "dataset.classes makes a class of each label, and dataset.positive and "
+                "dataset.negative join labels into two. Use one or the other."
+            )
         if source == "python" and settings.loader is None:
             raise IncompleteError(
                 "dataset=python needs a function: add dataset.loader=MODULE.FUNCTION."
             )
         if source == "mnist" and not settings.digits:
-            raise UserError("dataset=mnist needs two digits, such as dataset.digits=[4,9].")
+            raise UserError("dataset=mnist needs two digits or more, such as dataset.digits=[4,9].")
         if source == "openml" and (settings.id is None) == (settings.task is None):
             raise IncompleteError(
                 "dataset=openml needs either a data set, such as dataset.id=31, or a task, "
@@ -118,7 +127,7 @@ class DataSettings:
         if self.name is not None:
             return self.name
         if self.source == "mnist":
-            return "mnist_" + "v".join(map(str, self.digits))
+            return "mnist_" + ("10" if self.has_test_set else "v".join(map(str, self.digits)))
         if self.source == "openml":
             return f"openml_{self.id}" if self.task is None else f"openml_task_{self.task}"
         if self.loader is not None:
@@ -127,6 +136,15 @@ class DataSettings:
             path = PurePath(self.path)
             return (PurePath(path.stem) if path.suffix in COMPRESSION_SUFFIXES else path).stem
         return self.source
+
+    @property
+    def listed_classes(self) -> tuple[str, ...]:
+        return () if self.classes == ("all",) else self.classes
+
+    @property
+    def has_test_set(self) -> bool:
+        """Whether all runs share the test rows of a second file, the user's or the publisher's."""
+        return bool(self.test_path) or self.source == "fashion_mnist" or len(self.digits) == 10
 
     def applies(self, key: str) -> bool:
         return key.removeprefix("dataset.") in _KEYS_OF_SOURCE[self.source]
@@ -182,9 +200,11 @@ def _texts(key: str, value: Any) -> tuple[str, ...]:
 def _digits(key: str, value: Any) -> tuple[int, ...]:
     digits = tuple(value) if isinstance(value, list | tuple) else (value,)
     are_digits = all(type(digit) is int and 0 <= digit <= 9 for digit in digits)
-    if digits and not (are_digits and len(digits) == len(set(digits)) == 2):
-        raise UserError(f"{key} must be two different digits, such as [4,9]; got {value!r}.")
-    return digits
+    if digits and not (are_digits and len(digits) == len(set(digits)) >= 2):
+        raise UserError(
+            f"{key} must be two or more different digits, such as [4,9]; got {value!r}."
+        )
+    return digits if len(digits) == 2 else tuple(sorted(digits))  # of two, the second is positive
 
 
 def _delimiter(key: str, value: Any) -> str:
@@ -215,6 +235,7 @@ _CHECKS: dict[str, checks.Check] = {
     "format": checks.one_of(FORMATS),
     "skip_rows": checks.whole(0),
     "digits": _digits,
+    "image": image_shape,
     "loader": Component.parse,
     "delimiter": _delimiter,
     "decimal": _decimal,

@@ -27,6 +27,11 @@ class Training:
     architecture: Architecture
     recipe: Recipe
 
+    @property
+    def lacking_in_kernels(self) -> list[str]:
+        shift = [f"train.shift={self.recipe.shift}"] if self.recipe.shift else []
+        return [*map(str, self.architecture.lacking_in_kernels), *shift]
+
 
 @dataclass
 class Job:
@@ -34,22 +39,22 @@ class Job:
 
     model: "Mixture"
     rows: csr_array  # float32, in canonical form, with no stored zeros
-    labels: np.ndarray  # ±1
+    labels: np.ndarray  # int64, from 0
     seed: int  # decides the order of examples
 
-    def class_weights(self, recipe: Recipe) -> tuple[float, float]:
-        """Of a negative and of a positive row. Their mean over the rows is 1."""
-        positive = float((self.labels > 0).mean())
-        if recipe.class_weight is None or positive in (0, 1):
-            return 1.0, 1.0
+    def class_weights(self, recipe: Recipe) -> np.ndarray:
+        """Of a row of each class. Their mean over the rows is 1."""
+        shares = np.bincount(self.labels, minlength=self.model.classes) / len(self.labels)
+        if recipe.class_weight is None:
+            return np.ones(len(shares))
         if recipe.class_weight == "balanced":
-            return 0.5 / (1 - positive), 0.5 / positive
-        first, second = recipe.class_weight
-        mean = first * (1 - positive) + second * positive
-        return first / mean, second / mean
+            weights = np.divide(1, shares, out=np.ones(len(shares)), where=shares > 0)
+        else:
+            weights = np.array(recipe.class_weight, float)
+        return weights / (weights * shares).sum()
 
     def label_over_norm(self) -> np.ndarray:
-        """y/‖x‖ for each row in float32, with 0 for a row of zeros."""
+        """1/‖x‖ in float32, negated for the first of two classes, and 0 for a row of zeros."""
         rows = self.rows
 
         def lengths(dtype: type) -> np.ndarray:
@@ -61,7 +66,8 @@ class Job:
         is_extreme = (np.diff(rows.indptr) > 0) & ((norms < 1e-15) | (norms > 1e15))
         if is_extreme.any():  # their squares leave float32
             norms[is_extreme] = lengths(np.float64)[is_extreme]
-        return np.divide(self.labels, norms, out=np.zeros_like(norms), where=norms > 0)
+        signs = np.where((self.labels == 0) & (self.model.classes == 2), -1, 1).astype(np.float32)
+        return np.divide(signs, norms, out=np.zeros_like(norms), where=norms > 0)
 
 
 class Engine(ABC):
@@ -71,6 +77,8 @@ class Engine(ABC):
 
     def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
         self.jobs, self.recipe, self.device = jobs, recipe, device
+        # An engine whose epochs are long says on the way how many, or what part of one, are done.
+        self.on_progress: Callable[[float], None] = lambda epochs: None
 
     @staticmethod
     def refusal(training: Training, device: str) -> str | None:

@@ -59,13 +59,20 @@ def _train_or_split(
 def _train_stack(engine: Engine, watcher: Watcher) -> float:
     recipe, jobs = engine.recipe, engine.jobs
     longest = max(1, _ORDERS_PER_STRETCH // len(jobs[0].labels))
-    epoch, stretch, seconds = 0, 1, 0.0
+    epoch, stretch, seconds, reported = 0, 1, 0.0, 0.0
+
+    def report(epochs: float) -> None:
+        nonlocal reported
+        watcher.on_progress(len(jobs) * (epochs - reported) / recipe.epochs)
+        reported = epochs
+
+    engine.on_progress = report
     for pause in sorted({*watcher.checkpoints, recipe.epochs}):
         while epoch < pause:
             stop, started = min(epoch + stretch, pause), time.perf_counter()
             engine.run_epochs(epoch, stop)
             seconds += time.perf_counter() - started
-            watcher.on_progress(len(jobs) * (stop - epoch) / recipe.epochs)
+            report(stop)
             epoch = stop
             stretch = max(1, min(longest, int(_SECONDS_PER_STRETCH * epoch / max(seconds, 1e-9))))
         engine.write_back()

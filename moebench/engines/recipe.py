@@ -30,7 +30,8 @@ class Recipe:
     warmup: float = 0.0
     dropout: Any = 0.0  # a share; "auto" is settled before an engine sees the recipe
     sharpen: float = 1.0
-    class_weight: Any = None  # or "balanced", or that of a negative and of a positive row
+    class_weight: Any = None  # or "balanced", or that of a row of each class
+    shift: int = 0  # in each epoch, each image moves by up to so many pixels
 
     @property
     def is_plain_sgd(self) -> bool:

@@ -86,9 +86,10 @@ def first_that_agrees(
 def _fault(choice: Choice, training: Training) -> str | None:
     recipe = training.recipe
     random = np.random.default_rng(0)
-    shape = (8 if choice[1] == "cuda" else 2, 100)  # a race needs some steps to show
+    width = math.prod(training.architecture.image or (100,))
+    shape = (8 if choice[1] == "cuda" else 2, width)  # a race needs some steps to show
     rows = csr_array((random.normal(size=shape) * (random.random(shape) < 0.5)).astype(np.float32))
-    labels = np.resize(np.array([1, -1], np.int8), shape[0])
+    labels = np.arange(1, shape[0] + 1) % training.architecture.classes
 
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
         model = training.architecture.build(shape[1], epsilon, seed=0)

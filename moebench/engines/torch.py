@@ -3,13 +3,14 @@
 A step reads and writes only tensors that stay on the device, its own counters included. So it
 never waits for the host, and on CUDA it is captured once and replayed as a graph. A user's modules
 may do what a graph cannot, so they are never captured, and are stacked only where that is safe.
+Nor is the convolutional network, whose batch statistics need the batches as they are.
 """
 
 import copy
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -17,12 +18,16 @@ import torch
 from torch import Tensor
 
 from moebench.core.errors import ComponentError
+from moebench.core.images import shifted_columns
 from moebench.engines.base import CUDA_LOCK, Engine, Job
+from moebench.engines.denormals import denormals_flushed
 from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
 from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
 from moebench.model.building import seeded
 from moebench.model.mixture import Mixture
 from moebench.model.networks import MLPNetwork
+
+_STEPS_PER_REPORT = 16
 
 
 class StackedEngine(Engine):
@@ -34,27 +39,30 @@ class StackedEngine(Engine):
         super().__init__(jobs, recipe, device)
         is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if is_cuda else nullcontext()
-        self.is_built_in = jobs[0].model.is_built_in
+        self.is_plain = jobs[0].model.is_plain
         self.counters = _counters(jobs[0].model)
         self.is_stacked = _behaviour(jobs[0].model) is not None
+        self.may_draw = not (self.is_stacked or jobs[0].model.is_built_in)
         with self.turn:
             self._upload()
-            self.replay = self._captured() if is_cuda and self.is_built_in else None
+            self.replay = self._captured() if is_cuda and self.is_plain else None
 
     @staticmethod
     def stack_key(job: Job) -> object:
         gate, behaviour = job.model.gate, _behaviour(job.model)
-        sizes = job.rows.shape, gate.hidden, gate.experts, gate.epsilon
+        sizes = job.rows.shape, gate.hidden, gate.experts, gate.epsilon, job.model.classes
         return id(job) if behaviour is None else (sizes, behaviour)
 
     def run_epochs(self, first: int, stop: int) -> None:
-        with self.turn:
+        with self.turn, denormals_flushed(), _repeatable(self.seeds.is_cuda):
             for epoch in range(first, stop):
                 self._start_epoch(epoch)
                 # What a module draws, as its dropout does, follows the run's seed and the epoch.
                 seed = int(row_keys(self.jobs[0].seed, epoch, -1))
-                with nullcontext() if self.is_stacked else seeded(seed, self.device):
-                    for size in self.batch_sizes:
+                with seeded(seed, self.device) if self.may_draw else nullcontext():
+                    for step, size in enumerate(self.batch_sizes):
+                        if step and not step % _STEPS_PER_REPORT:
+                            self.on_progress(epoch + step / len(self.batch_sizes))
                         self.replay() if self.replay else self._step(size)
             if self.seeds.is_cuda:
                 torch.cuda.current_stream(self.device).synchronize()
@@ -95,10 +103,10 @@ class StackedEngine(Engine):
         self.row_count, self.features = jobs[0].rows.shape
         batch_size = min(recipe.batch_size, self.row_count)
         batches = math.ceil(self.row_count / batch_size)
-        # For our modules the last batch is filled up with rows that get no weight, to keep shapes
+        # For plain mixtures the last batch is filled up with rows of no weight, to keep shapes
         # fixed. Batch normalisation would count those, and cannot take a single row.
         self.batch_sizes = [batch_size] * batches
-        if not self.is_built_in and (rest := self.row_count % batch_size):
+        if not self.is_plain and (rest := self.row_count % batch_size):
             self.batch_sizes[-1:] = [rest] if rest > 1 or self.is_stacked else []
 
         self._upload_rows()
@@ -135,9 +143,11 @@ class StackedEngine(Engine):
         spare = np.zeros(longest, np.int32)
         self.columns = joined([*(job.rows.indices for job in self.jobs), spare])
         self.values = joined([*(job.rows.data for job in self.jobs), spare.astype(np.float32)])
-        self.labels = joined([job.labels.astype(np.float32) for job in self.jobs])
-        weights = [np.take(job.class_weights(self.recipe), job.labels > 0) for job in self.jobs]
+        self.labels = joined([job.labels for job in self.jobs])
+        weights = [job.class_weights(self.recipe)[job.labels] for job in self.jobs]
         self.row_weights = joined(weights).float()
+        if reach := self.recipe.shift:
+            self.shifted = joined([shifted_columns(self.template.image, self.features, reach)])
 
     def _next_batch(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
         """x [r, b, d], y [r, b], and each row's share of the batch's mean [r, b]."""
@@ -152,6 +162,10 @@ class StackedEngine(Engine):
             draws = scramble(self.keys.flatten()[rows][..., None] + columns)
             present = present & (draws >= dropout_threshold(dropout))
             values = values / (1 - dropout)
+        if self.recipe.shift:
+            shifts = scramble(self.keys.flatten()[rows] + self.features) % len(self.shifted)
+            columns = self.shifted[shifts[..., None], columns]
+            present, columns = present & (columns >= 0), columns.clamp_min(0)
         x = values.new_zeros(*rows.shape, self.features)
         x.scatter_add_(-1, columns, torch.where(present, values, 0))
         return x, self.labels[rows], self.row_weights[rows] * (real / real.sum())
@@ -217,13 +231,19 @@ class StackedEngine(Engine):
         return graph.replay
 
 
+def _repeatable(is_cuda: bool) -> AbstractContextManager[object]:
+    """Left to itself, cuDNN may sum a convolution's gradient in any order."""
+    flags = torch.backends.cudnn.flags
+    return flags(enabled=True, deterministic=True, allow_tf32=False) if is_cuda else nullcontext()
+
+
 def _behaviour(model: Mixture) -> bytes | None:
     """Equal for models that differ in their weights alone. None for one that cannot be stacked.
 
     That is one which draws at random, keeps running statistics, or branches on its input.
     """
     if model.is_built_in:
-        return b""
+        return b"" if model.is_plain else None
     # vmap loops over what it cannot batch, and asks its caller to tell torch's developers.
     warnings.filterwarnings("ignore", "There is a performance drop")
     random = torch.Generator().manual_seed(0)
@@ -235,7 +255,7 @@ def _behaviour(model: Mixture) -> bytes | None:
     call = partial(torch.func.functional_call, copy.deepcopy(model).train())
     try:
         with torch.enable_grad():
-            losses = torch.vmap(call)(weights, (x, torch.tensor([[1.0, -1, 1, -1]])))
+            losses = torch.vmap(call)(weights, (x, torch.tensor([[1, 0, 1, 0]])))
             losses.sum().backward()
     except Exception:  # vmap has many ways to say no; a true fault shows again in training
         return None

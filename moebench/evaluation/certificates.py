@@ -47,7 +47,9 @@ def certify(
     summary = summarise(mixture, rows, labels, np.stack(penalties, axis=1))
     try_to_refute(mixture, summary)
 
-    risk, (mean_kl, mean_complexity) = summary.score.loss, summary.least_penalties
+    risk = min(1.0, summary.score.loss + mixture.loss_error)
+    expert_losses = np.minimum(1, summary.expert_losses + mixture.loss_error)
+    mean_kl, mean_complexity = summary.least_penalties
     found: dict[str, float] = {}
     sample: dict[str, Any] = {"rows": count, "delta": delta}
     if count < LEAST_ROWS or kls is None:
@@ -65,11 +67,11 @@ def certify(
         "bound_catoni": bounds.catoni_bound(risk, mean_kl=mean_kl, **given),
         "bound_seeger": bounds.seeger_bound(risk, mean_kl=mean_kl, **given),
         "bound_envelope": bounds.envelope_bound(
-            summary.expert_losses, kls=kls, log_envelope=log_envelope, **sample
+            expert_losses, kls=kls, log_envelope=log_envelope, **sample
         ),
         "generic_floor": bounds.generic_floor(risk, kls=kls, **sample),
     }
-    if mixture.linear:
+    if mixture.linear and mixture.classes == 2:
         complexity = math.inf if complexities is None else mean_complexity
         found["bound_rademacher"] = bounds.rademacher_bound(
             risk, mean_complexity=complexity, classes=classes, **given
@@ -79,7 +81,7 @@ def certify(
 
 def _complexities(mixture: Mixture, rows: int) -> tuple[np.ndarray | None, int]:
     """Each expert's Rademacher complexity, if all have one, and the classes it was picked from."""
-    if not mixture.linear:
+    if not mixture.linear or mixture.classes > 2:
         return None, 1
     norms = np.linalg.norm(mixture.linear.weight.detach().double().numpy(), axis=1)
     complexities, classes = bounds.linear_complexities(norms, rows=max(rows, LEAST_ROWS))

@@ -19,7 +19,7 @@ class LearningCurve:
         """`sides` has the rows and labels of the `sample` of "train" and of "test"."""
         self.mixture = mixture
         self.sides = {
-            side: (input_of(mixture, rows, torch.float32), torch.from_numpy(labels).float())
+            side: (input_of(mixture, rows, torch.float32), torch.from_numpy(labels))
             for side, (rows, labels) in sides.items()
         }
         self.points: dict[str, list[float]] = {"epoch": [], "train_loss": [], "test_loss": []}

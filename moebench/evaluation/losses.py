@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from moebench.model.mixture import Mixture
+from moebench.model.mixture import Mixture, wrong_share
 from moebench.model.precision import in_float64
 
 _CELLS_PER_BLOCK = 2**19  # keeps memory flat however many rows there are
@@ -18,7 +18,7 @@ _CELLS_PER_BLOCK = 2**19  # keeps memory flat however many rows there are
 class Score:
     loss: float
     error: float
-    squared_loss: float  # of 2 p(x) − 1, the loss that Q-aggregation works with
+    squared_loss: float  # twice the Brier score; for two classes, that of 2 p(x) − 1 against ±1
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Summary:
 def blocks(mixture: Mixture, rows: csr_array) -> Iterator[tuple[slice, Mixture, Tensor]]:
     """Some consecutive rows at a time: which they are, the mixture in float64, and its input."""
     precise, gate = in_float64(mixture), mixture.gate
-    width = gate.experts + gate.hidden
-    if not (mixture.is_built_in and mixture.linear):
+    width = gate.experts * mixture.classes + gate.hidden
+    if not (mixture.is_plain and mixture.linear):
         width += rows.shape[1] + 32 * gate.experts
     size = max(1, _CELLS_PER_BLOCK // width)
     for start in range(0, rows.shape[0], size):
@@ -54,8 +54,8 @@ def blocks(mixture: Mixture, rows: csr_array) -> Iterator[tuple[slice, Mixture, 
 
 
 def input_of(mixture: Mixture, rows: csr_array, dtype: torch.dtype) -> Tensor:
-    """Dense, unless the mixture is ours and that would cost far more than the non-zeros."""
-    if not mixture.is_built_in or rows.nnz * 20 >= rows.shape[0] * rows.shape[1]:
+    """Dense, unless the mixture is plain and that would cost far more than the non-zeros."""
+    if not mixture.is_plain or rows.nnz * 20 >= rows.shape[0] * rows.shape[1]:
         return torch.from_numpy(rows.toarray()).to(dtype)
     cells = rows.tocoo()
     return torch.sparse_coo_tensor(
@@ -67,25 +67,42 @@ def input_of(mixture: Mixture, rows: csr_array, dtype: torch.dtype) -> Tensor:
     )
 
 
-def chance_of_positive(mixture: Mixture, rows: csr_array) -> np.ndarray:
-    """p(x) for each row."""
-    chances = np.empty(rows.shape[0])
+def chances_of(mixture: Mixture, rows: csr_array) -> np.ndarray:
+    """The chance of each answer, [rows, classes]."""
+    chances = np.empty((rows.shape[0], mixture.classes))
     for some, precise, x in blocks(mixture, rows):
-        # That is the loss, were the label −1.
-        chances[some] = precise(x, -torch.ones(len(x), dtype=x.dtype)).numpy()
-    return chances.clip(0, 1)
+        chances[some] = _mixed(precise.gate.log_probabilities(x).exp(), precise.answers(x))
+    return chances
+
+
+def _mixed(gate: Tensor, answers: Tensor) -> np.ndarray:
+    return (gate[..., None] * answers).sum(1).numpy().clip(0, 1)
+
+
+def row_losses(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's chance of a wrong answer."""
+    return _wrong(chances, labels).sum(1).clip(0, 1)
+
+
+def _wrong(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return chances * (labels[:, None] != np.arange(chances.shape[1]))
 
 
 def score(chances: np.ndarray, labels: np.ndarray) -> Score:
-    """From p(x): the chance of a wrong answer, and the 0-1 error of p(x) > 1/2."""
-    losses = np.where(labels > 0, 1 - chances, chances)
-    error = (says_positive(chances) != (labels > 0)).mean()
-    return Score(float(losses.mean()), float(error), float(4 * np.square(losses).mean()))
+    """The chance of a wrong answer, and the 0-1 error of the likeliest one."""
+    losses, error = row_losses(chances, labels), (likeliest(chances) != labels).mean()
+    squares = np.square(losses) + np.square(_wrong(chances, labels)).sum(1)
+    return Score(float(losses.mean()), float(error), float(2 * squares.mean()))
 
 
-def says_positive(chances: np.ndarray) -> np.ndarray:
-    """p(x) > 1/2, where a row of zeros, at 1/2 but for rounding, does not count."""
-    return chances > 0.5 + 1e-12
+def likeliest(chances: np.ndarray) -> np.ndarray:
+    """The first of the classes that lead but for rounding, as all do on a row of zeros."""
+    return (chances >= chances.max(1, keepdims=True) - 2e-12).argmax(1)
+
+
+def drawn_answers(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """A class for each row, from a draw in [0, 1). The last class takes the lowest draws."""
+    return (uniform[:, None] < chances[:, :0:-1].cumsum(1)).sum(1)
 
 
 def summarise(
@@ -94,18 +111,18 @@ def summarise(
     """`penalties` is [experts, any]: terms such as KL_i, whose best x′ a bound needs."""
     count, experts = len(labels), mixture.gate.experts
     penalties = np.zeros((experts, 0)) if penalties is None else penalties
-    signs = torch.from_numpy(labels.astype(np.float64))
-    chances = np.empty(count)
+    chances = np.empty((count, mixture.classes))
     expert_losses, mean_gate = np.zeros(experts), np.zeros(experts)
     least, most = np.full(experts, np.inf), np.full(experts, -np.inf)
     least_penalties = np.full(penalties.shape[1], np.inf)
     for some, precise, x in blocks(mixture, rows):
         logs = precise.gate.log_probabilities(x)
         log_gate, gate = logs.numpy(), logs.exp().numpy()
-        losses = precise.expert_losses(x, signs[some]).numpy().clip(0, 1)
-        mixed = (gate * losses).sum(1).clip(0, 1)
-        chances[some] = np.where(labels[some] > 0, 1 - mixed, mixed)
-        expert_losses += losses.sum(0)
+        answers = precise.answers(x)
+        chances[some] = _mixed(logs.exp(), answers)
+        expert_losses += (
+            wrong_share(answers, torch.from_numpy(labels[some])).clamp(0, 1).sum(0).numpy()
+        )
         mean_gate += gate.sum(0)
         least, most = np.minimum(least, log_gate.min(0)), np.maximum(most, log_gate.max(0))
         least_penalties = np.minimum(least_penalties, (gate @ penalties).min(0))

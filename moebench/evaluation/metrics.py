@@ -15,6 +15,14 @@ from moebench.core.errors import ComponentError, UserError
 
 _NAME = "_name_"
 _TAKEN = ("loss", "error", "squared_loss", "size")
+_FOR_MORE_CLASSES = {
+    "roc_auc": "roc_auc_ovr",
+    **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
+    **dict.fromkeys(
+        ("positive_likelihood_ratio", "neg_negative_likelihood_ratio"), "balanced_accuracy"
+    ),
+}
+_OF_PROBABILITIES = {"neg_log_loss": "log_loss", "neg_brier_score": "brier_score_loss"}
 
 
 @dataclass(frozen=True)
@@ -26,10 +34,19 @@ class Metric:
     def value(self) -> list[Any]:
         return [self.name, self.component.value]
 
+    def check(self, classes: int) -> None:
+        if classes > 2 and (other := _FOR_MORE_CLASSES.get(self.component.name)):
+            raise UserError(
+                f"metrics: {self.component.name} takes two classes, and there are {classes}. Use "
+                f"{other}, or make two of them with dataset.positive."
+            )
+
     def measure(self, estimator: Any, X: Any, y: np.ndarray) -> float:
         function: Any = self.component.factory()
         if inspect.isclass(function.func):
             function = self.component.build()
+        if self.component.name in _OF_PROBABILITIES and len(np.unique(y)) < len(estimator.classes_):
+            function = _told_the_classes(self.component.name, estimator.classes_)
         check_call(str(self.component), function, "estimator", "X", "y")
         try:
             found = function(estimator, X, y)
@@ -71,6 +88,16 @@ def _parse(value: Any) -> Metric:
         name = value.pop(_NAME, None)
     component = Component.parse("metrics", value, _scorers())
     return Metric(str(name or component.name.rpartition(".")[2]), component)
+
+
+def _told_the_classes(name: str, classes: np.ndarray) -> Any:
+    """The plain scorer learns them from the rows, and fails where those lack one."""
+    from sklearn import metrics
+
+    loss = getattr(metrics, _OF_PROBABILITIES[name])
+    return metrics.make_scorer(
+        loss, response_method="predict_proba", greater_is_better=False, labels=classes
+    )
 
 
 @functools.cache

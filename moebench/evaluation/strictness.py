@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 LEAST_ROWS = 8  # for Maurer's bound, on which all bounds with a prior rest
 SAW_THE_ROWS = (
     "The scaling, imputation or categories were fitted on the rows that the bound is computed on "
@@ -10,11 +12,17 @@ SAW_THE_ROWS = (
 )
 
 
+def doubts_about_classes(fitted: np.ndarray, classes: int) -> list[str]:
+    """A model's number of classes must not come from the rows that judge it."""
+    is_known = classes == 2 or len(np.unique(fitted)) == classes
+    return [] if is_known else ["A class is known only from rows that the model was not fitted on."]
+
+
 def strictness(doubts: Sequence[str]) -> dict[str, Any]:
     """The one verdict on a model's bounds: strict unless there is a doubt, which is then given."""
     if not doubts:
         return {"bounds_strict": True}
-    return {"bounds_strict": False, "not_strict_because": " ".join(doubts)}
+    return {"bounds_strict": False, "not_strict_because": " ".join(dict.fromkeys(doubts))}
 
 
 def doubted(certificate: dict[str, Any], doubt: str) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class AggregateLearner(MixtureLearner):
 
     @property
     def member(self) -> MixtureLearner:
-        return _MEMBERS[self.model.member_kind](self.model, self.train, self.epsilon, self.delta)
+        return _MEMBERS[self.model.member_kind](**vars(self))
 
     @property
     def epsilons(self) -> tuple[float, ...]:
@@ -49,12 +49,16 @@ class AggregateLearner(MixtureLearner):
 
     def complete(self, fit: "MixtureFit") -> None:
         from moebench.aggregation.q import q_aggregate
-        from moebench.evaluation.losses import chance_of_positive
+        from moebench.evaluation.losses import chances_of
 
         self.member.complete(fit)
         rows, labels = fit.part(fit.weighing)
-        votes = [2 * chance_of_positive(member, rows) - 1 for member in fit.ensemble.members]
-        fit.ensemble.weights = q_aggregate(np.stack(votes, axis=1), labels, bound=1.0).weights
+        # Each class's chance is a prediction of its own. Of two, the second says it all.
+        first = 1 if self.classes == 2 else 0
+        votes = [chances_of(member, rows)[:, first:].ravel() for member in fit.ensemble.members]
+        truth = np.eye(self.classes)[labels, first:].ravel()
+        found = q_aggregate(2 * np.stack(votes, axis=1) - 1, 2 * truth - 1, bound=1.0)
+        fit.ensemble.weights = found.weights
 
     def assess(self, fit: "MixtureFit") -> None:
         from moebench.evaluation.certificates import try_to_refute

@@ -19,6 +19,8 @@ from typing import Any, Self
 import numpy as np
 
 from moebench.core.components import Component
+from moebench.core.errors import UserError
+from moebench.core.images import Image
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
@@ -32,7 +34,7 @@ Scores = dict[str, float]  # by the name of their columns, after `train_` or `te
 @dataclass(frozen=True)
 class TrainingData:
     raw: Any  # a data frame, an array or a CSR matrix
-    labels: np.ndarray  # ±1
+    labels: np.ndarray  # int64, from 0
     preprocessor: Preprocessor  # not yet fitted
     positions: np.ndarray  # where the user finds each row
     doubts: Sequence[str] = ()  # why the rows may not be independent draws
@@ -48,6 +50,9 @@ class Learner(ABC):
     train: Recipe
     epsilon: float  # 0 where it does not apply
     delta: float
+    # Of the data, which no setting decides:
+    classes: int = 2
+    image: Image = ()
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -100,8 +105,18 @@ class Learner(ABC):
         """What the user should know beforehand about how these settings are met."""
         return []
 
-    def check(self, rows: int, extent: Extent, limits: Limits) -> None:  # noqa: B027
+    def for_data(self, classes: int, image: Image) -> Self:
+        return replace(self, classes=classes, image=image)
+
+    def check(self, rows: int, extent: Extent, limits: Limits) -> None:
         """Raises if it cannot be fitted on so many rows of this extent."""
+        limits.check("classes", self.classes, f"There are {self.classes:,} classes")
+        weights = self.train.class_weight
+        if isinstance(weights, tuple) and len(weights) != self.classes:
+            raise UserError(
+                f"train.class_weight has {len(weights)} weights, but there are {self.classes} "
+                "classes. Give one for each, or use balanced."
+            )
 
     def without_training(self) -> Self:
         """The same components, ready as soon as they are built."""
@@ -116,7 +131,8 @@ class Learner(ABC):
 
     def _implied(self) -> list[tuple[str, Any]]:
         """Keys that the first release lacked, at its values. They stay out of a run's id."""
-        return [("model.network", "mlp"), ("model.expert", "linear"), ("train.class_weight", None)]
+        later = "model.network", "model.expert", "train.class_weight", "train.shift"
+        return [(key, DEFAULTS[key]) for key in later]
 
 
 class Fit(ABC):
@@ -148,9 +164,14 @@ class Predictor(ABC):
     diagnostics: dict[str, float] = field(default_factory=dict)  # further columns of runs.csv
     details: dict[str, Any] = field(default_factory=dict)  # for the figures
 
+    @property
+    def loss_error(self) -> float:
+        """By how much a chance that it computes may be off. Bounds add it to a loss."""
+        return 0.0
+
     @abstractmethod
     def probabilities(self, raw: Any) -> np.ndarray:
-        """The chance of each answer, [rows, classes], with the negative class first."""
+        """The chance of each answer, [rows, classes]."""
 
     def beliefs(self, raw: Any) -> np.ndarray:
         """What its `predict_proba` gives. A rival's may be less sure than its answers are."""
@@ -165,7 +186,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
-        """A fitted scikit-learn classifier of raw rows, whose classes are 0 and 1.
+        """A fitted scikit-learn classifier of raw rows, whose classes are numbered from 0.
 
         `classifier_of` makes one of a mixture's predictor.
         """

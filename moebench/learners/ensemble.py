@@ -9,10 +9,10 @@ import torch
 from scipy.sparse import csr_array
 
 from moebench.data.preprocessing import Preprocessor
-from moebench.evaluation.losses import blocks, chance_of_positive, score
+from moebench.evaluation.losses import blocks, chances_of, drawn_answers, score
 from moebench.evaluation.routing import routing
 from moebench.learners.base import Predictor, Scores
-from moebench.model.mixture import Mixture
+from moebench.model.mixture import Mixture, wrong_share
 
 if TYPE_CHECKING:
     from moebench.learners.mixture import MixtureLearner
@@ -43,20 +43,23 @@ class Ensemble(Predictor):
         rows = self.preprocessor.transform(raw)
         return self.preprocessor.canonical(rows, self.learner.model.intercept)
 
+    @property
+    def loss_error(self) -> float:
+        return self.members[0].loss_error
+
     def chances(self, rows: csr_array) -> np.ndarray:
-        """p(x), the chance of answering with the positive class."""
-        total = np.zeros(rows.shape[0])
+        """Of each answer, [rows, classes]."""
+        total = np.zeros((rows.shape[0], self.learner.classes))
         for weight, member in zip(self.weights, self.members, strict=True):
             if weight > 0:
-                total += weight * chance_of_positive(member, rows)
+                total += weight * chances_of(member, rows)
         return total.clip(0, 1)
 
     def probabilities(self, raw: Any) -> np.ndarray:
-        chances = self.chances(self.features(raw))
-        return np.stack([1 - chances, chances], axis=1)
+        return self.chances(self.features(raw))
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
-        return asdict(score(self.probabilities(raw)[:, 1], labels))
+        return asdict(score(self.probabilities(raw), labels))
 
     def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
         has_gate = "epsilon" in self.learner.settings()
@@ -74,27 +77,36 @@ class Ensemble(Predictor):
 
     def losses_by_expert(self, rows: csr_array, labels: np.ndarray) -> np.ndarray:
         """Each expert's chance of a wrong answer, [rows, experts]."""
-        signs = torch.from_numpy(labels.astype(np.float64))
-        return self._by_expert(rows, lambda some, mixture, x: mixture.expert_losses(x, signs[some]))
+        y = torch.from_numpy(labels)
+        return self._by_expert(
+            rows, lambda some, mixture, x: wrong_share(mixture.answers(x), y[some])
+        )
 
     def linear_weights(self) -> np.ndarray | None:
-        """[experts, features], if the experts are linear."""
-        weights = [member.linear.weight.detach() for member in self.members if member.linear]
+        """[experts, features], or [experts, classes, features] for more than two."""
+        linear = [member.linear for member in self.members if member.linear]
+        weights = [experts.weight.detach().unflatten(0, experts.shape) for experts in linear]
         return torch.cat(weights).numpy() if weights else None
 
     def sample_answers(self, rows: csr_array, random: np.random.RandomState) -> np.ndarray:
-        """Whether each row's draw answers +1. Only the drawn linear expert is evaluated."""
+        """The class that each row's draw answers. Only the drawn linear expert is evaluated."""
         totals, count = self.gate_probabilities(rows).cumsum(1), rows.shape[0]
         drawn = (random.random_sample((count, 1)) * totals[:, -1:] >= totals[:, :-1]).sum(1)
         if (experts := self.linear_weights()) is None:
-            chances = self.losses_by_expert(rows, -np.ones(count))[np.arange(count), drawn]
-            return random.random_sample(count) < chances
+            answers = self._by_expert(rows, lambda some, mixture, x: mixture.answers(x))
+            return drawn_answers(answers[np.arange(count), drawn], random.random_sample(count))
         cells = rows.tocoo()
         values = cells.data.astype(np.float64)
-        products = np.bincount(cells.row, values * experts[drawn[cells.row], cells.col], count)
         norms = np.sqrt(np.bincount(cells.row, values**2, count))
-        # For w ~ N(w_i, I), ⟨w, x⟩/‖x‖ is the margin plus one standard normal variable.
-        return products / np.where(norms > 0, norms, 1) + random.standard_normal(count) > 0
+
+        def scores(means: np.ndarray) -> np.ndarray:
+            """For w ~ N(w_i, I), ⟨w, x⟩/‖x‖ is the margin plus one standard normal variable."""
+            products = np.bincount(cells.row, values * means[drawn[cells.row], cells.col], count)
+            return products / np.where(norms > 0, norms, 1) + random.standard_normal(count)
+
+        if experts.ndim == 2:
+            return (scores(experts) > 0).astype(np.int64)
+        return np.argmax([scores(means) for means in experts.swapaxes(0, 1)], axis=0)
 
     def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
         columns = [

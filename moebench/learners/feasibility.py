@@ -1,6 +1,9 @@
 """What training a mixture would take: whether it can be done, and roughly how long."""
 
+import math
+
 from moebench.core.errors import UserError
+from moebench.core.images import pixel_columns
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.engines.base import Training
@@ -14,6 +17,8 @@ _PER_EXAMPLE = 0.6
 _PER_INPUT_WEIGHT = 1.55e-4
 _PER_UPPER_WEIGHT = 1.0e-4
 _PER_ADAM_WEIGHT = 7e-4
+_PER_RIVAL_CLASS = 0.03  # of an expert, with more than two classes
+_PER_CONVOLVED_PIXEL = 0.7
 _PER_TORCH_STEP = 300  # a run's share of a stacked step
 
 
@@ -25,9 +30,10 @@ def check_feasible(
     limits.check("epochs", epochs, f"train.epochs is {epochs:,}")
     limits.check("experts", model.experts, f"model.experts is {model.experts:,}")
     limits.check("hidden", model.hidden, f"model.hidden is {model.hidden:,}")
-    weights = members * (extent.width + model.hidden) * (model.hidden + model.experts)
+    weights = members * (extent.width + model.hidden) * (model.hidden + model.weight_vectors)
     sizes = f"model.experts={model.experts} and model.hidden={model.hidden}"
     limits.check("weights", weights, f"{sizes} give {weights:,} weights")
+    _check_image(training)
 
     remedy = "Leave dataset.scale at auto, or rescale the columns"
     smallest = 1.0 if intercept else extent.smallest_row
@@ -44,14 +50,36 @@ def check_feasible(
         )
 
 
+def _check_image(training: Training) -> None:
+    model, recipe = training.architecture, training.recipe
+    needs = "model.network=conv" if model.is_convolutional else recipe.shift and "train.shift"
+    if needs and not model.image:
+        raise UserError(
+            f"{needs} needs images. If each row holds one, state its shape, as in "
+            "dataset.image=[28,28] (the estimator's parameter is image)."
+        )
+    if recipe.shift and 2 * recipe.shift >= (side := min(pixel_columns(model.image).shape[1:])):
+        raise UserError(
+            f"train.shift={recipe.shift} must be under half of the image's {side} pixels."
+        )
+    if model.is_convolutional and recipe.batch_size < 2:
+        raise UserError(
+            "model.network=conv normalises its batches, so train.batch_size must be at least 2. "
+            "model=conv has a recipe for it."
+        )
+
+
 def seconds_an_example(training: Training, extent: Extent, engine: str) -> float:
     """On one core, for estimates and the progress bar."""
     model, recipe = training.architecture, training.recipe
-    inputs = extent.nonzeros * (model.hidden + model.experts)
+    inputs = extent.nonzeros * (model.hidden + model.weight_vectors)
     upper = model.hidden * (model.hidden + model.experts)
     each = _PER_EXAMPLE + inputs * _PER_INPUT_WEIGHT + upper * _PER_UPPER_WEIGHT
+    each += (model.weight_vectors - model.experts) * _PER_RIVAL_CLASS
     if not recipe.is_plain_sgd:
         each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
-    if engine == "torch" or model.lacking_in_kernels:
+    if engine == "torch" or training.lacking_in_kernels:
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
+    if model.is_convolutional:
+        each += math.prod(pixel_columns(model.image).shape[1:]) * _PER_CONVOLVED_PIXEL
     return each * 1e-6

@@ -17,7 +17,7 @@ from moebench.engines.recipe import Recipe
 from moebench.evaluation.certificates import certify
 from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
 from moebench.evaluation.losses import input_of, summarise
-from moebench.evaluation.strictness import strictness
+from moebench.evaluation.strictness import doubts_about_classes, strictness
 from moebench.learners.base import Fit, TrainingData
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.pilot import chosen_dropout
@@ -58,7 +58,7 @@ class MixtureFit(Fit):
         if self.is_split:  # the engine's model is not yet the one that answers
             return
         (mixture,), tested = self.ensemble.members, sample(len(labels))
-        units = mixture.gate.hidden + mixture.gate.experts
+        units = mixture.gate.hidden + self.learner.architecture.weight_vectors
         self.checkpoints = curve_epochs(self.learner.train.epochs, self.rows, units, seconds)
         test = self.ensemble.features(getattr(raw, "iloc", raw)[tested]), labels[tested]
         train = self.part(sample(len(self.data.labels)))
@@ -102,6 +102,7 @@ class MixtureFit(Fit):
             certified = certify(mixture, *self.part(rows), delta, held_out=True)
             summary = summarise(mixture, self.rows, labels)
             ensemble.bound_rows = self.data.positions[rows]
+        doubts = [*doubts, *doubts_about_classes(self.jobs[0].labels, mixture.classes)]
         ensemble.certificate = certified.bounds | strictness([*self.data.doubts, *doubts])
         ensemble.kls, ensemble.expert_losses = certified.kls, certified.summary.expert_losses
         ensemble.training_scores = asdict(summary.score)

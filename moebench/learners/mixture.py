@@ -37,7 +37,8 @@ class MixtureLearner(Learner):
     @property
     def architecture(self) -> Architecture:
         model = self.model
-        return Architecture(model.gate, model.network, model.expert, model.experts, model.hidden)
+        parts = model.gate, model.network, model.expert
+        return Architecture(*parts, model.experts, model.hidden, self.classes, self.image)
 
     @property
     def training(self) -> Training:
@@ -51,12 +52,12 @@ class MixtureLearner(Learner):
     @property
     def preset(self) -> str:
         """The estimator's preset from which these settings can be reached."""
-        return "paper" if self.model.name == "paper" else "tuned"
+        return self.model.name if self.model.name in ("paper", "conv") else "tuned"
 
     def notes(self) -> list[str]:
-        lacking, expert = self.architecture.lacking_in_kernels, self.architecture.expert
+        lacking, expert = self.training.lacking_in_kernels, self.architecture.expert
         notes = [f"No kernel has {part}, so its runs use the torch engine." for part in lacking]
-        if not expert.is_built_in and expert in lacking and self.train.sharpen != 1:
+        if not expert.is_built_in and str(expert) in lacking and self.train.sharpen != 1:
             from moebench.model.experts import has_kl
 
             if has_kl(expert.target):
@@ -67,6 +68,7 @@ class MixtureLearner(Learner):
         return Parts(rows)
 
     def check(self, rows: int, extent: Extent, limits: Limits) -> None:
+        super().check(rows, extent, limits)
         self.parts(rows)
         check_feasible(self.training, len(self.epsilons), self.model.intercept, extent, limits)
 
@@ -100,4 +102,4 @@ class LinearLearner(MixtureLearner):
     @property
     def architecture(self) -> Architecture:
         gate, network, expert = (CHECKS[key](key, DEFAULTS[key]) for key in _ARCHITECTURE[:3])
-        return Architecture(gate, network, expert, experts=1, hidden=1)
+        return Architecture(gate, network, expert, 1, 1, self.classes, self.image)

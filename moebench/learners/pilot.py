@@ -22,7 +22,7 @@ def chosen_dropout(
     training: Training, job: Job, groups: np.ndarray | None, train: Trainer
 ) -> float:
     """Looks at the job's rows alone. The pilots have no LDP, so every ε gets the same choice."""
-    from moebench.evaluation.losses import chance_of_positive
+    from moebench.evaluation.losses import chances_of, row_losses
 
     used, random = min(len(job.labels), _MOST_ROWS), np.random.default_rng([job.seed, 2])
     sizes = used // 4, used - used // 4
@@ -34,9 +34,9 @@ def chosen_dropout(
         pilot = training.architecture.build(job.rows.shape[1], math.inf, job.seed)
         recipe = replace(training.recipe, dropout=dropout)
         train([Job(pilot, job.rows[fitted], job.labels[fitted], job.seed)], recipe)
-        return np.abs(chance_of_positive(pilot, job.rows[checked]) - (job.labels[checked] > 0))
+        return row_losses(chances_of(pilot, job.rows[checked]), job.labels[checked])
 
-    weights = np.take(job.class_weights(training.recipe), job.labels[checked] > 0)
+    weights = job.class_weights(training.recipe)[job.labels[checked]]
     harm = weights * (losses(AUTOMATIC_DROPOUT) - losses(0.0))
     is_clear = harm.mean() > _STANDARD_ERRORS * harm.std(ddof=1) / math.sqrt(len(harm))
     return 0.0 if is_clear else AUTOMATIC_DROPOUT

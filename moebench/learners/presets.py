@@ -34,7 +34,9 @@ def schema() -> dict[str, Any]:
 
 def mixture_preset(name: str) -> dict[str, Any]:
     """The flat `model.*` and `train.*` settings of a preset that trains mixtures."""
-    values = _preset(checks.one_of(("tuned", "paper", "certified", "aggregate"))("preset", name))
+    values = _preset(
+        checks.one_of(("tuned", "paper", "certified", "aggregate", "conv"))("preset", name)
+    )
     return dict(with_members(values, _preset))
 
 
@@ -47,7 +49,7 @@ def with_members(
     name = str(values["model.members"])
     members = settings_of(name)
     if kind_of(members) not in MEMBER_KINDS:
-        raise UserError(f"model.members must be paper, tuned or certified; got {name!r}.")
+        raise UserError(f"model.members must be paper, tuned, certified or conv; got {name!r}.")
     own = {f"model.{key}": values[f"model.{key}"] for key in _OF_AGGREGATE}
     return members | own | {"model.member_kind": kind_of(members)}
 

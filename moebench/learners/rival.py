@@ -51,6 +51,7 @@ class Rival(Predictor):
     preprocessor: Preprocessor
     classifier: Any
     takes_sparse: bool
+    classes: int
 
     def features(self, raw: Any) -> np.ndarray | sparse.csr_array:
         rows: Any = self.preprocessor.transform(raw)
@@ -66,23 +67,22 @@ class Rival(Predictor):
     def probabilities(self, raw: Any) -> np.ndarray:
         rows, name = self.features(raw), type(self.classifier).__name__
         answers = np.asarray(self.classifier.predict(rows))
-        if answers.shape != rows.shape[:1] or not np.isin(answers, (0, 1)).all():
+        if answers.shape != rows.shape[:1] or not np.isin(answers, range(self.classes)).all():
+            classes = "0 or 1" if self.classes == 2 else f"0 to {self.classes - 1}"
             raise ComponentError(
-                f"{name}.predict must give each of {rows.shape[0]} rows its class, 0 or 1; got "
+                f"{name}.predict must give each of {rows.shape[0]} rows its class, {classes}; got "
                 f"shape {list(answers.shape)}, starting with {answers.ravel()[:3].tolist()}."
             )
-        return np.eye(2)[answers.astype(int)]
+        return np.eye(self.classes)[answers.astype(int)]
 
     def beliefs(self, raw: Any) -> np.ndarray:
         if not hasattr(self.classifier, "predict_proba"):
             return self.probabilities(raw)
-        found = np.zeros((raw.shape[0], 2))  # a class may be absent from the training rows
-        known = getattr(self.classifier, "classes_", (0, 1))
-        found[:, known] = self.classifier.predict_proba(self.features(raw))
-        return found
+        found = np.asarray(self.classifier.predict_proba(self.features(raw)), float)
+        return found / found.sum(1, keepdims=True)  # those of float32 add up less exactly
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
-        error = float((self.probabilities(raw).argmax(1) != (labels > 0)).mean())
+        error = float((self.probabilities(raw).argmax(1) != labels).mean())
         return {"loss": error, "error": error}
 
     def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
@@ -103,38 +103,44 @@ class _RivalFit(Fit):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.utils import get_tags
 
+        from moebench.learners.absent_classes import WithAllClasses
+
         data, model = self.data, self.learner.model
-        classes = (data.labels > 0).astype(int)
-        classifier = self._classifier(int(np.bincount(classes, minlength=2).min()))
+        seen, classes, sizes = np.unique(data.labels, return_inverse=True, return_counts=True)
+        classifier = self._classifier(int(sizes.min()) if len(seen) > 1 else 0)
         preprocessor, takes_sparse = data.preprocessor.fit(data.raw), model.sparse
         if takes_sparse == "auto":
             takes_sparse = preprocessor.gives_sparse and get_tags(classifier).input_tags.sparse
-        rival = Rival(preprocessor, classifier, bool(takes_sparse))
+        rival = Rival(preprocessor, classifier, bool(takes_sparse), self.learner.classes)
         rows = rival.features(data.raw)
 
         # Limits on iterations are part of the settings. Not `catch_warnings`: threads would race.
         warnings.filterwarnings("ignore", category=ConvergenceWarning)
         started = time.perf_counter()
         try:
-            self._fit(classifier, rows, classes)
+            self._fit(classifier, rows, classes, seen)
         except Exception as error:
             if type(error).__name__ == "InvalidParameterError":  # scikit-learn exports no class
                 raise ComponentError(f"{model.estimator}: {error}") from error
             raise
         self.seconds = time.perf_counter() - started
 
-        _check_probabilities(classifier, rows[:7])
+        _check_probabilities(classifier, rows[:7], len(seen))
+        if len(seen) < rival.classes:
+            rival.classifier = WithAllClasses(classifier, seen, rival.classes)
         rival.certificate = strictness(data.doubts)  # the holdout bound alone applies
         rival.training_scores = rival.scores(data.raw, data.labels)
         return rival
 
-    def _fit(self, classifier: Any, rows: Any, classes: np.ndarray) -> None:
+    def _fit(self, classifier: Any, rows: Any, classes: np.ndarray, seen: np.ndarray) -> None:
         from sklearn.utils.class_weight import compute_sample_weight
         from sklearn.utils.validation import has_fit_parameter
 
         given: dict[str, Any] = {}
         if weights := self.learner.train.class_weight:
-            weights = weights if weights == "balanced" else dict(enumerate(weights))
+            weights = (
+                weights if weights == "balanced" else dict(enumerate(weights[at] for at in seen))
+            )
             if names := _parameters(classifier, "class_weight"):
                 classifier.set_params(**dict.fromkeys(names, weights))
             elif has_fit_parameter(classifier, "sample_weight"):
@@ -149,7 +155,7 @@ class _RivalFit(Fit):
         classifier.fit(rows, classes, **given)
 
     def _classifier(self, rarest: int) -> Any:
-        """`rarest` is the number of training rows in the smaller class."""
+        """`rarest` is the number of training rows in the smallest class, or 0 for a lone one."""
         from sklearn.dummy import DummyClassifier
 
         component = self.learner.model.estimator
@@ -196,11 +202,11 @@ def _keep_groups_whole(classifier: Any, classes: np.ndarray, groups: np.ndarray,
         classifier.set_params(**{name: False})
 
 
-def _check_probabilities(classifier: Any, rows: Any) -> None:
+def _check_probabilities(classifier: Any, rows: Any, classes: int) -> None:
     """No loss needs them, but a metric may."""
     if hasattr(classifier, "predict_proba"):
         found = np.asarray(classifier.predict_proba(rows))
-        is_table = found.ndim == 2 and len(found) == rows.shape[0]
+        is_table = found.shape == (rows.shape[0], classes)
         if not (is_table and np.allclose(found.sum(1), 1, atol=1e-4)):
             raise ComponentError(
                 f"{type(classifier).__name__}.predict_proba must give [rows, classes] that sum to "

@@ -47,6 +47,7 @@ def files_of(ensemble: Predictor, classes: list[Any]) -> Files:
         "settings": ensemble.learner.values(),
         "seed": ensemble.seed,
         "classes": classes,
+        **({"image": ensemble.learner.image} if ensemble.learner.image else {}),
         "preprocessing": ensemble.preprocessor.to_dict(),
         "member_weights": ensemble.weights.tolist(),
         "certificate": ensemble.certificate,
@@ -72,7 +73,7 @@ def save(ensemble: Ensemble, folder: Path, classes: list[Any]) -> None:
 
 
 def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
-    """The ensemble, and its negative and positive class."""
+    """The ensemble, and its classes in the order of its answers."""
     try:
         saved = read_json(folder / "model.json", MODEL_FORMAT)
         content = (folder / "weights.safetensors").read_bytes()
@@ -81,6 +82,7 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
     if hashlib.sha256(content).hexdigest() != saved.get("sha256"):
         raise DamagedFileError(f"{folder / 'weights.safetensors'} is cut short or damaged.")
     learner = parse_mixture(_with_trusted(saved["settings"], list(trusted), folder))
+    learner = learner.for_data(len(saved["classes"]), tuple(saved.get("image", ())))
     ensemble = Ensemble(
         learner,
         saved["seed"],
@@ -111,14 +113,14 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
     return ensemble, saved["classes"]
 
 
-def as_read_by_pandas(classes: tuple[str, str]) -> list[Any]:
+def as_read_by_pandas(classes: tuple[str, ...]) -> list[Any]:
     """Labels from a file are text; a user who compares predictions with them has numbers."""
-    if {name.lower() for name in classes} == {"true", "false"}:
+    if sorted(name.lower() for name in classes) == ["false", "true"]:
         return [name.lower() == "true" for name in classes]
     for kind in (int, float):
         with suppress(ValueError):
             numbers = [kind(name) for name in classes]
-            if numbers[0] != numbers[1] and np.isfinite(np.array(numbers, float)).all():
+            if len(set(numbers)) == len(numbers) and np.isfinite(np.array(numbers, float)).all():
                 return numbers
     return list(classes)
 

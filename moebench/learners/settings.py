@@ -58,7 +58,7 @@ def _epsilons(key: str, value: Any) -> tuple[float, ...]:
 
 
 def _class_weight(key: str, value: Any) -> Any:
-    if isinstance(value, list | tuple) and len(value) == 2:
+    if isinstance(value, list | tuple) and len(value) >= 2:
         return tuple(checks.positive(key, weight) for weight in value)
     chosen = checks.one_of(("none", "balanced"))(key, "none" if value is None else value)
     return None if chosen == "none" else chosen
@@ -96,4 +96,5 @@ CHECKS: dict[str, checks.Check] = {
     "train.dropout": checks.auto_or(checks.number(lambda value: 0 <= value < 1, "in [0, 1)")),
     "train.sharpen": checks.positive,
     "train.class_weight": _class_weight,
+    "train.shift": checks.whole(0),
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from moebench.core.components import Component, is_ours
+from moebench.core.images import Image
 
 if TYPE_CHECKING:
     from moebench.model.mixture import Mixture
@@ -15,7 +16,10 @@ BUILT_IN = {
         "box": "moebench.model.gates.BoxGate",
         "response": "moebench.model.gates.ResponseGate",
     },
-    "model.network": {"mlp": "moebench.model.networks.MLPNetwork"},
+    "model.network": {
+        "mlp": "moebench.model.networks.MLPNetwork",
+        "conv": "moebench.model.networks.ConvNetwork",
+    },
     "model.expert": {
         "linear": "moebench.model.experts.LinearExperts",
         "mlp": "moebench.model.experts.MLPExperts",
@@ -43,6 +47,17 @@ class Architecture:
     expert: Component
     experts: int
     hidden: int
+    classes: int = 2
+    image: Image = ()
+
+    @property
+    def is_convolutional(self) -> bool:
+        return self.network.path == BUILT_IN["model.network"]["conv"]
+
+    @property
+    def weight_vectors(self) -> int:
+        """Of all the experts, if they are linear."""
+        return self.experts * (1 if self.classes == 2 else self.classes)
 
     @property
     def components(self) -> tuple[Component, ...]:

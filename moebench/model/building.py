@@ -26,14 +26,16 @@ def built(parts: "Architecture", features: int, epsilon: float, seed: int) -> Mi
     sizes = {"in_features": features, "experts": parts.experts}
     with seeded(seed), torch.device("cpu"):
         gate = _built_part(parts.gate, Gate, **sizes, epsilon=epsilon, hidden=parts.hidden)
-        experts = _built_part(parts.expert, nn.Module, **sizes, classes=2)
+        experts = _built_part(parts.expert, nn.Module, **sizes, classes=parts.classes)
         # A gate comes with the paper's network. Another is drawn last, to leave the rest alike.
         if parts.network.target is not MLPNetwork or parts.network.arguments != "{}":
-            shape = {"in_features": features, "hidden": parts.hidden}
+            shape: dict[str, Any] = {"in_features": features, "hidden": parts.hidden}
+            if parts.image and parts.network.takes("image"):
+                shape["image"] = parts.image
             gate.network = _built_part(parts.network, nn.Module, **shape)
     if (gate.epsilon, gate.experts) != (epsilon, parts.experts):
         raise ComponentError(f"{parts.gate} must pass its experts and epsilon on to Gate.")
-    return Mixture(gate, experts).float().eval()
+    return Mixture(gate, experts, parts.classes, parts.image).float().eval()
 
 
 @contextmanager

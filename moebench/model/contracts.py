@@ -22,7 +22,10 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
     experts, count = mixture.experts, mixture.gate.experts
     subject = f"The experts {type(experts).__name__}"
     check_call(f"{subject}: forward", experts.forward, "x")
-    _check_distribution(subject, experts, x, rows=len(x), experts=count, classes=2)
+    if not mixture.linear:
+        _check_distribution(
+            subject, experts, x, rows=len(x), experts=count, classes=mixture.classes
+        )
     if mixture.has_kl:
         kl: Any = experts.kl
         check_call(f"{subject}: kl", kl)

@@ -1,7 +1,7 @@
 """All the experts of a mixture, as one module.
 
 Each takes rows [rows, in_features], and gives the log-probability of each answer,
-[rows, experts, classes]. Class 0 is the negative one.
+[rows, experts, classes]. Of two classes, 0 is the negative one.
 """
 
 import math
@@ -11,32 +11,56 @@ import torch
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
+from moebench.model.argmax import chance_of_losing, chances_of_winning, normal_tail
 
 
 class LinearExperts(nn.Module):
-    """Expert i draws w ~ N(w_i, I), and answers sign⟨w, x⟩."""
+    """Expert i draws w_c ~ N(w_ic, I) for each class, and answers with the largest ⟨w_c, x⟩.
 
-    prior: Tensor | None  # the means v_i of priors that were learned; otherwise they are 0
+    For two classes that is sign⟨w, x⟩ with one w ~ N(w_i, I), which is all that is kept.
+    """
+
+    prior: Tensor | None  # the means of priors that were learned; otherwise they are 0
 
     def __init__(self, in_features: int, experts: int, classes: int = 2) -> None:
         super().__init__()
-        self.weight = nn.Linear(in_features, experts, bias=False).weight
+        self.classes = classes
+        self.shape = (experts,) if classes == 2 else (experts, classes)
+        self.weight = nn.Linear(in_features, math.prod(self.shape), bias=False).weight
         self.register_buffer("prior", None)
 
     def forward(self, x: Tensor) -> Tensor:
         margins = self.margins(x)
-        return torch.special.log_ndtr(torch.stack([-margins, margins], -1))
+        if self.classes == 2:
+            return torch.special.log_ndtr(torch.stack([-margins, margins], -1))
+        each = torch.arange(self.classes, device=x.device)
+        wins = 1 - chance_of_losing(margins[..., None, :], each)
+        return wins.clamp_min(torch.finfo(wins.dtype).tiny).log().log_softmax(-1)
 
     def margins(self, x: Tensor) -> Tensor:
-        """⟨w_i, x⟩ / ‖x‖, [rows, experts]. A row of zeros has margin 0."""
+        """⟨w, x⟩ / ‖x‖, [rows, *shape]. A row of zeros has margin 0."""
         wide = x.double()  # the squares of an unscaled row may leave float32
         norms = (wide * wide).sum(-1).to_dense().sqrt() if x.is_sparse else wide.norm(dim=-1)
-        return x @ self.weight.T / torch.where(norms > 0, norms, 1).to(x.dtype)[..., None]
+        margins = x @ self.weight.T / torch.where(norms > 0, norms, 1).to(x.dtype)[..., None]
+        return margins.unflatten(-1, self.shape)
+
+    def losses(self, x: Tensor, y: Tensor) -> Tensor:
+        """The probit loss to train by, [rows, experts]."""
+        if self.classes == 2:
+            return normal_tail((2 * y - 1)[..., None] * self.margins(x))
+        return chance_of_losing(self.margins(x), y[..., None])
+
+    def answers(self, x: Tensor) -> Tensor:
+        """The chance of each answer, as exact as the bounds need it."""
+        margins = self.margins(x)
+        if self.classes == 2:
+            return normal_tail(torch.stack([margins, -margins], -1))
+        return chances_of_winning(margins)
 
     def kl(self) -> Tensor:
-        """KL(N(w_i, I) ‖ N(v_i, I)) = ‖w_i − v_i‖²/2 for each expert."""
+        """KL(N(w_i, I) ‖ N(v_i, I)) = ‖w_i − v_i‖²/2 for each expert, over all its classes."""
         prior = 0 if self.prior is None else self.prior.double()
-        return (self.weight.double() - prior).square().sum(1) / 2
+        return (self.weight.double() - prior).reshape(self.shape[0], -1).square().sum(1) / 2
 
 
 class MLPExperts(nn.Module):
@@ -56,11 +80,6 @@ class MLPExperts(nn.Module):
         units = ((x @ self.first + self.first_bias) / math.sqrt(len(self.first))).relu()
         scores = (units.unflatten(-1, (experts, hidden, 1)) * self.second).sum(-2)
         return ((scores + self.second_bias) / hidden).log_softmax(-1)
-
-
-def normal_tail(z: Tensor) -> Tensor:
-    """Φ(z), the chance that a standard normal variable exceeds z."""
-    return torch.erfc(z / math.sqrt(2)) / 2
 
 
 def has_kl(kind: Any) -> bool:

@@ -1,14 +1,17 @@
 """The mixture of experts of Akretche et al., arXiv:2410.10397, Section 5.
 
-Shapes: d features, n experts; leading dimensions are rows. Labels are ±1.
+Shapes: d features, n experts, K classes; leading dimensions are rows. Labels are 0 to K − 1.
 """
 
 import torch
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
-from moebench.model.experts import LinearExperts, has_kl, normal_tail
+from moebench.core.images import Image
+from moebench.model.argmax import error_of_chances
+from moebench.model.experts import LinearExperts, has_kl
 from moebench.model.gates import Gate, ResponseGate
+from moebench.model.networks import MLPNetwork
 
 
 class Mixture(nn.Module):
@@ -16,16 +19,26 @@ class Mixture(nn.Module):
 
     sharpness: Tensor | None
 
-    def __init__(self, gate: Gate, experts: nn.Module) -> None:
+    def __init__(self, gate: Gate, experts: nn.Module, classes: int = 2, image: Image = ()) -> None:
         super().__init__()
         self.gate, self.experts, self.has_kl = gate, experts, has_kl(experts)
+        self.classes, self.image = classes, image
         # A KL holds for the answers as the experts give them, so those are left alone.
         self.register_buffer("sharpness", None if self.has_kl else torch.ones(()))
 
     @property
     def is_built_in(self) -> bool:
-        """Whether all its modules are ours, and so take sparse rows and float64."""
         return all(map(is_ours, (self.gate, self.gate.network, self.experts)))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it takes sparse rows, and treats each row alone in training too."""
+        return self.is_built_in and type(self.gate.network) is MLPNetwork
+
+    @property
+    def loss_error(self) -> float:
+        """By how much a loss that is computed from `answers` may be too low."""
+        return error_of_chances(self.classes) if self.linear else 0.0
 
     @property
     def linear(self) -> LinearExperts | None:
@@ -33,18 +46,18 @@ class Mixture(nn.Module):
         return self.experts if type(self.experts) is LinearExperts else None
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        """Each row's loss, the summand of Equation 1: the chance of a wrong answer."""
-        return (self.gate.log_probabilities(x).exp() * self.expert_losses(x, y)).sum(-1)
+        """Each row's loss to train by, the summand of Equation 1: the chance of a wrong answer."""
+        gate = self.gate.log_probabilities(x).exp()
+        losses = self.linear.losses(x, y) if self.linear else wrong_share(self.answers(x), y)
+        return (gate * losses).sum(-1)
 
-    def expert_losses(self, x: Tensor, y: Tensor) -> Tensor:
-        """Each expert's chance of a wrong answer, [..., n]. For linear ones, the probit loss."""
+    def answers(self, x: Tensor) -> Tensor:
+        """Each expert's chance of each answer, [..., n, K]."""
         if self.linear:
-            return normal_tail(y[..., None] * self.linear.margins(x))
-        answers = self.experts(x)
-        if self.sharpness is not None:
-            # An answer that is ruled out would turn the gradient into NaN.
-            answers = (answers.clamp_min(-1e4) * self.sharpness).log_softmax(-1)
-        return torch.where(y[..., None] > 0, answers[..., 0], answers[..., 1]).exp()
+            return self.linear.answers(x)
+        # An answer that is ruled out would turn the gradient into NaN.
+        logs = self.experts(x).clamp_min(-1e4)
+        return (logs if self.sharpness is None else logs * self.sharpness).softmax(-1)
 
     @torch.no_grad()
     def sharpen(self, factor: float) -> None:
@@ -56,3 +69,9 @@ class Mixture(nn.Module):
         if isinstance(self.gate, ResponseGate) or not self.gate.is_private:
             for parameter in self.gate.layer3.parameters():
                 parameter.mul_(factor)
+
+
+def wrong_share(answers: Tensor, y: Tensor) -> Tensor:
+    """Each expert's loss, [..., n]. A sum over the wrong answers keeps a small loss's digits."""
+    is_wrong = y[..., None, None] != torch.arange(answers.shape[-1], device=y.device)
+    return (answers * is_wrong).sum(-1)

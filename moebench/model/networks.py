@@ -1,6 +1,10 @@
 """The network u(x) inside a gate. It may be anything: ε-LDP comes from the gate's last layer."""
 
+import torch
 from torch import Tensor, nn
+
+from moebench.core import checks
+from moebench.core.images import Image, pixel_columns
 
 
 class MLPNetwork(nn.Module):
@@ -15,3 +19,37 @@ class MLPNetwork(nn.Module):
         # A product, not a call of the layer, so that x may be sparse.
         first = x @ self.layer1.weight.T + self.layer1.bias
         return self.layer2(first.relu()).tanh()
+
+
+class ConvNetwork(nn.Module):
+    """Two stages that each halve the image, and a tanh layer. It passes over an intercept.
+
+    A stage has a convolution of stride 2 and one of stride 1. The second has twice the `channels`.
+    """
+
+    columns: Tensor
+
+    def __init__(self, in_features: int, hidden: int, image: Image, channels: int = 32) -> None:
+        super().__init__()
+        channels = checks.whole(1)("model.network.channels", channels)
+        pixels = pixel_columns(image)
+        colours, height, width = pixels.shape
+        self.register_buffer("columns", torch.tensor(pixels.transpose(1, 2, 0)), persistent=False)
+        self.convolutions = nn.Sequential(
+            *_convolution(colours, channels, size=5, stride=2),
+            *_convolution(channels, channels, size=3, stride=1),
+            *_convolution(channels, 2 * channels, size=3, stride=2),
+            *_convolution(2 * channels, 2 * channels, size=3, stride=1),
+        )
+        self.output = nn.Linear(2 * channels * -(-height // 4) * -(-width // 4), hidden, bias=False)
+        self.normalise = nn.BatchNorm1d(hidden)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The channels come last in memory, where convolutions are quickest.
+        maps = self.convolutions(x[:, self.columns].permute(0, 3, 1, 2))
+        return self.normalise(self.output(maps.permute(0, 2, 3, 1).flatten(1))).tanh()
+
+
+def _convolution(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Module]:
+    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+    return [layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]

@@ -9,18 +9,19 @@ from torch import Tensor, nn
 from moebench.core.components import is_ours
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
+from moebench.model.networks import MLPNetwork
 
 Model = TypeVar("Model", Gate, Mixture)
 
 
 def in_float64(model: Model) -> Model:
-    """A user's network or experts may be tied to float32, so only their output is widened.
+    """A user's modules may be tied to float32, and convolutions are slow in any other.
 
-    The gate's last layer, on which ε-LDP rests, is always in float64.
+    So only their output is widened. The gate's last layer, on which ε-LDP rests, is in float64.
     """
     model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
     gate = model.gate if isinstance(model, Mixture) else model
-    if not is_ours(gate.network):
+    if type(gate.network) is not MLPNetwork:
         gate.network = _Widened(gate.network)
     if isinstance(model, Mixture) and not is_ours(model.experts):
         model.experts = _Widened(model.experts)

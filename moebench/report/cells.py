@@ -58,7 +58,9 @@ class Cell:
 
     @property
     def has_test_file(self) -> bool:
-        return self.settings.get("dataset.test_path") is not None
+        """Whether all its runs have the same test rows, from the user or from the publisher."""
+        has = {key for key, value in self.settings.items() if value is not None}
+        return "dataset.test_path" in has or not has & {"test_size", "folds", "dataset.task"}
 
     @property
     def is_deterministic(self) -> bool:
@@ -113,6 +115,9 @@ def labelled(cells: list[Cell]) -> list[Cell]:
         data_keys = _data_keys(same_name)
         for same_model in grouped(same_name, lambda cell: cell.model):
             keys = varied(same_model)
+            # Augmented results are not comparable with others, so they always say so.
+            if any(cell.settings.get("train.shift") for cell in same_model):
+                keys = sorted({*keys, "train.shift"})
             model_keys = [k for k in keys if not is_about_data(k) and k not in LEADING_KEYS]
             for cell in same_model:
                 cell.data_keys, cell.model_keys = data_keys, model_keys

@@ -12,7 +12,7 @@ _ADVICE = (
     "metrics=[balanced_accuracy] table.metric=balanced_accuracy."
 )
 _ADVICE_IF_BALANCED = (
-    "Balanced class weights give up some error for the smaller class, so judge by a metric such "
+    "Balanced class weights give up some error for the smaller classes, so judge by a metric such "
     "as balanced_accuracy."
 )
 

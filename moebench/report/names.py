@@ -13,7 +13,7 @@ LABEL_LEAK_NOTE = (
 )
 
 _MODEL_ORDER = (
-    *("paper", "tuned", "certified", "aggregate", "linear"),
+    *("paper", "tuned", "certified", "aggregate", "conv", "linear"),
     *("logistic", "boosting", "mlp", "forest", "svm", "majority"),
 )
 _TITLES = {
@@ -22,6 +22,8 @@ _TITLES = {
     "heart": "Heart",
     LABEL_LEAK: "Heart (label leak)",
     "mnist": "MNIST",
+    "mnist_10": "MNIST-10",
+    "fashion_mnist": "Fashion-MNIST",
     **{f"mnist_{a}v{b}": f"MNIST {a} vs {b}" for a in range(10) for b in range(10)},
 }
 

@@ -37,7 +37,7 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
         # The page's own markup is of a subclass of str, and keeps its line ends.
         finalize=lambda value: without_controls(value) if type(value) is str else value,
     )
-    environment.globals.update(title=title, titles=titles, counted=counted, p_text=p_text)
+    environment.globals.update(title=title, titles=titles, counted=counted, p_text=p_text, zip=zip)
     template = environment.from_string(folder.joinpath("page.html").read_text("utf-8"))
 
     results, cells, planned = analysis.results, analysis.cells, analysis.planned

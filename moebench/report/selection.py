@@ -117,7 +117,9 @@ def _is_selectable(key: str) -> bool:
 
 
 def _swept_parameters(cells: list[Cell]) -> list[str]:
-    return sorted({key for cell in cells for key in cell.model_keys if _is_selectable(key)})
+    labelling = {key for cell in cells for key in cell.model_keys if _is_selectable(key)}
+    of_one_model = grouped(cells, lambda cell: (cell.dataset, cell.model))
+    return sorted(labelling & {key for alike in of_one_model for key in varied(alike)})
 
 
 def _unselected(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:

@@ -60,6 +60,7 @@ _LATER_KEYS: dict[str, dict[str, Any]] = {
     "dataset.deduplicate": {"dataset.repeats": "unknown"},
     "dataset.path": {"dataset.max_bytes": 4_000_000_000},
     "model.gate": {"model.network": "mlp", "model.expert": "linear"},
+    "train.lr": {"train.shift": 0},
 }
 _REPEATS = re.compile(r"([\d,]+) of ([\d,]+) rows repeat an earlier row")
 _OLD_RULE = (

@@ -62,7 +62,7 @@ class Cell:
         key = ".".join(key.split(".")[:2])  # a component's arguments go with it
         if key.startswith("dataset.") and not self.dataset.applies(key):
             return f"dataset={self.dataset.label}"
-        is_fixed = bool(self.dataset.test_path or self.dataset.task)
+        is_fixed = bool(self.dataset.has_test_set or self.dataset.task)
         if key in ("test_size", "folds", "stratify") and key not in self.splitting.settings(
             is_fixed
         ):

@@ -15,6 +15,7 @@ from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.splits import Rows, Splitting
+from moebench.learners.base import Learner
 from moebench.learners.kinds import is_the_papers
 from moebench.results.folder import Entry, Results, model_path, predictions_path
 from moebench.results.merge import cell_key
@@ -29,6 +30,10 @@ class Run:
     seed: int
     data: Dataset
     seconds: float  # an estimate, for one core
+
+    @property
+    def learner(self) -> Learner:
+        return self.cell.learner.for_data(len(self.data.classes), self.data.image)
 
     def rows(self) -> Rows:
         return self.cell.splitting.split(self.data, self.seed)
@@ -109,7 +114,7 @@ class Plan:
             if settings.path and PurePath(settings.path).name not in str(error):
                 raise UserError(f"{settings.path}: {error}") from error
             raise
-        for line in data.account:
+        for line in data.notes:
             self.tell(f"{settings.label}: {line}")
         if data.warnings:
             known = self.results.warnings.setdefault(settings.label, [])
@@ -179,13 +184,18 @@ def checked_runs(
     cell: Cell, data: Dataset, sizes: Sequence[int], engine: str, limits: Limits
 ) -> list[Run]:
     """`sizes` has the number of training rows for each of the cell's seeds."""
-    seconds = dict.fromkeys(sizes, 0.0)
+    seconds, learner = (
+        dict.fromkeys(sizes, 0.0),
+        cell.learner.for_data(len(data.classes), data.image),
+    )
     for rows in seconds:
         try:
-            cell.learner.check(rows, data.extent, limits)
+            learner.check(rows, data.extent, limits)
+            for metric in cell.metrics:
+                metric.check(learner.classes)
         except UserError as error:
             raise UserError(f"{cell.dataset.label}: {error}") from error
-        seconds[rows] = cell.learner.seconds(rows, data.extent, engine)
+        seconds[rows] = learner.seconds(rows, data.extent, engine)
     splitting = cell.splitting.settings(data.has_fixed_split)
     first = [data.fingerprint, cell.learner.values(), splitting.pop("test_size", None)]
     last = [*(metric.value for metric in cell.metrics), *filter(None, [splitting])]
@@ -210,7 +220,8 @@ def _follows_paper(cell: Cell) -> bool:
     epochs = 300 if source == "mnist" else 1000
     untouched = DataSettings(source=source, digits=cell.dataset.digits, paper_epochs=epochs)
     return (
-        source not in ("file", "openml", "python")
+        source not in ("file", "openml", "python", "fashion_mnist")
+        and len(cell.dataset.digits) <= 2
         and replace(cell.dataset, paper_epochs=epochs) == untouched
         and cell.splitting == Splitting()
         and is_the_papers(cell.learner, epochs)

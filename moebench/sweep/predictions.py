@@ -13,7 +13,7 @@ def predictions_file(run: Run, predictor: Predictor) -> bytes:
     names = np.repeat(list(parts), [len(some) for some in parts.values()])
     order = np.argsort(rows)
     rows, names = rows[order], names[order]
-    labels = np.array(data.classes)[(data.labels[rows] > 0).astype(int)]
+    labels = np.array(data.classes)[data.labels[rows]]
     columns = data.source_rows[rows], names, labels, *predictor.beliefs(data.rows(rows)).T
     header = "row", "part", "label", *(f"p_{name}" for name in data.classes)
     return csv_text(header, zip(*(column.tolist() for column in columns), strict=True)).encode()

@@ -17,8 +17,8 @@ def rehearse(runs: Iterable[Run]) -> None:
     """Raises ComponentError. Another fault may be due to the few rows, and is left to the runs."""
     rehearsed = set()
     for run in {id(run.cell): run for run in runs}.values():
-        learner, parts = run.cell.learner, tuple(run.cell.components)
-        alike = parts, type(learner), math.isinf(learner.epsilon)
+        learner, parts = run.learner, tuple(run.cell.components)
+        alike = parts, type(learner), math.isinf(learner.epsilon), learner.classes, learner.image
         if alike not in rehearsed and not all(p.is_built_in and p.value == p.name for p in parts):
             rehearsed.add(alike)
             with messages.doing("Trying the components on a few rows"):
@@ -29,10 +29,11 @@ def _rehearse(run: Run) -> None:
     from moebench.sweep.run import measured, training_data
 
     train, labels = run.rows().train, run.data.labels
-    rows = np.concatenate([train[labels[train] == y][:_ROWS_OF_A_CLASS] for y in (-1, 1)])
+    classes = range(len(run.data.classes))
+    rows = np.concatenate([train[labels[train] == y][:_ROWS_OF_A_CLASS] for y in classes])
     try:
         with warnings.catch_warnings(action="ignore"):
-            fit = run.cell.learner.without_training().prepare(training_data(run, rows), run.seed)
+            fit = run.learner.without_training().prepare(training_data(run, rows), run.seed)
             measured(run.cell.metrics, fit.finish(), run.data, rows)
     except ComponentError:
         raise

@@ -11,7 +11,9 @@ from moebench import bounds
 from moebench.data.dataset import Dataset
 from moebench.data.splits import Rows
 from moebench.engines.base import Choice
+from moebench.evaluation.losses import drawn_answers
 from moebench.evaluation.metrics import Metric
+from moebench.evaluation.strictness import doubts_about_classes
 from moebench.learners.base import Predictor, TrainingData, train_together
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import Record
@@ -34,7 +36,7 @@ def carry_out(
     splits = [run.rows() for run in runs]
     fits = []
     for run, (train, _, test) in zip(runs, splits, strict=True):
-        fit = run.cell.learner.prepare(training_data(run, train), run.seed)
+        fit = run.learner.prepare(training_data(run, train), run.seed)
         fit.follow(run.data.rows(test), run.data.labels[test], run.seconds)
         fits.append(fit)
 
@@ -69,14 +71,13 @@ def _evaluated(run: Run, rows: Rows, predictor: Predictor) -> dict[str, Any]:
         columns |= {f"n_{side}": len(some)} | {f"{side}_{k}": v for k, v in scores.items()}
 
     columns |= predictor.diagnostics | predictor.certificate
-    columns["rows_independent"] = not cell.splitting.doubts(data)
+    columns["rows_independent"] = not _doubts(run, rows.train)
     delta = cell.learner.delta
-    columns["bound_holdout"] = bounds.holdout_bound(
-        columns["test_loss"], rows=len(rows.test), delta=delta
-    )
+    risk = min(1.0, columns["test_loss"] + predictor.loss_error)
+    columns["bound_holdout"] = bounds.holdout_bound(risk, rows=len(rows.test), delta=delta)
     if count := len(rows.val):
         chances = predictor.probabilities(data.rows(rows.val))
-        errors = drawn_errors(chances, data.labels[rows.val], run.seed)
+        errors = drawn_errors(chances, data.labels[rows.val], run.seed, predictor.loss_error)
         columns["val_errors"] = errors
         columns["bound_validation"] = bounds.binomial_bound(errors, rows=count, delta=delta)
     return columns
@@ -84,7 +85,7 @@ def _evaluated(run: Run, rows: Rows, predictor: Predictor) -> dict[str, Any]:
 
 def _on_test_rows(data: Dataset, rows: Rows, predictor: Predictor) -> dict[str, Any]:
     """What the report shows beside the columns."""
-    labels, largest = data.labels[rows.test], 1 if data.labels[rows.train].mean() > 0 else -1
+    labels, largest = data.labels[rows.test], np.bincount(data.labels[rows.train]).argmax()
     details = {
         "majority_error": float((labels != largest).mean()),
         "routing": predictor.routing(data.rows(rows.test), labels),
@@ -93,10 +94,19 @@ def _on_test_rows(data: Dataset, rows: Rows, predictor: Predictor) -> dict[str, 
     return {name: value for name, value in details.items() if value is not None}
 
 
-def drawn_errors(probabilities: np.ndarray, labels: np.ndarray, seed: int) -> int:
-    """The errors of one drawn answer for each row. Their count is binomial; a mean loss is not."""
+def drawn_errors(chances: np.ndarray, labels: np.ndarray, seed: int, margin: float = 0) -> int:
+    """The errors of one drawn answer for each row. Their count is binomial; a mean loss is not.
+
+    A draw within `margin` of a wrong answer is an error too.
+    """
     draws = np.random.default_rng([seed, _ANSWERS]).random(len(labels))
-    return int(((draws < probabilities[:, 1]) != (labels > 0)).sum())
+    low, high = (drawn_answers(chances, draws + change) for change in (-margin, margin))
+    return int(((low != labels) | (high != labels)).sum())
+
+
+def _doubts(run: Run, train: np.ndarray) -> list[str]:
+    about_classes = doubts_about_classes(run.data.labels[train], len(run.data.classes))
+    return [*run.cell.splitting.doubts(run.data), *about_classes]
 
 
 def training_data(run: Run, rows: np.ndarray) -> TrainingData:
@@ -106,7 +116,7 @@ def training_data(run: Run, rows: np.ndarray) -> TrainingData:
         data.labels[rows],
         data.preprocessor(),
         data.source_rows[rows],
-        run.cell.splitting.doubts(data),
+        _doubts(run, rows),
         run.cell.dataset.repeats,
         None if data.groups is None else data.groups[rows],
     )
@@ -122,7 +132,7 @@ def measured(
     estimator = predictor.as_estimator(classifier_of)
     # Each gets rows of its own, in case it changes them.
     return {
-        metric.name: metric.measure(estimator, data.rows(rows), (data.labels[rows] > 0).astype(int))
+        metric.name: metric.measure(estimator, data.rows(rows), data.labels[rows])
         for metric in metrics
     }
 

@@ -50,18 +50,19 @@ def batches_of(
     """Picks an engine for each run, and gathers the runs that it trains together."""
 
     def family(run: Run) -> tuple[Any, ...]:
-        return run.data, run.cell.splitting, replace(run.cell.learner, epsilon=0.0)
+        return run.data, run.cell.splitting, replace(run.learner, epsilon=0.0)
 
     sizes = Counter(map(family, runs))
     choices: dict[tuple[Any, ...], Choice | None] = {}
     groups = defaultdict(list)
     for run in runs:
-        key, learner = family(run), run.cell.learner
+        key, learner = family(run), run.learner
         if key not in choices and (training := learner.training):
             ranked = candidates(training, execution.engine, execution.device, sizes[key] / workers)
             choices[key] = first_that_agrees(ranked, training, warn)
         choice = choices.get(key)
-        shared = {"triton": None, "torch": learner.epsilon}
+        is_alone = learner.training and learner.training.architecture.is_convolutional
+        shared = {} if is_alone else {"triton": None, "torch": learner.epsilon}
         groups[key, shared.get(choice[0].name if choice else "", run.run_id)].append(run)
 
     batches = []

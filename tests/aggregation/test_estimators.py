@@ -117,3 +117,22 @@ def test_members_can_be_searched_and_replaced_by_name():
 def test_bad_parameters_are_named(options, message):
     with pytest.raises(UserError, match=message):
         QAggregationRegressor(**{"estimators": regressors()} | options).fit(X, Y)
+
+
+X_THREE, THREE = make_classification(400, n_classes=3, n_informative=4, random_state=0)
+
+
+def test_three_classes_are_weighed_by_their_squared_loss_and_claim_no_margin():
+    members = [member.fit(X_THREE[:200], THREE[:200]) for member in classifiers()]
+    model = QAggregationClassifier(members, prefit=True).fit(X_THREE[200:], THREE[200:])
+    chances = np.stack([member.predict_proba(X_THREE[200:]) for member in members], axis=-1)
+    squares = np.square(chances - np.eye(3)[THREE[200:], :, None]).mean((0, 1))
+    assert model.result_.model_risks == pytest.approx(4 * squares)  # on the scale of ±1
+    assert model.predict_proba(X_THREE[200:]) == pytest.approx(chances @ model.weights_)
+    assert "more than two classes" in model.result_.caveats[-1]
+
+
+def test_members_that_spell_their_classes_otherwise_make_no_further_classes():
+    members = [LogisticRegression().fit(X_CLASSES, y) for y in (LABELS, np.char.upper(LABELS))]
+    with pytest.raises(UserError, match="No member knows all the labels"):
+        QAggregationClassifier(members, prefit=True).fit(X_CLASSES, LABELS)

@@ -62,7 +62,7 @@ def test_it_fails_with_probability_delta_and_no_more(rows):
 def test_a_randomised_predictors_drawn_answers_are_covered():
     random, rows, failures = np.random.default_rng(0), 60, 0
     for seed in range(2000):
-        labels, wrong = random.choice([-1, 1], rows), random.beta(1, 3, rows)  # the risk is 1/4
+        labels, wrong = random.choice(2, rows), random.beta(1, 3, rows)  # the risk is 1/4
         positive = np.where(labels > 0, 1 - wrong, wrong)
         errors = drawn_errors(np.stack([1 - positive, positive], 1), labels, seed)
         failures += binomial_bound(errors, rows=rows, delta=0.1) < 0.25

@@ -7,15 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from scipy.special import expit
+from scipy.special import expit, softmax
 from scipy.stats import binom
 
 from moebench import LDPMixtureClassifier, bounds
 from moebench.evaluation import certificates
 from moebench.learners import posterior
+from moebench.model.experts import LinearExperts
 
 DELTA = 0.05
 LDP_BOUNDS = {"bound_catoni", "bound_seeger", "bound_rademacher", "bound_envelope"}
+KL_BOUNDS = LDP_BOUNDS - {"bound_rademacher"}
 
 
 class NoisyHalfPlane:
@@ -46,6 +48,32 @@ class FairCoin:
 
     def true_risk(self, model):
         return 0.5
+
+
+class FiveSectors:
+    """As `NoisyHalfPlane`, with a class for each of five directions."""
+
+    rows = 2000
+
+    def __init__(self):
+        self.points = np.random.default_rng(0).normal(size=(5000, 2))
+        angles = 2 * np.pi * np.arange(5) / 5
+        self.chances = softmax(8 * self.points @ [np.cos(angles), np.sin(angles)], axis=1)
+
+    def draw(self, rng):
+        chosen = rng.integers(len(self.points), size=self.rows)
+        return self.points[chosen], rng.multinomial(1, self.chances[chosen]).argmax(1)
+
+    def true_risk(self, model):
+        return 1 - (model.predict_proba(self.points) * self.chances).sum(1).mean()
+
+
+class FairDie(FairCoin):
+    def draw(self, rng):
+        return rng.normal(size=(self.rows, 400)), rng.integers(5, size=self.rows)
+
+    def true_risk(self, model):
+        return 0.8
 
 
 # ε is small and the runs are short so that the bounds come close to the risk, where they can fail.
@@ -86,19 +114,29 @@ def covers(margin):
         (FairCoin, MEMORISING, LDP_BOUNDS),
         (FairCoin, CERTIFIED, LDP_BOUNDS | {"bound_split"}),
         (FairCoin, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
+        (FiveSectors, PAPER, KL_BOUNDS),
+        (FiveSectors, CERTIFIED, KL_BOUNDS | {"bound_split"}),
+        (FairDie, MEMORISING, KL_BOUNDS),
+        (FairDie, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
     ],
 )
 def test_each_certificate_covers_the_true_risk(world, settings, applicable, runs):
     found = margins(world(), settings, runs)
     assert found.keys() == applicable | {"bound_holdout"}
     assert [name for name, margin in found.items() if not covers(margin)] == []
-    if world is NoisyHalfPlane:  # a bound of 1 would cover anything
+    if world in (NoisyHalfPlane, FiveSectors):  # a bound of 1 would cover anything
         assert max(margin.mean() for margin in found.values()) < 0.5
+
+
+def test_without_the_kl_five_classes_of_noise_are_not_covered(monkeypatch):
+    monkeypatch.setattr(LinearExperts, "kl", lambda self: torch.zeros(self.shape[0]).double())
+    found = margins(FairDie(), MEMORISING, runs=10)
+    assert [name for name in found if covers(found[name])] == ["bound_holdout"]
 
 
 def memorise(mixture, rows, labels, delta):
     """A posterior that ignores its KL: minimising the split bound would refuse to overfit."""
-    shift = np.linalg.lstsq(rows.toarray(), 100.0 * labels)[0]
+    shift = np.linalg.lstsq(rows.toarray(), 100.0 * (2 * labels - 1))[0]
     mixture.experts.weight.detach().add_(torch.from_numpy(shift))
 
 

@@ -22,8 +22,8 @@ def test_heart_has_ucis_rows_and_codes():
     assert heart.features.iloc[0].tolist() == [63, 1, 1, 145, 233, 1, 2, 150, 0, 2.3, 3, 0, 6]
     assert heart.features.iloc[1].tolist() == [67, 1, 4, 160, 286, 0, 2, 108, 1, 1.5, 2, 3, 3]
     assert heart.features.isna().sum()[["ca", "thal"]].tolist() == [4, 2]
-    assert heart.labels.dtype == np.int8 and np.sum(heart.labels == -1) == 164
-    assert (heart.account, heart.warnings) == ([], [])
+    assert np.bincount(heart.labels).tolist() == [164, 139]
+    assert (heart.notes, heart.warnings) == ([], [])
 
 
 def test_the_leak_is_heart_with_its_label_and_says_so():
@@ -44,7 +44,7 @@ def test_breast_cancer_is_scikit_learns():
 def test_built_in_tables_take_the_keys_of_files():
     assert encoded(load(source="heart", categorical="cp", drop="age")).shape == (303, 11 + 4)
     swapped = load(source="heart", positive="absent")
-    assert np.array_equal(swapped.labels, -load(source="heart").labels)
+    assert np.array_equal(swapped.labels, 1 - load(source="heart").labels)
     with pytest.raises(UserError, match="Did you mean 'chol'"):
         load(source="heart", drop="choll")
 
@@ -110,7 +110,7 @@ def test_ads_by_every_route(small_copies, tmp_path, cache, server, form):
     ads = small_copies[0]
     local = load(tmp_path, source="ads")
     assert np.allclose(encoded(local), ads / np.maximum(ads.max(axis=0), 1e-9))
-    assert local.labels.tolist() == [1] * 3 + [-1] * 5
+    assert local.labels.tolist() == [1] * 3 + [0] * 5
     assert load(source="ads").fingerprint == local.fingerprint and not server.requests
 
     (cache / "ads.npz").unlink()
@@ -125,13 +125,45 @@ def test_mnist_by_every_route(small_copies, tmp_path, cache, server, form):
     _, pixels, digits = small_copies
     local = load(tmp_path, source="mnist", digits=[9, 4])
     assert np.array_equal(encoded(local), np.float32(pixels[np.isin(digits, [4, 9])] / 255))
-    assert local.classes == ("9", "4") and local.labels.tolist() == [1, -1] * 3
+    assert local.classes == ("9", "4") and local.labels.tolist() == [1, 0] * 3
     assert not local.preprocessor().looks_at_rows
 
     (cache / "mnist.npz").unlink()
     add_copy(server, 554, pixels, ["real"] * 784, list(map(str, digits)), form)
     copy = load(source="mnist", digits=[9, 4])
     assert copy.fingerprint == local.fingerprint and not said(copy.warnings, "differs")
+
+
+@pytest.mark.parametrize("source", ["mnist", "fashion_mnist"])
+def test_ten_classes_by_every_route(small_copies, tmp_path, cache, server, monkeypatch, source):
+    _, pixels, digits = small_copies
+    monkeypatch.setattr(builtin, "_TRAINING_SHARE", 2 / 3)
+    keys = {"digits": list(range(10))} if source == "mnist" else {"classes": "all"}
+    monkeypatch.setattr("moebench.data.strays._FEWEST_ROWS", 3)
+    if source == "fashion_mnist":
+        (tmp_path / "fashion-mnist").mkdir()
+        for file in list(tmp_path.glob("*ubyte.gz")):
+            checksum = builtin.CHECKSUMS[file.stem]
+            monkeypatch.setitem(builtin.CHECKSUMS, f"fashion-mnist/{file.stem}", checksum)
+            file.rename(tmp_path / "fashion-mnist" / file.name)
+        monkeypatch.setitem(builtin.DIGESTS, "fashion-mnist", builtin.DIGESTS["mnist"])
+    local = load(tmp_path, source=source, **keys)
+    assert np.array_equal(encoded(local), np.float32(pixels / 255)) and local.image == (28, 28)
+    assert np.array_equal(local.labels, digits) and local.classes == tuple("0123456789")
+    assert [list(rows) for rows in local.split(5, 0.5)] == [[*range(20)], [*range(20, 30)]]
+
+    next(cache.glob("*mnist.npz")).unlink()
+    number = 554 if source == "mnist" else 40996
+    add_copy(server, number, pixels, ["real"] * 784, list(map(str, digits)))
+    copy = load(source=source, **keys)
+    assert copy.fingerprint == local.fingerprint and not said(copy.warnings, "differs")
+
+
+def test_some_digits_are_split_at_random(small_copies, tmp_path, monkeypatch):
+    monkeypatch.setattr("moebench.data.strays._FEWEST_ROWS", 3)
+    some = load(tmp_path, source="mnist", digits=[8, 3, 5])
+    assert some.classes == ("3", "5", "8") and some.labels.tolist() == [0, 1, 2] * 3
+    assert not some.has_fixed_split
 
 
 @pytest.mark.parametrize("changed", ["a cell", "a label"])
@@ -235,7 +267,7 @@ def test_version_1_of_the_cache_is_read(cache):
     parts = {"values": [2.0, 4.0], "columns": [0, 1557], "starts": [0, 1, 2]}
     np.savez(cache / "ads.npz", **parts, is_ad=[True, False])
     ads = load(source="ads")
-    assert ads.features[1, 1557] == 4 and ads.labels.tolist() == [1, -1]
+    assert ads.features[1, 1557] == 4 and ads.labels.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("name", ["ads", "mnist"])

@@ -130,8 +130,8 @@ def test_the_clean_file_is_read_as_written(clean):
         TABLE["city"].fillna("")
     )
     assert np.array_equal(clean.labels > 0, TABLE["outcome"] == "well")
-    assert said(clean.account, "last column", "'outcome'") and clean.warnings == []
-    assert said(clean.account, "60 rows, 3 numeric and 1 categorical columns, 3 missing cells")
+    assert said(clean.notes, "last column", "'outcome'") and clean.warnings == []
+    assert said(clean.notes, "60 rows, 3 numeric and 1 categorical columns, 3 missing cells")
 
 
 @pytest.mark.parametrize("form", TWINS)
@@ -167,7 +167,7 @@ def test_overrides(tmp_path, clean, content, keys):
 
 
 def test_sheets(tmp_path):
-    assert said(load_text(tmp_path, workbook()).account, "Sheet 'Data'", "dataset.sheet")
+    assert said(load_text(tmp_path, workbook()).notes, "Sheet 'Data'", "dataset.sheet")
     with pytest.raises(UserError, match=r"no sheet 'Dat'.*'Notes', 'Data'"):
         load_text(tmp_path, workbook(), sheet="Dat")
 
@@ -201,7 +201,7 @@ def test_a_table_of_words_with_or_without_a_header(tmp_path, header):
 
 def test_case_can_matter(tmp_path):
     text = "piece,y\n" + "K,a\nk,b\nK,b\n" * 3
-    assert said(load_text(tmp_path, text).account, "'k'", "dataset.match_case")
+    assert said(load_text(tmp_path, text).notes, "'k'", "dataset.match_case")
     assert encoded(load_text(tmp_path, text, match_case=True))[:2].tolist() == [[1, 0], [0, 1]]
 
 

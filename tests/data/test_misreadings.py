@@ -65,7 +65,7 @@ def test_a_row_that_is_no_data_is_skipped_and_named(read, kind, save):
     table, at, cells = NO_DATA[kind]
     messy = read(save(with_row(table, at, cells)))
     assert messy.fingerprint == read(table).fingerprint
-    assert said(messy.account, f"Skipped row {at + 2} ")
+    assert said(messy.notes, f"Skipped row {at + 2} ")
 
 
 def test_of_two_headers_the_one_that_has_the_target_gives_the_names(read):
@@ -158,7 +158,7 @@ def test_no_advice_throws_a_measurement_away(read, cell):
 @pytest.mark.parametrize("index", [np.arange(60) % 7, np.resize(["u", "v"], 60)])
 def test_a_saved_index_is_kept_by_the_key_that_the_account_names(read, index):
     text = as_csv(TABLE.set_axis(index), index=True)
-    (key,) = re.findall(r"saved index \(dataset\.(\w+)", " ".join(read(text).account))
+    (key,) = re.findall(r"saved index \(dataset\.(\w+)", " ".join(read(text).notes))
     twin = TABLE.set_axis(pd.Index(index, name="kept")).reset_index()
     assert read(text, **{key: "column_1"}).fingerprint == read(twin).fingerprint
 
@@ -220,7 +220,7 @@ def test_a_hidden_sheet_is_read_only_by_name(read):
             hidden.append([at * 7, at % 2])
 
     book = as_workbook(TABLE, add_hidden)
-    assert read(book).fingerprint == read(TABLE).fingerprint and said(read(book).account, "'old'")
+    assert read(book).fingerprint == read(TABLE).fingerprint and said(read(book).notes, "'old'")
     assert len(read(book, sheet="old").labels) == 200
 
 
@@ -238,7 +238,7 @@ def test_a_merged_cell_fills_its_rows_and_columns(read):
 
 def test_a_remark_far_beside_the_table(read):
     book = as_workbook(TABLE, lambda sheet: sheet.cell(1, 5000, "checked"))
-    assert said(read(book).account, "empty columns", "and 44 more")
+    assert said(read(book).notes, "empty columns", "and 44 more")
 
 
 def test_formulas_without_a_value_get_a_warning(read):

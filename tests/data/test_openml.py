@@ -257,7 +257,7 @@ def test_parquet_gives_what_arff_does(server, cache, keys, row_id_is_index):
         assert from_parquet.fingerprint == from_arff.fingerprint
         assert from_parquet.classes == from_arff.classes == ("FALSE", "TRUE")
         pd.testing.assert_frame_equal(from_parquet.features, from_arff.features)
-        assert said(from_parquet.account, "Parquet")
+        assert said(from_parquet.notes, "Parquet")
     assert server.requests.count("/parquet/7") == server.requests.count("/download/7") - 1 == 1
 
 
@@ -317,7 +317,7 @@ def test_real_replies(server, cache):
 
     data = load(source="openml", id=2, positive="3")
     assert len(data.labels) == 898 and np.sum(data.labels > 0) == 684
-    assert said(data.account, "anneal")
+    assert said(data.notes, "anneal")
     task = load(source="openml", task=3)
     assert task.split(0, 0.25)[0][:3].tolist() == [1300, 2449, 1116]
     tested = np.concatenate([task.split(seed, 0.25)[1] for seed in range(10)])

@@ -101,3 +101,11 @@ def test_cc18_sweeps_the_two_class_tasks():
     experiment = yaml.safe_load((CONF / "experiment" / "cc18.yaml").read_text())
     tasks = experiment["hydra"]["sweeper"]["params"]["dataset.task"].split(",")
     assert [int(task) for task in tasks] == [int(line.split(",")[2]) for line in lines]
+
+
+def test_cc18_all_adds_the_other_tasks():
+    def tasks(name):
+        experiment = yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_text())
+        return set(map(int, experiment["hydra"]["sweeper"]["params"]["dataset.task"].split(",")))
+
+    assert tasks("cc18") < tasks("cc18_all") and len(tasks("cc18_all")) == 72

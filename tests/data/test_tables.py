@@ -27,10 +27,10 @@ def with_line(row, line):
 @pytest.mark.parametrize(
     ("keys", "labels"),
     [
-        ({"positive": "B"}, [-1, 1, -1]),
-        ({"negative": "b"}, [1, -1, 1]),
-        ({"positive": ["a", ">c"]}, [1, -1, 1]),
-        ({"positive": "a", "negative": ">c"}, [1, -1]),
+        ({"positive": "B"}, [0, 1, 0]),
+        ({"negative": "b"}, [1, 0, 1]),
+        ({"positive": ["a", ">c"]}, [1, 0, 1]),
+        ({"positive": "a", "negative": ">c"}, [1, 0]),
     ],
 )
 def test_choosing_classes(tmp_path, keys, labels):
@@ -42,8 +42,8 @@ def test_choosing_classes(tmp_path, keys, labels):
 )
 def test_the_later_label_is_positive(tmp_path, negative, positive):
     text = f"x,y\n1,{positive}\n2,{negative}\n"
-    assert load_text(tmp_path, text).labels.tolist() == [1, -1]
-    assert load_text(tmp_path, text, positive=negative).labels.tolist() == [-1, 1]
+    assert load_text(tmp_path, text).labels.tolist() == [1, 0]
+    assert load_text(tmp_path, text, positive=negative).labels.tolist() == [0, 1]
 
 
 def test_a_test_file_is_matched_by_name(tmp_path):
@@ -122,7 +122,7 @@ def test_sparse_arff(tmp_path):
     )
     dataset = load_text(tmp_path, text, target="y")
     assert dataset.features.toarray().tolist() == [[2.5, 0, 1, 0], [0, 1, 0, 1], [0] * 4, [0] * 4]
-    assert dataset.labels.tolist() == [1, -1, 1, -1] and dataset.classes == ("no", "yes")
+    assert dataset.labels.tolist() == [1, 0, 1, 0] and dataset.classes == ("no", "yes")
 
 
 def test_copies_are_counted_and_can_be_removed(tmp_path):
@@ -173,7 +173,7 @@ def test_unlabelled_rows_and_a_rare_class(tmp_path):
 def test_numbers_among_categories_are_reported(tmp_path):
     dataset = load_text(tmp_path, as_csv(TABLE.assign(age=["2", "4", "5more"] * 20)))
     assert list(dataset.features["age"].cat.categories) == ["2", "4", "5more"]
-    assert said(dataset.account, "'age' mixes numbers and words")
+    assert said(dataset.notes, "'age' mixes numbers and words")
 
 
 REFUSALS = {

@@ -13,18 +13,20 @@ from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
 from tests.model.building import new_mixture
 
 
-def new_job(gate="frobenius", epsilon=2.0, rows=20, features=9, experts=5, hidden=12, seed=0):
+def new_job(
+    gate="frobenius", epsilon=2.0, rows=20, features=9, experts=5, hidden=12, seed=0, classes=2
+):
     random = np.random.default_rng(seed)
     x = random.normal(size=(rows, features)) * (random.random((rows, features)) < 0.6)
-    model = new_mixture(gate, features, experts, hidden, epsilon, seed)
+    model = new_mixture(gate, features, experts, hidden, epsilon, seed, classes)
     model.experts.weight.detach().mul_(5)  # experts that differ give the gate a gradient
-    labels = random.choice([-1, 1], rows).astype(np.int8)
+    labels = random.choice(classes, rows)
     return Job(model, csr_array(x.astype(np.float32)), labels, seed)
 
 
 def trained_by_autograd(job, recipe):
     model = copy.deepcopy(job.model).double()
-    x, y = torch.tensor(job.rows.toarray()).double(), torch.tensor(job.labels).double()
+    x, y = torch.tensor(job.rows.toarray()).double(), torch.tensor(job.labels)
     groups = [
         {
             "params": [parameter],

@@ -74,6 +74,22 @@ def test_recipes_match_torch_optimisers(engine, gate, name):
     check(engine, new_job(gate, 5.0, features=14), RECIPES[name], 3e-3)
 
 
+@engines
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize(("classes", "experts"), [(3, 5), (10, 2), (26, 1)])
+def test_more_classes_match_torch_optimisers(engine, classes, experts, name):
+    job = new_job("response", 5.0, features=14, experts=experts, classes=classes)
+    check(engine, job, RECIPES[name], 3e-3)
+
+
+@pytest.mark.parametrize("length", [1, 10, 50])
+@pytest.mark.parametrize("gate", GATES)
+def test_the_kernel_follows_sure_and_unsure_experts_of_many_classes(gate, length):
+    job = new_job(gate, experts=9, classes=7)
+    job.model.experts.weight.detach().mul_(length)
+    check(CompiledEngine, job, Recipe(epochs=2, warmup=0.5), 3e-3)
+
+
 @pytest.mark.parametrize(("experts", "hidden"), [(1, 1), (2, 3), (9, 17), (57, 120), (250, 40)])
 def test_the_kernel_takes_any_size(experts, hidden):
     for recipe in (Recipe(epochs=1), RECIPES["batches"]):

@@ -32,7 +32,7 @@ def random_rows(count, features, density=0.6, seed=0):
 
 
 def new_job(rows, gate="frobenius", epsilon=2, experts=100, hidden=64, seed=0):
-    labels = np.random.default_rng(seed).choice([-1, 1], rows.shape[0])
+    labels = np.random.default_rng(seed).choice(2, rows.shape[0])
     model = new_mixture(gate, rows.shape[1], experts, hidden, epsilon, seed)
     return Job(model, rows, labels, seed)
 
@@ -44,7 +44,7 @@ def weights_of(model):
 def by_autograd(job, first, stop, recipe=RECIPE):
     """The weights after those epochs of SGD on the definition, in float64."""
     model = copy.deepcopy(job.model).double()
-    x, y = torch.tensor(job.rows.toarray()).double(), torch.tensor(job.labels).double()
+    x, y = torch.tensor(job.rows.toarray()).double(), torch.tensor(job.labels)
     for epoch in range(first, stop):
         for row in epoch_orders(np.int64(job.seed), epoch, np.arange(len(y))):
             gradients = torch.autograd.grad(model(x[row], y[row]), list(model.parameters()))

@@ -33,6 +33,12 @@ def test_the_kernel_is_chosen_and_passes_its_trial(preset, gate, experts, hidden
     assert pick(method(preset, gate=gate, experts=experts, hidden=hidden)) == (CompiledEngine, [])
 
 
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+@pytest.mark.parametrize("classes", [3, 10, 100])
+def test_the_kernel_passes_its_trial_on_more_classes(preset, classes):
+    assert pick(learner(preset).for_data(classes, ()).training) == (CompiledEngine, [])
+
+
 def test_an_edited_gate_falls_back_to_the_definition(monkeypatch):
     def halved(self, u):
         return (self.epsilon / 8 * (u @ self.layer3.weight.T).tanh()).log_softmax(-1)
@@ -70,6 +76,8 @@ def test_a_new_gate_is_one_class(monkeypatch, moebench):
         ("paper", "cpu", 30, ("numba", "cpu")),
         ("tuned", "auto", 30, ("numba", "cpu")),
         ("tuned", "cuda", 1, ("torch", "cuda")),
+        ("conv", "auto", 1, ("torch", "cuda")),
+        ("conv", "cpu", 1, ("torch", "cpu")),
     ],
 )
 def test_the_gpu_is_taken_where_it_should_win(monkeypatch, preset, device, runs_per_core, expected):

@@ -9,7 +9,7 @@ def learner(preset="paper", **settings):
     return parse_learner(mixture_preset(preset) | changes)
 
 
-def new_mixture(gate, features, experts, hidden, epsilon, seed, **parts):
+def new_mixture(gate, features, experts, hidden, epsilon, seed, classes=2, image=(), **parts):
     settings = {"gate": gate, "experts": experts, "hidden": hidden, **parts}
-    architecture = parse_learner({f"model.{k}": v for k, v in settings.items()}).architecture
-    return architecture.build(features, epsilon, seed)
+    parsed = parse_learner({f"model.{k}": v for k, v in settings.items()})
+    return parsed.for_data(classes, image).architecture.build(features, epsilon, seed)

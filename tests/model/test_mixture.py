@@ -7,7 +7,7 @@ from scipy import sparse
 
 from moebench.core.errors import UserError
 from moebench.evaluation.certificates import certify
-from moebench.evaluation.losses import chance_of_positive, score, summarise
+from moebench.evaluation.losses import chances_of, score, summarise
 from tests.model.building import new_mixture
 
 
@@ -20,18 +20,18 @@ def mixture(gate="response", features=3, epsilon=3.0):
 
 def test_the_loss_is_the_error_rate_of_the_randomised_predictor():
     model, random, draws = mixture(), np.random.default_rng(0), 200_000
-    x, y = torch.tensor([[1.0, -2, 0.5], [30, 1, 4], [-0.01, 0, 0.02]]), torch.tensor([1.0, -1, 1])
+    x, y = torch.tensor([[1.0, -2, 0.5], [30, 1, 4], [-0.01, 0, 0.02]]), torch.tensor([1, 0, 1])
     for row, label, loss in zip(x, y, model(x, y), strict=True):
         gate = model.gate(row).double().numpy()
         chosen = random.choice(4, draws, p=gate / gate.sum())
         weights = model.experts.weight.numpy()[chosen] + random.normal(size=(draws, 3))
-        wrong = np.mean(np.sign(weights @ row.numpy()) != float(label))
+        wrong = np.mean((weights @ row.numpy() > 0) != int(label))
         assert float(loss) == pytest.approx(wrong, abs=4 * 0.5 / math.sqrt(draws))
 
 
 def test_a_row_of_zeros_has_loss_one_half_and_is_called_negative():
     rows = sparse.csr_array((2, 3), dtype=np.float32)
-    found = score(chance_of_positive(mixture(), rows), np.array([-1, -1]))
+    found = score(chances_of(mixture(), rows), np.array([0, 0]))
     assert (found.loss, found.error) == (pytest.approx(0.5), 0)
 
 
@@ -53,9 +53,9 @@ def test_the_summary_matches_dense_arithmetic_in_any_blocks(density, monkeypatch
     monkeypatch.setattr("moebench.evaluation.losses._CELLS_PER_BLOCK", 100)
     model, random = mixture(features=60), np.random.default_rng(0)
     rows = sparse.random_array((50, 60), density=density, rng=random, dtype=np.float32).tocsr()
-    labels, prices = random.choice([-1, 1], 50), random.random((4, 1))
+    labels, prices = random.choice(2, 50), random.random((4, 1))
     summary = summarise(model, rows, labels, prices)
-    x, y = torch.tensor(rows.toarray()).double(), torch.tensor(labels).double()
+    x, y = torch.tensor(rows.toarray()).double(), torch.tensor(labels)
     gate = model.double().gate(x).numpy()
     assert summary.score.loss == pytest.approx(float(model(x, y).mean()))
     assert summary.epsilon_observed == pytest.approx(np.log(gate.max(0) / gate.min(0)).max())
@@ -65,7 +65,7 @@ def test_the_summary_matches_dense_arithmetic_in_any_blocks(density, monkeypatch
 
 def rows_and_labels():
     x = np.random.default_rng(0).normal(size=(500, 3)).astype(np.float32)
-    return sparse.csr_array(x), np.where(x[:, 0] > 0, 1, -1)
+    return sparse.csr_array(x), np.where(x[:, 0] > 0, 1, 0)
 
 
 @pytest.mark.parametrize("gate", ["frobenius", "box", "response"])

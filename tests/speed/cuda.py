@@ -34,7 +34,7 @@ def synthetic_rows(count, features, nonzeros, seed):
     present = random.random((count, features), np.float32) < nonzeros / features
     dense = random.standard_normal((count, features), np.float32) * present / math.sqrt(nonzeros)
     scores = dense @ random.normal(size=features) + random.normal(0, 0.3, count)
-    return csr_array(dense), np.where(scores > 0, 1, -1)
+    return csr_array(dense), np.where(scores > 0, 1, 0)
 
 
 def new_jobs(splits, epsilons):

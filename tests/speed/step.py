@@ -31,7 +31,7 @@ def random_rows(rows, features, nonzeros):
     starts = np.arange(0, len(columns) + 1, nonzeros)
     matrix = sparse.csr_array((values, columns, starts), shape=(rows, features))
     matrix.sum_duplicates()
-    return matrix, np.where(matrix @ random.normal(size=features) > 0, 1, -1).astype(np.int8)
+    return matrix, np.where(matrix @ random.normal(size=features) > 0, 1, 0)
 
 
 def training_rows(**settings):
@@ -73,7 +73,7 @@ def ours(model, rows, labels, epochs):
 
 
 def pytorch_loop(model, rows, labels, epochs):
-    x, y = torch.from_numpy(rows.toarray()), torch.from_numpy(labels).float()
+    x, y = torch.from_numpy(rows.toarray()), torch.from_numpy(labels)
     optimiser, order = torch.optim.SGD(model.parameters(), RATE), order_of(labels).tolist()
 
     def train():
@@ -105,7 +105,7 @@ def jax_scan(model, rows, labels, epochs):
         return jax.lax.scan(step, weights, order)[0]
 
     state = [jnp.array(p.detach().numpy()) for p in model.parameters()]
-    data = jnp.array(rows.toarray()), jnp.array(labels, jnp.float32)
+    data = jnp.array(rows.toarray()), jnp.array(2 * labels - 1, jnp.float32)
     order = jnp.array(np.tile(order_of(labels), epochs))
 
     def train():

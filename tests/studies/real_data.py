@@ -58,7 +58,7 @@ def regressor_predictions(features, y, seed, others):
 def classification_sets():
     for name in ("heart", "breast_cancer"):
         dataset = load_dataset(DataSettings(source=name))
-        yield name, dataset.features, dataset.labels.astype(float)
+        yield name, dataset.features, 2.0 * dataset.labels - 1
 
 
 def mixture_predictions(features, y, seed, others):

@@ -9,7 +9,7 @@ from moebench.core.errors import UserError, counted
 from moebench.data import cells
 from moebench.data.readers.raw import RawTable, Reading
 
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 _ENOUGH_ROWS = 20  # for a word that never recurs to stand out
 
 
@@ -30,7 +30,7 @@ def skip_non_data_rows(table: RawTable, reading: Reading) -> None:
         raise UserError(f"{reading.name} has no rows of data.")
 
     first = frame.iloc[:, 0]
-    while len(kept) > 1 and _SUMMARY.fullmatch(str(word := first.iloc[kept[-1]]).strip()):
+    while len(kept) > 1 and SUMMARY.fullmatch(str(word := first.iloc[kept[-1]]).strip()):
         if (first == word).sum() > 1:
             break
         skipped[kept[-1]], kept = True, kept[:-1]

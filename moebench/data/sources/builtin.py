@@ -1,4 +1,4 @@
-"""The paper's data sets, read as its protocol has them."""
+"""The paper's data sets, read as its protocol has them, and Fashion-MNIST."""
 
 import gzip
 import hashlib
@@ -6,7 +6,8 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +25,22 @@ CHECKSUMS = {
     "train-labels-idx1-ubyte": "a25bea736e30d166cdddb491f175f624",
     "t10k-images-idx3-ubyte": "2646ac647ad5339dbf082846283269ea",
     "t10k-labels-idx1-ubyte": "27ae3e4e09519cfbb04c329615203637",
+    "fashion-mnist/train-images-idx3-ubyte": "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+    "fashion-mnist/train-labels-idx1-ubyte": "9018921c3c673c538a1fc5bad174d6f9",
+    "fashion-mnist/t10k-images-idx3-ubyte": "8181f5470baa50b63fa0f6fddb340f0a",
+    "fashion-mnist/t10k-labels-idx1-ubyte": "15d484375f8d13e6eb1aabb0c3f46965",
 }
 # The sha256 of the publishers' data once decoded, which OpenML's copy should have too.
 DIGESTS = {
     "ads": "10c5cc6d71e8c58f3a71d3a42aab0fce68b746f9604e1b3a61e93a91a106e8e0",
     "mnist": "a25d8cb22710070d864d7856a7fe80164720f70c2d280346bae9d8923a910a5d",
+    "fashion-mnist": "4545ddb293251dd7bb0e3f07a1b1c683d2a5142429d402564f6eaa988c03cdfc",
 }
-_MNIST_FILES = [name for name in CHECKSUMS if name.endswith("ubyte")]
+_MNIST_FILES = [name for name in CHECKSUMS if name.endswith("ubyte") and "/" not in name]
 _ADS_ARCHIVES = ("internet+advertisements.zip", "ad-dataset.zip")
 _ADS_COLUMNS, _MNIST_COLUMNS = 1558, 784
+_MNIST_IMAGE = (28, 28)
+_TRAINING_SHARE = 6 / 7  # the publishers' 60,000 training rows come first
 _Table = tuple[np.ndarray, np.ndarray]  # a dense matrix and its labels
 
 
@@ -72,11 +80,30 @@ def ads(data_dir: Path | None) -> Examples:
 
 def mnist(digits: tuple[int, ...], data_dir: Path | None) -> Examples:
     """The digits' rows among all 70,000: LeCun, Cortes and Burges; CC BY-SA 3.0."""
+    return _images(_MNIST, "digit", digits, data_dir)
+
+
+def fashion_mnist(data_dir: Path | None) -> Examples:
+    """Zalando's articles, numbered 0 to 9: Xiao, Rasul and Vollgraf, arXiv:1708.07747; MIT."""
+    return _images(_FASHION, "article", tuple(range(10)), data_dir)
+
+
+def _images(
+    data: "_Published", target: str, labels: tuple[int, ...], data_dir: Path | None
+) -> Examples:
+    """With all ten labels, the publisher's test rows are the test rows."""
     warnings: list[str] = []
-    arrays = _load(_MNIST, data_dir, warnings)
-    rows = np.isin(arrays["digits"], digits)
-    target = pd.Series(arrays["digits"][rows], name="digit")
-    return Examples(_to_sparse(arrays["pixels"][rows]), target, divisor=255.0, warnings=warnings)
+    arrays = _load(data, data_dir, warnings)
+    rows = np.flatnonzero(np.isin(arrays["digits"], labels))
+    n_train = round(_TRAINING_SHARE * len(rows))
+    return Examples(
+        _to_sparse(arrays["pixels"][rows]),
+        pd.Series(arrays["digits"][rows], name=target),
+        fixed_split=(rows[:n_train], rows[n_train:]) if len(labels) == 10 else None,
+        divisor=255.0,
+        image=_MNIST_IMAGE,
+        warnings=warnings,
+    )
 
 
 def _to_sparse(pixels: np.ndarray) -> sparse.csr_array:
@@ -103,8 +130,8 @@ def _pack_ads(values: np.ndarray, labels: np.ndarray) -> Arrays:
     return {**parts, "is_ad": labels == "ad"}
 
 
-def _read_mnist(data_dir: Path | None) -> _Table | None:
-    files = [content for name in _MNIST_FILES if (content := _publishers_file(data_dir, name))]
+def _read_mnist(data_dir: Path | None, folder: str = "") -> _Table | None:
+    files = list(filter(None, (_publishers_file(data_dir, folder + name) for name in _MNIST_FILES)))
     if len(files) < len(_MNIST_FILES):
         return None
     pixels = np.concatenate([np.frombuffer(f, np.uint8, offset=16) for f in files[0::2]])
@@ -148,6 +175,15 @@ _MNIST = _Published(
     n_columns=_MNIST_COLUMNS,
     dtype=np.uint8,
     pack=_pack_mnist,
+)
+_FASHION = replace(
+    _MNIST,
+    title="Fashion-MNIST",
+    files="a subfolder fashion-mnist, with "
+    + ", ".join(f"{name}.gz" for name in _MNIST_FILES)
+    + " from https://github.com/zalandoresearch/fashion-mnist,",
+    read_files=partial(_read_mnist, folder="fashion-mnist/"),
+    openml_id=40996,
 )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import ComponentError, described
+from moebench.core.images import Image
 from moebench.data.assembly import Examples
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
 from moebench.data.settings import DataSettings, DataUnavailableError
@@ -27,8 +28,8 @@ def from_loader(settings: DataSettings) -> Examples:
         raise
     except (Exception, SystemExit) as error:
         raise DataUnavailableError(f"{loader} failed. {described(error)}") from error
-    X, labels, names = _parts(returned, str(loader))
-    reading = Reading(loader.name, replace(settings, target=_TARGET))
+    X, labels, names, image = _parts(returned, str(loader))
+    reading = Reading(loader.name, replace(settings, target=_TARGET, image=settings.image or image))
     reading.check_size(X.nnz if sparse.issparse(X) else X.size)
     columns = column_names([""] * X.shape[1] if names is None else list(names), reading)
     reading.unnamed.clear()  # a first column without a name is no saved index here
@@ -47,8 +48,8 @@ def from_loader(settings: DataSettings) -> Examples:
     )
 
 
-def _parts(returned: Any, subject: str) -> tuple[Any, pd.Series, Any]:
-    """The rows, their labels, and the columns' names if they have any."""
+def _parts(returned: Any, subject: str) -> tuple[Any, pd.Series, Any, Image]:
+    """The rows, their labels, the columns' names if they have any, and the shape of images."""
     names = None
     if isinstance(returned, Mapping) and {"data", "target"} <= returned.keys():
         names = returned.get("feature_names")
@@ -65,16 +66,18 @@ def _parts(returned: Any, subject: str) -> tuple[Any, pd.Series, Any]:
     except (ValueError, TypeError, RuntimeError) as error:
         raise ComponentError(f"{subject} must return X and y as arrays ({error}).") from error
     if (
-        X.ndim != 2
+        X.ndim not in (2, 3, 4)
         or not len(y.shape)
         or y.shape not in ((X.shape[0],), (X.shape[0], 1))
         or not len(y)
     ):
         raise ComponentError(
-            f"{subject} must return X of shape [rows, columns] and y of shape [rows]; got "
-            f"{list(X.shape)} and {list(y.shape)}."
+            f"{subject} must return X of shape [rows, columns], or of images, and y of shape "
+            f"[rows]; got {list(X.shape)} and {list(y.shape)}."
         )
+    image = X.shape[1:] if X.ndim > 2 else ()
+    X = X.reshape(len(X), -1) if image else X
     if isinstance(X, pd.DataFrame) and not isinstance(X.columns, pd.RangeIndex):
         names = X.columns
     is_named = names is not None and len(names) == X.shape[1]
-    return X, pd.Series(y.ravel()), names if is_named else None
+    return X, pd.Series(y.ravel()), names if is_named else None, image

@@ -1,5 +1,6 @@
 """From a table and the user's keys to features and a target."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -49,7 +50,7 @@ def from_files(settings: DataSettings) -> Examples:
 def from_table(
     table: RawTable | SparseTable, reading: Reading, ignored: Collection[str] = ()
 ) -> Examples:
-    """The result's account and warnings are those of `reading`."""
+    """The result's notes and warnings are those of `reading`."""
     if isinstance(table, RawTable):
         examples = _from_dense(table, reading, ignored)
     else:
@@ -58,7 +59,8 @@ def from_table(
         raise UserError(
             " ".join([f"{reading.name} has no features to learn from.", *reading.notes])
         )
-    return replace(examples, account=reading.notes, warnings=reading.warnings)
+    image = reading.settings.image
+    return replace(examples, image=image, notes=reading.notes, warnings=reading.warnings)
 
 
 def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> Examples:
@@ -188,6 +190,8 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
     if gaps := int(np.isnan(matrix.data).sum() - np.isnan(values).sum()):
         reading.notes.append(f"{counted(gaps, 'missing cell')} taken as 0.")
     features, feature_names = _encode_sparse(table, {target, *dropped, *map(names.index, ignored)})
+    if is_libsvm and features.shape[1] < (pixels := math.prod(settings.image)):
+        features.resize((features.shape[0], pixels))  # the file ends at its last inked pixel
     place = None if target in table.nominal else lambda row: f"example {row + 1}"
     return Examples(features, labels, names=feature_names, place=place, groups=groups)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moebench.engines.numba.layout import Weights, zero_weights
+from moebench.engines.numba.layout import Sizes, Weights, zero_weights
 from moebench.engines.numba.simd import LANES, inlined, load, splat, square_root, store
 from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, Recipe
 
@@ -26,8 +26,8 @@ class Optimiser(NamedTuple):
     features: np.ndarray  # [d + 1] the list of those that it has
 
 
-def new_optimiser(recipe: Recipe, features: int, hidden: int, experts: int) -> Optimiser:
-    features = 0 if recipe.is_plain_sgd else features
+def new_optimiser(recipe: Recipe, sizes: Sizes) -> Optimiser:
+    sizes = sizes._replace(features=0) if recipe.is_plain_sgd else sizes
     return Optimiser(
         in_place=recipe.is_plain_sgd,
         batch_size=recipe.batch_size,
@@ -36,11 +36,11 @@ def new_optimiser(recipe: Recipe, features: int, hidden: int, experts: int) -> O
         gate_rate=float(recipe.lr * recipe.gate_lr_ratio),
         expert_rate=float(recipe.lr),
         decay=float(recipe.weight_decay),
-        gradient=zero_weights(features, hidden, experts),
-        mean=zero_weights(features, hidden, experts),
-        variance=zero_weights(features, hidden, experts),
-        seen=np.zeros(features, np.uint8),
-        features=np.zeros(features + 1, np.uint32),
+        gradient=zero_weights(sizes),
+        mean=zero_weights(sizes),
+        variance=zero_weights(sizes),
+        seen=np.zeros(sizes.features, np.uint8),
+        features=np.zeros(sizes.features + 1, np.uint32),
     )
 
 

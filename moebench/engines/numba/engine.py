@@ -1,13 +1,11 @@
 """Feeds jobs to the compiled kernel. It releases the GIL, so runs spread over threads."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from moebench.engines.base import Engine, Job, Training
+from moebench.engines.denormals import denormals_flushed
 from moebench.engines.gate_form import gate_form
 from moebench.engines.numba import layout
 from moebench.engines.numba.batches import new_optimiser
@@ -24,19 +22,19 @@ class CompiledEngine(Engine):
         super().__init__(jobs, recipe, device)
         (self.job,) = jobs
         gate, rows = self.job.model.gate, self.job.rows
-        features, hidden, experts = rows.shape[1], gate.hidden, gate.experts
-        self.weights = layout.zero_weights(features, hidden, experts)
+        sizes = layout.Sizes(rows.shape[1], gate.hidden, gate.experts, self.job.model.classes)
+        self.weights = layout.zero_weights(sizes)
         layout.copy_in(self.job.model, self.weights)
         self.form = gate_form(gate)
-        self.scratch = layout.new_scratch(hidden, experts, self.form.floor)
+        self.scratch = layout.new_scratch(sizes, self.form.floor)
         self.examples = examples_of(self.job, recipe)
-        self.optimiser = new_optimiser(recipe, features, hidden, experts)
+        self.optimiser = new_optimiser(recipe, sizes)
 
     @staticmethod
     def refusal(training: Training, device: str) -> str | None:
         if device != "cpu":
             return "it runs on the CPU only"
-        lacking = training.architecture.lacking_in_kernels
+        lacking = training.lacking_in_kernels
         return f"it has no {lacking[0]}" if lacking else None
 
     @staticmethod
@@ -49,21 +47,10 @@ class CompiledEngine(Engine):
         factors = np.array([self.recipe.rate_factor(epoch) for epoch in range(first, stop)])
         warm = np.array([self.recipe.warms_up(epoch) for epoch in range(first, stop)])
         epochs = Epochs(first, keys, keys.argsort(-1), factors, warm)
-        with _denormals_flushed():
+        with denormals_flushed():
             train_epochs(
                 self.weights, self.optimiser, self.scratch, self.form, self.examples, epochs
             )
 
     def write_back(self) -> None:
         layout.copy_out(self.weights, self.job.model)
-
-
-@contextmanager
-def _denormals_flushed() -> Iterator[None]:
-    """For this thread alone. Saturated experts make denormals, which many CPUs take slowly."""
-    was_flushing = math.ulp(0.0) * 2 == 0
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(was_flushing)

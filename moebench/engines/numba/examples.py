@@ -21,7 +21,8 @@ class Examples(NamedTuple):
     columns: np.ndarray
     values: np.ndarray
     label_over_norm: np.ndarray
-    class_weights: tuple[float, float]
+    labels: np.ndarray
+    class_weights: np.ndarray
     threshold: int
     boost: float  # of the values that dropout keeps
     kept_columns: np.ndarray
@@ -36,6 +37,7 @@ def examples_of(job: Job, recipe: Recipe) -> Examples:
         np.ascontiguousarray(job.rows.indices, np.int32).view(np.uint32),
         np.ascontiguousarray(job.rows.data, np.float32),
         job.label_over_norm(),
+        job.labels.astype(np.uint32),
         job.class_weights(recipe),
         shuffle.dropout_threshold(recipe.dropout),
         1 / (1 - recipe.dropout),
@@ -46,13 +48,14 @@ def examples_of(job: Job, recipe: Recipe) -> Examples:
 
 @inlined
 def example_at(examples: Examples, order: np.ndarray, keys: np.ndarray, position: int) -> Any:
-    """The columns, the values and y/‖x‖ of the epoch's example at `position`."""
+    """The columns, the values, ±1/‖x‖ and the label of the epoch's example at `position`."""
     _prefetch_ahead(examples, order, position)
     row = order[position]
     start, stop = examples.starts[row], examples.starts[row + 1]
     columns, values = examples.columns[start:stop], examples.values[start:stop]
+    label = np.int64(examples.labels[row])
     if examples.threshold == 0:
-        return columns, values, np.float64(examples.label_over_norm[row])
+        return columns, values, np.float64(examples.label_over_norm[row]), label
 
     key, count, square = keys[row], np.uint64(0), 0.0
     for k in range(len(columns)):  # free of branches, which would be mispredicted
@@ -61,9 +64,9 @@ def example_at(examples: Examples, order: np.ndarray, keys: np.ndarray, position
         examples.kept_columns[count], examples.kept_values[count] = columns[k], value
         square += value * value * kept
         count += np.uint64(kept)
-    label = np.sign(examples.label_over_norm[row])
-    label_over_norm = label / math.sqrt(square) if square > 0 else 0.0
-    return examples.kept_columns[:count], examples.kept_values[:count], label_over_norm
+    sign = np.sign(examples.label_over_norm[row])
+    label_over_norm = sign / math.sqrt(square) if square > 0 else 0.0
+    return examples.kept_columns[:count], examples.kept_values[:count], label_over_norm, label
 
 
 @inlined
@@ -73,6 +76,7 @@ def _prefetch_ahead(examples: Examples, order: np.ndarray, position: int) -> Non
     later = order[min(position + 2, last)]
     prefetch(examples.starts, later)
     prefetch(examples.label_over_norm, later)
+    prefetch(examples.labels, later)
     row = order[min(position + 1, last)]
     stop = examples.starts[row + 1] + _FLOATS_PER_LINE - 1
     for k in range(examples.starts[row], stop, _FLOATS_PER_LINE):

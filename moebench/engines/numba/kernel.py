@@ -45,7 +45,6 @@ def _compile(source: str) -> Callable[..., Any]:
         in_place, rows = optimiser.in_place, epochs.orders.shape[1]
         target = weights if in_place else optimiser.gradient
         group = _SETTLE_EVERY if in_place else optimiser.batch_size
-        negative, positive = examples.class_weights
         step = epochs.first * math.ceil(rows / group)
         for epoch in range(len(epochs.orders)):
             order, keys, warm = epochs.orders[epoch], epochs.keys[epoch], epochs.warm[epoch]
@@ -56,8 +55,7 @@ def _compile(source: str) -> Callable[..., Any]:
                 w3_state = (squared_norm(weights.w3) if form.kind == FROBENIUS else 0.0, 0.0)
                 while position < end and not (in_place and abs(w3_state[1]) > _LARGEST_PENDING):
                     example = example_at(examples, order, keys, position)
-                    # A row of zeros shows no label here, and has no gradient.
-                    its_rate = rate * (positive if example[2] > 0 else negative)
+                    its_rate = rate * examples.class_weights[example[3]]
                     w3_state = train_example(
                         weights, target, scratch, form, example, its_rate, warm, w3_state, in_place
                     )
@@ -82,6 +80,7 @@ _SOURCES = (
     "engines/gate_form.py",
     "engines/recipe.py",
     "engines/shuffle.py",
+    "model/argmax.py",
     "model/gates.py",
 )
 _FILES = python_files(PACKAGE / name for name in _SOURCES)

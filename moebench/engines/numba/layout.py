@@ -7,10 +7,23 @@ import numpy as np
 import torch
 
 from moebench.engines.numba.simd import LANES
+from moebench.model.argmax import NODES, coarse_rule
 from moebench.model.mixture import Mixture
 
 _CACHE_LINE = 64
 _NEVER_CHOSEN = -1e30  # the bias of a padding expert
+
+
+class Sizes(NamedTuple):
+    features: int
+    hidden: int
+    experts: int
+    classes: int
+
+    @property
+    def margins(self) -> int:
+        """One for each expert or, with more than two classes, for each expert and class."""
+        return self.experts * (1 if self.classes == 2 else self.classes)
 
 
 class Weights(NamedTuple):
@@ -37,12 +50,17 @@ class Scratch(NamedTuple):
     partial: np.ndarray  # [h, LANES] unfinished dot products
     scores: np.ndarray  # [n] W3 u, after the tanh for `box`
     softmax: np.ndarray  # [n] not yet divided by its sum; later the scores' delta
-    margins: np.ndarray  # [n] later the experts' delta
-    densities: np.ndarray  # [n] exp(−margin²/2)
+    margins: np.ndarray  # [margins] later the experts' delta
+    densities: np.ndarray  # [margins] the loss's slopes times −√(2π); for two, exp(−margin²/2)
     losses: np.ndarray  # [n]
     floors: np.ndarray  # [n] what `response` gives every expert; 0 for padding
-    zeros: np.ndarray  # [n]
+    zeros: np.ndarray  # [margins]
     counting: np.ndarray  # 0, 1, 2, ...
+    # For more than two classes:
+    classes: int
+    rule: np.ndarray  # [2, nodes] the quadrature's nodes and weights
+    hazards: np.ndarray  # [classes, nodes] of one expert: exp(−z²/2)/N(z)
+    steps: np.ndarray  # [n] each expert's share of the row, times the rate
 
 
 def padded(size: int) -> int:
@@ -56,25 +74,32 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return memory[start : start + size].view(np.float32).reshape(shape)
 
 
-def zero_weights(features: int, hidden: int, experts: int) -> Weights:
-    h, n = padded(hidden), padded(experts)
-    shapes = (features, h), (1, h), (h, h), (1, h), (h, n), (1, n), (features, n)
+def zero_weights(sizes: Sizes) -> Weights:
+    d, h, n = sizes.features, padded(sizes.hidden), padded(sizes.experts)
+    shapes = (d, h), (1, h), (h, h), (1, h), (h, n), (1, n), (d, padded(sizes.margins))
     return Weights(*(aligned_zeros(*shape) for shape in shapes))
 
 
-def new_scratch(hidden: int, experts: int, floor: float) -> Scratch:
-    h, n = padded(hidden), padded(experts)
+def new_scratch(sizes: Sizes, floor: float) -> Scratch:
+    h, n = padded(sizes.hidden), padded(sizes.experts)
     floats = {
         name: aligned_zeros(h) for name in ("hidden", "activations", "u", "u_delta", "scaled")
     }
-    for name in ("scores", "softmax", "margins", "densities", "losses", "floors", "zeros"):
-        floats[name] = aligned_zeros(n)
-    floats["floors"][:experts] = floor
+    floats |= {
+        name: aligned_zeros(n) for name in ("scores", "softmax", "losses", "floors", "steps")
+    }
+    floats |= {
+        name: aligned_zeros(padded(sizes.margins)) for name in ("margins", "densities", "zeros")
+    }
+    floats["floors"][: sizes.experts] = floor
     return Scratch(
         **floats,
         active=np.zeros(h, np.uint32),
         partial=aligned_zeros(h, LANES),
         counting=np.arange(h, dtype=np.uint32),
+        classes=sizes.classes,
+        rule=torch.stack(coarse_rule(torch.zeros((), dtype=torch.float32, device="cpu"))).numpy(),
+        hazards=aligned_zeros(sizes.classes, NODES),
     )
 
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from moebench.engines.gate_form import BOX, FROBENIUS, GateForm
-from moebench.engines.numba.functions import exp_of_negative, normal_tail, tanh
+from moebench.engines.numba.experts import many_class_deltas, many_class_losses, two_class_losses
+from moebench.engines.numba.functions import exp_of_negative, tanh
 from moebench.engines.numba.layers import backward, forward, update
 from moebench.engines.numba.layout import Scratch, Weights
 from moebench.engines.numba.simd import (
@@ -37,20 +38,23 @@ def train_example(
     target: Weights,
     scratch: Scratch,
     form: GateForm,
-    example: tuple[np.ndarray, np.ndarray, float],
+    example: tuple[np.ndarray, np.ndarray, float, int],
     rate: float,
     warm: bool,
     w3_state: tuple[float, float],
     in_place: bool,
 ) -> tuple[float, float]:
     """Returns the new `w3_state`: ‖W3‖² as stored, and the multiple of W3 still to be added."""
-    columns, values, label_over_norm = example
+    columns, values, label_over_norm, label = example
     s, count, hidden = scratch, len(columns), len(scratch.u)
     w3_square, w3_pending = w3_state
 
     forward(weights.experts, columns, values, count, s.zeros, s.margins)
     forward(weights.w1, columns, values, count, weights.b1, s.hidden)
-    _expert_losses(s, label_over_norm)
+    if s.classes == 2:
+        two_class_losses(s, label_over_norm)
+    else:
+        many_class_losses(s, form.experts, label, label_over_norm)
     active = _relu(s)
     forward(weights.w2, s.active, s.activations, active, weights.b2, s.u)
     u_square = _tanh_in_place(s.u)
@@ -140,17 +144,6 @@ def _tanh_in_place(array: np.ndarray) -> float:
 
 
 @inlined
-def _expert_losses(s: Scratch, label_over_norm: float) -> None:
-    # Two short loops, not one long one: the processor overlaps more of their turns.
-    for i in range(0, len(s.margins), LANES):
-        margin = load(s.margins, i) * label_over_norm
-        store(s.margins, i, margin)
-        store(s.densities, i, exp_of_negative(margin * margin * -0.5))
-    for i in range(0, len(s.margins), LANES):
-        store(s.losses, i, normal_tail(load(s.margins, i), load(s.densities, i)))
-
-
-@inlined
 def _output_deltas(
     weights: Weights,
     target: Weights,
@@ -189,7 +182,10 @@ def _output_deltas(
     along, squares = splat(0), splat(0)
     for i in range(0, experts, LANES):
         chosen, score = load(s.softmax, i) * share, load(s.scores, i)
-        store(s.margins, i, (chosen + load(s.floors, i)) * load(s.densities, i) * expert_rate)
+        if s.classes == 2:
+            store(s.margins, i, (chosen + load(s.floors, i)) * load(s.densities, i) * expert_rate)
+        else:
+            store(s.steps, i, (chosen + load(s.floors, i)) * expert_rate)
         delta = chosen * (load(s.losses, i) - mean_loss) * rate
         store(target.b3, i, load(target.b3, i) + delta)
         along += delta * score
@@ -197,4 +193,6 @@ def _output_deltas(
         if form.kind == BOX:
             delta = delta * (1.0 - score * score)
         store(s.softmax, i, delta)
+    if s.classes > 2:
+        many_class_deltas(s, form.experts)
     return sum_of_lanes(along), sum_of_lanes(squares)

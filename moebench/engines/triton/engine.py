@@ -50,8 +50,10 @@ class FusedEngine(Engine):
     def refusal(training: Training, device: str) -> str | None:
         if not _is_cuda(device) and os.environ.get("TRITON_INTERPRET") != "1":
             return "it runs on CUDA only"
-        if lacking := training.architecture.lacking_in_kernels:
+        if lacking := training.lacking_in_kernels:
             return f"it has no {lacking[0]}"
+        if (classes := training.architecture.classes) > 2:
+            return f"it takes two classes, not {classes}"
         recipe = training.recipe
         hidden, experts = training.architecture.hidden, training.architecture.experts
         given, paper = asdict(recipe), asdict(Recipe(epochs=recipe.epochs, lr=recipe.lr))

@@ -1,5 +1,7 @@
 """What a mixture's experts do on the test rows."""
 
+import statistics
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from moebench.report.cells import Cell, grouped
@@ -7,14 +9,17 @@ from moebench.report.contenders import contender_titles
 from moebench.report.figures.plot import Chart, Panel, Point, Trace
 
 _ROOM = 9  # panels, unless there are more data sets
+_TWO_CLASSES = "negative class", "positive class"
+_MORE_CLASSES = "its main class", "other classes, on average"
 
 
 @dataclass(frozen=True)
 class RoutedRun:
     title: str
-    # For each expert, the heaviest first: its share of the negative and of the positive class, and
-    # its loss on the rows that it gets and on the rest.
+    # For each expert, the heaviest first: its share of each of the two `sides`, and its loss on the
+    # rows that it gets and on the rest.
     experts: list[tuple[float | None, ...]]
+    sides: tuple[str, str]
 
 
 def routed_runs(cells: list[Cell]) -> list[RoutedRun]:
@@ -33,10 +38,14 @@ def routing_charts(cells: list[Cell]) -> list[Chart]:
     runs = routed_runs(cells)
     names = [str(number + 1) for number in range(max((len(r.experts) for r in runs), default=0))]
 
-    def chart(name: str, caption: str, y_label: str, labels: dict[int, str]) -> Chart:
+    def chart(
+        name: str, caption: str, y_label: str, labels: Callable[[RoutedRun], dict[int, str]]
+    ) -> Chart:
         panels = []
         for run in runs:
-            traces = [Trace(label, _points(run, index), "bars") for index, label in labels.items()]
+            traces = [
+                Trace(label, _points(run, index), "bars") for index, label in labels(run).items()
+            ]
             panels.append(Panel(run.title, [trace for trace in traces if trace.points]))
         drawn = [panel for panel in panels if panel.traces]
         x_label = "expert, heaviest first"
@@ -48,14 +57,14 @@ def routing_charts(cells: list[Cell]) -> list[Chart]:
             "The share of each class's test rows that the gate routes to each expert. Unequal bars "
             "mean that the gate itself tells the classes apart.",
             "share of the class",
-            {0: "negative class", 1: "positive class"},
+            lambda run: dict(enumerate(run.sides)),
         ),
         chart(
             "expert_losses",
             "Each expert's test loss on the rows that it gets, weighted by its share g(x) of each, "
             "and on the rest, weighted by 1 − g(x). A specialist's first bar is the lower.",
             "test loss",
-            {2: "on the rows that it gets", 3: "on the rest"},
+            lambda run: {2: "on the rows that it gets", 3: "on the rest"},
         ),
     ]
 
@@ -67,13 +76,22 @@ def _constraint(cell: Cell) -> float:
 def _first_run(cell: Cell, name: str) -> RoutedRun | None:
     for seed, record in cell.records.items():
         routing = record.details.get("routing") or {}
-        shares = routing.get("shares") or [None, None]
+        shares, sides = routing.get("shares") or [None, None], _TWO_CLASSES
+        if len(shares) > 2:
+            shares = list(zip(*map(_main_and_others, zip(*shares, strict=True)), strict=True))
+            sides = _MORE_CLASSES
         columns = [*shares, routing.get("loss_routed"), routing.get("loss_elsewhere")]
         count = max(len(column or ()) for column in columns)
         if count > 1:
             experts = list(zip(*(column or [None] * count for column in columns), strict=True))
-            return RoutedRun(f"{cell.data_title}: {name}, seed {seed}", experts)
+            return RoutedRun(f"{cell.data_title}: {name}, seed {seed}", experts, sides)
     return None
+
+
+def _main_and_others(shares: Sequence[float | None]) -> tuple[float, float | None]:
+    """Of one expert. A class without test rows has no share."""
+    *others, main = sorted(share for share in shares if share is not None)
+    return main, statistics.fmean(others) if others else None
 
 
 def _points(run: RoutedRun, index: int) -> list[Point]:

@@ -1,0 +1,21 @@
+# @package _global_
+# For images: a convolutional network in the gate, and linear experts. See docs/models.md.
+model:
+  name: conv
+  kind: mixture
+  version: 1
+  experts: 16
+  hidden: 128
+  gate: response
+  network: conv
+  intercept: true
+train:
+  epochs: 8
+  batch_size: 128
+  optimizer: adam
+  lr: 0.1
+  gate_lr_ratio: 0.03
+  schedule: cosine
+  weight_decay: 0.005
+  warmup: 1
+  sharpen: 30

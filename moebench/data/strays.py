@@ -1,0 +1,66 @@
+"""Labels that should not become classes of their own without the user's word."""
+
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from moebench.core.errors import UserError, counted
+from moebench.data import cells
+from moebench.data.readers.rows import SUMMARY
+
+_FEWEST_ROWS = 5  # of a class, among more than two
+_REMEDIES = (
+    "list the classes in dataset.classes, which leaves out the rows of any other. "
+    "dataset.classes=all accepts every label as a class."
+)
+
+
+def find_stray(labels: pd.Series, named: Collection[str] = ()) -> int | None:
+    """The position of a label far rarer than the classes, however many those are."""
+    counts = labels.value_counts()
+    is_rare = counts <= max(2, len(labels) / 1000)
+    rare, common = counts[is_rare], counts[~is_rare]
+    if len(common) < 2 or common.min() < 5 * rare.max() or rare.sum() > len(labels) / 5:
+        return None
+    is_stray = labels.isin(rare.index.difference(list(named)))
+    return int(is_stray.argmax()) if is_stray.any() else None
+
+
+def refuse_slips(
+    labels: pd.Series, names: Mapping[str, str], subject: str, place: Callable[[int], str] | None
+) -> None:
+    """`labels` has the target's name and each row's key in `names`.
+
+    `place` names a row. It is None where the source declares its classes, which are then no strays.
+    """
+    counts = labels.value_counts(sort=False)
+    if (counts == 1).sum() > max(10, counts.sum() / 2):
+        raise UserError(
+            f"{subject} has {len(counts):,} different labels in {counts.sum():,} rows, so it holds "
+            "no classes. Name a column of labels with dataset.target."
+        )
+    no_data = [
+        key
+        for key, name in names.items()
+        if SUMMARY.fullmatch(name) or cells.name_key(name) == cells.name_key(str(labels.name))
+    ]
+    # "average" may well be a grade, but then it is about as common as the others.
+    no_data = [key for key in no_data if counts[key] < counts.drop(key).median() / 2]
+    if place and no_data:
+        key, fault = no_data[0], "a header or a total, not a class"
+    elif counts.min() < _FEWEST_ROWS:
+        key, fault = counts.idxmin(), "too few for a class"
+    elif place and (at := find_stray(labels)) is not None:
+        key, fault = labels[at], "so few beside the others that it looks like a stray label"
+    else:
+        return
+    rows = np.flatnonzero(labels == key)
+    shown = "; ".join(place(row) if place else f"example {row + 1}" for row in rows[:_FEWEST_ROWS])
+    more = int((counts.drop(key) < _FEWEST_ROWS).sum())
+    raise UserError(
+        f"{subject} has {names[key]!r} in {counted(len(rows), 'row')} ({shown}"
+        f"{'; …' * (len(rows) > _FEWEST_ROWS)}): {fault}."
+        + f" {counted(more, 'other label')} also {'has' if more == 1 else 'have'} under "
+        f"{_FEWEST_ROWS} rows." * bool(more) + f" Mend or delete such rows, or {_REMEDIES}"
+    )
