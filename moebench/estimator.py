@@ -30,7 +30,7 @@ from moebench.core.limits import Limits
 from moebench.data.cells import listing
 from moebench.data.dataset import Features
 from moebench.data.extent import Extent
-from moebench.data.labels import find_label, spelled_twice
+from moebench.data.labels import find_label, has_too_many_values, spelled_twice
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
@@ -95,9 +95,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         The share of a row's features hidden in each epoch. "auto" lets two pilot runs choose.
     sharpen : float, optional
         The factor by which the answers are made more certain after training.
-    scale : {"auto", "standard", "maxabs", "none"}, default="auto"
-        How numbers are scaled. "auto" is "standard" for dense rows, and "maxabs" for sparse ones
-        and images.
+    scale : {"auto", "standard", "maxabs", "global", "none"}, default="auto"
+        How numbers are scaled. "auto" is "standard" for dense rows, "maxabs" for sparse ones, and
+        "global" for images.
     delta : float, default=0.05
         The probability with which a certificate may fail.
     device : {"auto", "cpu", "cuda"}, default="auto"
@@ -348,10 +348,15 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.sort(self._answers)
         lone = predictor.members[0] if len(predictor.members) == 1 else None
         self.gate_, self.experts_ = lone and lone.gate, lone and lone.experts
-        self.priors_ = None
+        self.expert_weights_, self.priors_ = predictor.linear_weights(), None
         if lone and lone.linear and lone.linear.prior is not None:
             self.priors_ = lone.linear.prior.unflatten(0, lone.linear.shape).numpy()
-        self.expert_weights_, self.kls_ = predictor.linear_weights(), predictor.kls
+        if len(answers) > 2:
+            self.expert_weights_, self.priors_ = (
+                None if means is None else means[:, np.argsort(self._answers)]
+                for means in (self.expert_weights_, self.priors_)
+            )
+        self.kls_ = predictor.kls
         self.expert_losses_, self.bound_rows_ = predictor.expert_losses, predictor.bound_rows
 
     def _named(self, answers: np.ndarray) -> np.ndarray:
@@ -404,6 +409,11 @@ def _classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise UserError(
             f"y has the labels {listing(alike)}, which seem to be one class. Spell them alike or, "
             "if they do differ, number the classes."
+        )
+    if y.dtype.kind == "f" and has_too_many_values(pd.Series(y)):
+        raise UserError(
+            f"y looks continuous: {len(classes):,} values from {y.min():g} to {y.max():g}. If each "
+            "is a class, give them as integers or text."
         )
     if (at := find_stray(pd.Series(labels))) is not None:
         warnings.warn(

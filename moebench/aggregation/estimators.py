@@ -229,7 +229,8 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         self.classes_ = np.unique(np.concatenate([y, *known]))
         self._fit(X, y, loss=self.loss, probabilities=True)
         if len(labels) > 2:
-            self.result_ = replace(self.result_, caveats=(*self.result_.caveats, _VECTORS))
+            rows, caveats = self.result_.rows // len(labels), (*self.result_.caveats, _VECTORS)
+            self.result_ = replace(self.result_, rows=rows, caveats=caveats)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -268,7 +269,8 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         scores = np.asarray(member.decision_function(X))
         if scores.ndim == 1:
             return (expit(np.column_stack([-scores, scores])) @ places).ravel()
-        if scores.shape[1] != len(known) or getattr(member, "decision_function_shape", "") == "ovo":
+        parameters = member.get_params().values() if hasattr(member, "get_params") else ()
+        if scores.shape[1] != len(known) or "ovo" in map(str, parameters):
             raise UserError(f"{member!r} must give one score for each class, not for each pair.")
         return (softmax(scores, axis=1) @ places).ravel()
 

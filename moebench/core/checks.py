@@ -21,12 +21,12 @@ def one_of(choices: Iterable[str]) -> Check:
     return check
 
 
-def whole(least: int) -> Check:
+def whole(least: int, most: int = _LARGEST_COUNT) -> Check:
     def check(key: str, value: Any) -> int:
         if not (_is_number(value) and least <= value < math.inf and value % 1 == 0):
             raise UserError(f"{key} must be a whole number, at least {least}; got {value!r}.")
-        if value > _LARGEST_COUNT:
-            raise UserError(f"{key} must be at most {_LARGEST_COUNT:.0e}; got {value!r}.")
+        if value > most:
+            raise UserError(f"{key} must be at most {most:g}; got {value!r}.")
         return int(value)
 
     return check

@@ -107,6 +107,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         _standing(repeats, word, examples, thinned=bool(removed)),
         groups=groups,
         image=image,
+        is_image_given=bool(image) and examples.notes is not None,
         notes=notes,
         warnings=warnings,
     )

@@ -24,8 +24,8 @@ def rare_class_warnings(labels: np.ndarray, classes: tuple[str, ...]) -> Iterato
         subjects = [f"Each of the classes {names} has under {_RARE_CLASS} rows"]
     for subject in subjects:
         yield (
-            f"{subject}, too few to split: a run may train or test without it. Add rows, or join "
-            "classes with dataset.positive."
+            f"{subject}, too few to split: a run may train or test without it. Add rows, join "
+            "classes with dataset.positive, or list the others in dataset.classes."
         )
 
 
@@ -41,8 +41,8 @@ def untrained_class_warnings(labels: np.ndarray, classes: tuple[str, ...]) -> It
 def leak_warnings(features: Features, labels: np.ndarray, names: list[str] | None) -> Iterator[str]:
     """Columns that alone give the label, with errors under 1% of the second largest class."""
     sizes = np.bincount(labels, minlength=2)
-    smaller, each = np.sort(sizes)[-2], _SCREENED_ROWS // len(sizes)
-    if min(smaller, 2 * each) < _RARE_CLASS:  # so few rows are told apart by luck
+    smaller, each = np.sort(sizes)[-2], max(_RARE_CLASS, _SCREENED_ROWS // len(sizes))
+    if smaller < _RARE_CLASS:  # so few rows are told apart by luck
         return
     by_class = [np.flatnonzero(labels == label) for label in np.flatnonzero(sizes)]
     screened = np.concatenate([rows[:: math.ceil(len(rows) / each)] for rows in by_class])

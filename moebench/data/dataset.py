@@ -33,6 +33,7 @@ class Dataset:
     standing: bool | str = True  # sets apart equal rows that differ in their doubts
     groups: np.ndarray | None = None  # each row's, numbered from 0
     image: Image = ()
+    is_image_given: bool = False  # by the user; a built-in one follows from the rows
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -91,7 +92,7 @@ class Dataset:
             add("labels", 2 * self.labels - 1, "i1")
         else:
             add(f"labels of {len(self.classes)} classes", self.labels, "<i4")
-        if self.image and self.template.divisor == 1:  # a divisor marks built-in images already
+        if self.is_image_given:
             add("image", np.array(self.image), "<i8")
         if sparse.issparse(self.features):
             add("starts", self.features.indptr, "<i8")

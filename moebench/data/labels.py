@@ -1,6 +1,7 @@
 """From a target column to classes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -55,10 +56,12 @@ def to_classes(
     if settings.target is None and settings.source == "file":
         where += " (the last one; dataset.target=COLUMN names another)"
     sides = settings.positive + settings.negative
+    if not place and keeps_case(target, settings):
+        settings = replace(settings, match_case=True)
     named = {label_key(text, settings.match_case) for text in sides + settings.listed_classes}
-    may_measure = cells.holds_numbers(target.dtype) and place and not (sides or settings.classes)
-    if may_measure and target.nunique() > _MOST_NUMBERS and not _numbers_classes(target):
-        raise _continuous(target, where)
+    measured = _numbers_of(target) if place and not (sides or settings.classes) else None
+    if measured is not None and has_too_many_values(measured):
+        raise _continuous(measured, where)
 
     column = cells.to_categories(target, missing=(), match_case=settings.match_case)
     keys = [label_key(text, settings.match_case) for text in column.categories]
@@ -88,8 +91,8 @@ def to_classes(
             + " If it is a class, set dataset.classes=all."
             * (not sides)
         )
-    if may_measure and len(names) > 2 and (target % 1 > 0).any():
-        raise _continuous(target, where)
+    if measured is not None and len(names) > 2 and (measured % 1 > 0).any():
+        raise _continuous(measured, where)
 
     classes = _choose(names, settings, where)
     if len(classes) > 2 and not settings.classes:
@@ -99,12 +102,28 @@ def to_classes(
     return numbers, tuple(_class_name(its_keys, names) for its_keys in classes)
 
 
-def _numbers_classes(target: pd.Series) -> bool:
-    """Whether it counts from 0 or 1 without a gap, and has no thin tail, as a measurement has."""
-    counts = target.value_counts().sort_index()
+def keeps_case(declared: pd.Series, settings: DataSettings) -> bool:
+    """Whether a source's own classes are taken as they are: two may be spelled in several ways."""
+    keys = {label_key(cells.tidy(label)) for label in declared.dropna().unique()}
+    return len(keys) > 2 and not settings.positive + settings.negative
+
+
+def has_too_many_values(numbers: pd.Series) -> bool:
+    """For classes, unless it counts them from 0 or 1 without a gap or a thin tail."""
+    counts = numbers.value_counts().sort_index()
+    if len(counts) <= _MOST_NUMBERS:
+        return False
     first = counts.index[0]
     is_count = first in (0, 1) and np.array_equal(counts.index, first + np.arange(len(counts)))
-    return bool(is_count and counts.min() >= max(5, counts.max() / 2))
+    return not (is_count and counts.min() >= max(5, counts.max() / 2))
+
+
+def _numbers_of(target: pd.Series) -> pd.Series | None:
+    """The labels as numbers, if they are numbers but for a few such as `65+` or `unrated`."""
+    if cells.holds_numbers(target.dtype):
+        return target
+    numbers = pd.to_numeric(target.astype(object), errors="coerce")
+    return numbers if numbers.nunique() >= max(8, 0.8 * target.nunique()) else None
 
 
 def _continuous(target: pd.Series, where: str) -> UserError:
@@ -123,12 +142,14 @@ def _compare_files(
     new, absent = (
         [names[key] for key in names if key in own] for own in (test - train, train - test)
     )
-    if new and absent and named.isdisjoint(test - train):
+    if new and absent and named.isdisjoint(test - train) and settings.classes != ("all",):
         shared = "do not share all their labels" if train & test & set(names) else "share no label"
         raise UserError(
             f"The files {shared}: {settings.path} has {cells.listing(absent)}, and "
             f"{settings.test_path} has {cells.listing(new)}. Spell the labels alike, or list all "
             "of each class's spellings in dataset.positive and dataset.negative."
+            + " If each is a class of its own, set dataset.classes=all."
+            * (len(train) > 2)
         )
 
 
@@ -145,10 +166,16 @@ def _choose(names: dict[str, str], settings: DataSettings, where: str) -> list[l
         return [key for key in names if key in chosen]
 
     if settings.classes:
-        listed = find("classes", settings.listed_classes) or list(names)
+        listed = [key for label in settings.listed_classes for key in find("classes", [label])]
+        if len(set(listed)) < len(listed):
+            raise UserError(
+                "dataset.classes names a class twice. Labels that differ only in case are one, "
+                "unless you set dataset.match_case=true."
+            )
+        listed = listed or sorted(names, key=cells.category_order)
         if len(listed) < 2:
             raise UserError(f"dataset.classes names one class of {where}; two are needed.")
-        return [[key] for key in sorted(listed, key=cells.category_order)]
+        return [[key] for key in listed]
     negative, positive = find("negative", settings.negative), find("positive", settings.positive)
     if both := [names[key] for key in negative if key in positive]:
         raise UserError(f"dataset.positive and dataset.negative both hold {cells.listing(both)}.")

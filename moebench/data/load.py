@@ -22,6 +22,8 @@ def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Datase
     """
     if settings.source == "mnist" and len(settings.digits) == 2:
         settings = replace(settings, positive=(str(settings.digits[1]),))
+    elif settings.source == "mnist":
+        settings = replace(settings, classes=tuple(map(str, settings.digits)))
     if settings.source == "ads" and not settings.positive + settings.negative:
         settings = replace(settings, positive=("ad",))
     return assemble(_SOURCES[settings.source](settings, data_dir), settings)

@@ -28,7 +28,7 @@ class Preprocessor:
     `transform` changes nothing, so threads may share a fitted one.
     """
 
-    scale: str  # standard, maxabs or none
+    scale: str  # one of SCALES, but not auto
     n_columns: int
     names: list[str] | None = None  # None where columns are known by position
     categorical: list[int] = field(default_factory=list)  # positions
@@ -52,7 +52,7 @@ class Preprocessor:
             raise UserError(f"scale must be one of {', '.join(map(repr, SCALES))}; got {scale!r}.")
         table = _as_table(X)
         if scale == "auto":
-            scale = "maxabs" if image or sparse.issparse(table) else "standard"
+            scale = "global" if image else "maxabs" if sparse.issparse(table) else "standard"
         if sparse.issparse(table):
             return cls(scale, table.shape[1], sparse_rows=True)
         if isinstance(table, np.ndarray):
@@ -173,6 +173,8 @@ class Preprocessor:
                 block /= size  # so that no square overflows
                 centre[columns] = np.where(least == most, most, block.mean(axis=0) * size)
                 spread[columns] = _nonzero(block.std(axis=0) * size)
+        if self.scale == "global":
+            spread[:] = np.nanmax(np.abs(numbers), initial=0) or 1
         self.fill, self.centre, self.spread = fill, centre, spread
 
     def _fit_sparse(self, matrix: sparse.csr_array) -> None:
@@ -182,7 +184,7 @@ class Preprocessor:
             return
         size = np.zeros(width)
         np.maximum.at(size, matrix.indices, np.abs(matrix.data, dtype=np.float64))
-        self.spread = _nonzero(size)
+        self.spread = _nonzero(np.full(width, size.max()) if self.scale == "global" else size)
         if self.scale == "standard":  # not centred, which would fill in every zero
             values = matrix.data / self.spread[matrix.indices]
             mean = np.bincount(matrix.indices, values, width) / n_rows

@@ -16,7 +16,7 @@ class DataUnavailableError(UserError):
 
 
 REPEATS = ("unknown", "coincide", "copies")
-SCALES = ("auto", "standard", "maxabs", "none")
+SCALES = ("auto", "standard", "maxabs", "global", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
@@ -192,9 +192,13 @@ def _text(key: str, value: Any) -> str:
     return str(value)
 
 
-def _texts(key: str, value: Any) -> tuple[str, ...]:
+def _ordered_texts(key: str, value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
-    return tuple(sorted({_text(key, item) for item in items}))
+    return tuple(_text(key, item) for item in items)
+
+
+def _texts(key: str, value: Any) -> tuple[str, ...]:
+    return tuple(sorted(set(_ordered_texts(key, value))))
 
 
 def _digits(key: str, value: Any) -> tuple[int, ...]:
@@ -204,7 +208,7 @@ def _digits(key: str, value: Any) -> tuple[int, ...]:
         raise UserError(
             f"{key} must be two or more different digits, such as [4,9]; got {value!r}."
         )
-    return digits if len(digits) == 2 else tuple(sorted(digits))  # of two, the second is positive
+    return digits
 
 
 def _delimiter(key: str, value: Any) -> str:
@@ -234,6 +238,7 @@ _CHECKS: dict[str, checks.Check] = {
     "repeats": checks.one_of(REPEATS),
     "format": checks.one_of(FORMATS),
     "skip_rows": checks.whole(0),
+    "classes": _ordered_texts,
     "digits": _digits,
     "image": image_shape,
     "loader": Component.parse,

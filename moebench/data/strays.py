@@ -1,5 +1,8 @@
 """Labels that should not become classes of their own without the user's word."""
 
+import difflib
+import itertools
+import re
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
@@ -10,6 +13,9 @@ from moebench.data import cells
 from moebench.data.readers.rows import SUMMARY
 
 _FEWEST_ROWS = 5  # of a class, among more than two
+_MOST_COMPARED = 200  # labels, for their spellings
+_HYPHEN = re.compile(r"(?<=\w)[-_](?=\w)")
+_GAPS = (*cells.MISSING_NUMBER, "unknown", "missing", "-99", "-999", "-9999")
 _REMEDIES = (
     "list the classes in dataset.classes, which leaves out the rows of any other. "
     "dataset.classes=all accepts every label as a class."
@@ -25,6 +31,18 @@ def find_stray(labels: pd.Series, named: Collection[str] = ()) -> int | None:
         return None
     is_stray = labels.isin(rare.index.difference(list(named)))
     return int(is_stray.argmax()) if is_stray.any() else None
+
+
+def _respelled(counts: pd.Series) -> tuple[str, str] | None:
+    """A word and a commoner one, if only hyphens differ, or it is far rarer and cut or mistyped."""
+    words = [key for key in counts.nlargest(_MOST_COMPARED).index if not re.search(r"\d", key)]
+    for common, rare in itertools.combinations(words, 2):
+        is_close = common.startswith(rare) or difflib.get_close_matches(rare, [common], cutoff=0.85)
+        if _HYPHEN.sub("", rare) == _HYPHEN.sub("", common) or (
+            is_close and 5 * counts[rare] <= counts[common]
+        ):
+            return rare, common
+    return None
 
 
 def refuse_slips(
@@ -43,16 +61,20 @@ def refuse_slips(
     no_data = [
         key
         for key, name in names.items()
-        if SUMMARY.fullmatch(name) or cells.name_key(name) == cells.name_key(str(labels.name))
+        if SUMMARY.fullmatch(name)
+        or name.casefold() in _GAPS
+        or cells.name_key(name) == cells.name_key(str(labels.name))
     ]
     # "average" may well be a grade, but then it is about as common as the others.
     no_data = [key for key in no_data if counts[key] < counts.drop(key).median() / 2]
     if place and no_data:
-        key, fault = no_data[0], "a header or a total, not a class"
+        key, fault = no_data[0], "a header, a total or a gap, not a class"
     elif counts.min() < _FEWEST_ROWS:
         key, fault = counts.idxmin(), "too few for a class"
     elif place and (at := find_stray(labels)) is not None:
         key, fault = labels[at], "so few beside the others that it looks like a stray label"
+    elif place and (pair := _respelled(counts)):
+        key, fault = pair[0], f"perhaps another spelling of {names[pair[1]]!r}"
     else:
         return
     rows = np.flatnonzero(labels == key)

@@ -18,16 +18,17 @@ import torch
 from torch import Tensor
 
 from moebench.core.errors import ComponentError
-from moebench.core.images import shifted_columns
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.denormals import denormals_flushed
 from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
-from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
+from moebench.engines.shuffle import dropout_threshold, epoch_orders, row_keys, scramble
 from moebench.model.building import seeded
 from moebench.model.mixture import Mixture
-from moebench.model.networks import MLPNetwork
+from moebench.model.networks import ConvNetwork, MLPNetwork
+from moebench.model.pixels import shifted_columns
 
 _STEPS_PER_REPORT = 16
+_ROWS_FOR_STATISTICS, _ROWS_AT_ONCE = 4096, 256
 
 
 class StackedEngine(Engine):
@@ -81,6 +82,8 @@ class StackedEngine(Engine):
                     job.model.buffers(), self.template.buffers(), strict=True
                 ):
                     buffer.copy_(trained)
+        if type(self.template.gate.network) is ConvNetwork:
+            _measure_batch_statistics(self.jobs[0])
 
     def _upload(self) -> None:
         jobs, recipe, device = self.jobs, self.recipe, self.device
@@ -229,6 +232,15 @@ class StackedEngine(Engine):
         for tensor, original in zip(state, saved, strict=True):
             tensor.copy_(original)
         return graph.replay
+
+
+def _measure_batch_statistics(job: Job) -> None:
+    """Running means lag behind the weights, by far after few steps, and saw shifted rows."""
+    rows = epoch_orders(np.int64(job.seed), np.int64(0), np.arange(len(job.labels)))
+    rows = rows[:_ROWS_FOR_STATISTICS]
+    batches = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
+    images = (torch.from_numpy(job.rows[batch].toarray()) for batch in batches)
+    torch.optim.swa_utils.update_bn(images, job.model.gate.network)
 
 
 def _repeatable(is_cuda: bool) -> AbstractContextManager[object]:

@@ -22,7 +22,6 @@ _FOR_MORE_CLASSES = {
         ("positive_likelihood_ratio", "neg_negative_likelihood_ratio"), "balanced_accuracy"
     ),
 }
-_OF_PROBABILITIES = {"neg_log_loss": "log_loss", "neg_brier_score": "brier_score_loss"}
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,8 @@ class Metric:
         function: Any = self.component.factory()
         if inspect.isclass(function.func):
             function = self.component.build()
-        if self.component.name in _OF_PROBABILITIES and len(np.unique(y)) < len(estimator.classes_):
-            function = _told_the_classes(self.component.name, estimator.classes_)
+        if len(np.unique(y)) < len(estimator.classes_):
+            function = _told_the_classes(self.component.name, estimator.classes_) or function
         check_call(str(self.component), function, "estimator", "X", "y")
         try:
             found = function(estimator, X, y)
@@ -91,13 +90,22 @@ def _parse(value: Any) -> Metric:
 
 
 def _told_the_classes(name: str, classes: np.ndarray) -> Any:
-    """The plain scorer learns them from the rows, and fails where those lack one."""
+    """In place of a scorer that learns them from the rows, and fails where those lack one."""
     from sklearn import metrics
 
-    loss = getattr(metrics, _OF_PROBABILITIES[name])
-    return metrics.make_scorer(
-        loss, response_method="predict_proba", greater_is_better=False, labels=classes
-    )
+    scorer = functools.partial(metrics.make_scorer, response_method="predict_proba")
+    losses = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
+    average = "weighted" if name.endswith("_weighted") else "macro"
+
+    def one_against_rest(y: np.ndarray, chances: np.ndarray) -> float:
+        present = np.unique(y)
+        return metrics.roc_auc_score(y[:, None] == present, chances[:, present], average=average)
+
+    if name in losses:
+        return scorer(losses[name], greater_is_better=False, labels=classes)
+    if len(classes) > 2 and name.startswith("roc_auc_ovo"):
+        return scorer(metrics.roc_auc_score, multi_class="ovo", average=average, labels=classes)
+    return scorer(one_against_rest) if len(classes) > 2 and name.startswith("roc_auc_ovr") else None
 
 
 @functools.cache

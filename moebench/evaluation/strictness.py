@@ -13,7 +13,7 @@ SAW_THE_ROWS = (
 
 
 def doubts_about_classes(fitted: np.ndarray, classes: int) -> list[str]:
-    """A model's number of classes must not come from the rows that judge it."""
+    """The classes are taken as given, unless the rows that judge a model added one to it."""
     is_known = classes == 2 or len(np.unique(fitted)) == classes
     return [] if is_known else ["A class is known only from rows that the model was not fitted on."]
 

@@ -1,12 +1,13 @@
 """What training a mixture would take: whether it can be done, and roughly how long."""
 
+import json
 import math
 
 from moebench.core.errors import UserError
-from moebench.core.images import pixel_columns
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.engines.base import Training
+from moebench.model.pixels import pixel_columns
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30
@@ -81,5 +82,8 @@ def seconds_an_example(training: Training, extent: Extent, engine: str) -> float
     if engine == "torch" or training.lacking_in_kernels:
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
     if model.is_convolutional:
-        each += math.prod(pixel_columns(model.image).shape[1:]) * _PER_CONVOLVED_PIXEL
+        pixels = math.prod(pixel_columns(model.image).shape[1:])
+        channels = json.loads(model.network.arguments).get("channels")
+        width = channels / 32 if isinstance(channels, int) else 1
+        each += pixels * _PER_CONVOLVED_PIXEL * width**2
     return each * 1e-6

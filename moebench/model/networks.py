@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from moebench.core import checks
-from moebench.core.images import Image, pixel_columns
+from moebench.core.images import Image
+from moebench.model.pixels import pixel_columns
+
+_MOST_CHANNELS = 1024
 
 
 class MLPNetwork(nn.Module):
@@ -31,7 +34,7 @@ class ConvNetwork(nn.Module):
 
     def __init__(self, in_features: int, hidden: int, image: Image, channels: int = 32) -> None:
         super().__init__()
-        channels = checks.whole(1)("model.network.channels", channels)
+        channels = checks.whole(1, _MOST_CHANNELS)("model.network.channels", channels)
         pixels = pixel_columns(image)
         colours, height, width = pixels.shape
         self.register_buffer("columns", torch.tensor(pixels.transpose(1, 2, 0)), persistent=False)

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -129,7 +130,10 @@ def test_three_classes_are_weighed_by_their_squared_loss_and_claim_no_margin():
     squares = np.square(chances - np.eye(3)[THREE[200:], :, None]).mean((0, 1))
     assert model.result_.model_risks == pytest.approx(4 * squares)  # on the scale of ±1
     assert model.predict_proba(X_THREE[200:]) == pytest.approx(chances @ model.weights_)
-    assert "more than two classes" in model.result_.caveats[-1]
+    assert "more than two classes" in model.result_.caveats[-1] and model.result_.rows == 200
+    by_pairs = make_pipeline(SVC(decision_function_shape="ovo"))
+    with pytest.raises(UserError, match="not for each pair"):
+        QAggregationClassifier([by_pairs, LogisticRegression()]).fit(X_THREE, THREE)
 
 
 def test_members_that_spell_their_classes_otherwise_make_no_further_classes():

@@ -124,8 +124,8 @@ def test_a_class_that_the_training_rows_lack_is_a_miss_and_nothing_is_strict(moe
     WINE.query("grape != 'rosé'")[::2].to_csv("wine.csv", index=False)
     test = WINE[1::2]
     test.to_csv("test.csv", index=False)
-    words = "dataset.test_path=test.csv metrics=[neg_log_loss] train.class_weight=balanced"
-    outcome = moebench(f"{FILE} model={model} {words}")
+    words = "dataset.test_path=test.csv metrics=[neg_log_loss,roc_auc_ovr,roc_auc_ovo]"
+    outcome = moebench(f"{FILE} model={model} {words} train.class_weight=balanced")
     (run,) = outcome.csv().itertuples()
     assert "Only the test rows have 'rosé'" in outcome.stderr
     assert 0 <= run.test_error - (test.grape == "rosé").mean() < 0.1

@@ -121,4 +121,4 @@ def test_a_loader_gives_what_the_same_rows_give_from_elsewhere(tmp_path):
     assert list(bunch.features) == list(load_breast_cancer().feature_names)
     rows = load(source="python", loader=f"{__name__}.sparse_rows")
     assert (rows.features.toarray() == (X * (X > 0))[1:]).all()
-    assert (rows.labels == 2 * Y[1:] - 1).all() and pd.Series(rows.classes).tolist() == ["0", "1"]
+    assert (rows.labels == Y[1:]).all() and pd.Series(rows.classes).tolist() == ["0", "1"]

@@ -2,6 +2,7 @@ import errno
 import gzip
 import hashlib
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -139,7 +140,6 @@ def test_ten_classes_by_every_route(small_copies, tmp_path, cache, server, monke
     _, pixels, digits = small_copies
     monkeypatch.setattr(builtin, "_TRAINING_SHARE", 2 / 3)
     keys = {"digits": list(range(10))} if source == "mnist" else {"classes": "all"}
-    monkeypatch.setattr("moebench.data.strays._FEWEST_ROWS", 3)
     if source == "fashion_mnist":
         (tmp_path / "fashion-mnist").mkdir()
         for file in list(tmp_path.glob("*ubyte.gz")):
@@ -159,10 +159,15 @@ def test_ten_classes_by_every_route(small_copies, tmp_path, cache, server, monke
     assert copy.fingerprint == local.fingerprint and not said(copy.warnings, "differs")
 
 
-def test_some_digits_are_split_at_random(small_copies, tmp_path, monkeypatch):
-    monkeypatch.setattr("moebench.data.strays._FEWEST_ROWS", 3)
+def test_a_built_in_images_shape_leaves_the_run_ids_alone(small_copies, tmp_path):
+    for scale in ("auto", "standard", "none"):
+        pair = load(tmp_path, source="mnist", digits=[4, 9], scale=scale)
+        assert pair.image and pair.fingerprint == replace(pair, image=()).fingerprint
+
+
+def test_some_digits_are_split_at_random(small_copies, tmp_path):
     some = load(tmp_path, source="mnist", digits=[8, 3, 5])
-    assert some.classes == ("3", "5", "8") and some.labels.tolist() == [0, 1, 2] * 3
+    assert some.classes == ("8", "3", "5") and some.labels.tolist() == [1, 2, 0] * 3
     assert not some.has_fixed_split
 
 
@@ -287,5 +292,5 @@ def test_the_real_ads():
 
 def test_the_real_mnist():
     mnist = load(public_data("benchmarks"), source="mnist", digits=[1, 7])
-    assert [np.sum(mnist.labels == sign) for sign in (-1, 1)] == [6742 + 1135, 6265 + 1028]
+    assert np.bincount(mnist.labels).tolist() == [6742 + 1135, 6265 + 1028]
     assert mnist.warnings == []

@@ -91,9 +91,8 @@ def test_a_stray_label_is_named_however_many_classes_there_are(read, classes, st
     table = TABLE.assign(outcome=np.resize(classes, 60))
     messy = with_row(table, 10, [1, 2, 3, "Oslo", stray])
     for keys in ({}, {"positive": classes[0]}):
-        with pytest.raises(
-            UserError, match=rf"stray label '{stray}' in row 12 .*dataset\.negative"
-        ):
+        remedy = "classes" if len(classes) > 2 and not keys else "negative"
+        with pytest.raises(UserError, match=rf"'{stray}' in .*row 12 .*dataset\.{remedy}"):
             read(messy, **keys)
     sides = {"positive": classes[0], "negative": classes[1:]}
     assert read(messy, **sides).fingerprint == read(table, **sides).fingerprint

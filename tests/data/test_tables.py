@@ -109,7 +109,7 @@ def test_libsvm(tmp_path, zero_based):
     dataset = load(path=tmp_path / "train", test_path=tmp_path / "test")
     assert isinstance(dataset.rows(np.arange(3)), sparse.csr_array)
     assert np.array_equal(dataset.features.toarray(), X)
-    assert np.array_equal(dataset.labels, 2 * y - 1)
+    assert np.array_equal(dataset.labels, y)
     dropped = load(path=tmp_path / "test", drop="3").features.toarray()
     assert np.array_equal(dropped, np.delete(X[20:], 3 if zero_based else 2, axis=1))
 
@@ -201,7 +201,6 @@ REFUSALS = {
     "'change' has an infinite value in row 13": (with_line(13, "1,2,1e999,Rome,sick"), {}),
     "only the class '.ick'": (CLEAN.replace("well", "Sick"), {}),
     "'income'.* looks continuous": (CLEAN, {"target": "income"}),
-    "3 classes: .*dataset.positive": (THREE_CLASSES, {}),
     "no label 'sik'. Did you mean 'sick'": (CLEAN, {"positive": "sik"}),
     "both hold 'sick'": (CLEAN, {"positive": "sick", "negative": "sick"}),
     "every label": (CLEAN, {"positive": ["sick", "well"]}),
@@ -268,7 +267,7 @@ def test_public_tables(name, keys, shape, smaller_class, monkeypatch):
     assert dataset.features.shape == shape
     repeated = pd.concat([dataset.features, pd.Series(dataset.labels)], axis=1).duplicated()
     assert dataset.independent_rows == (repeated.mean() <= 0.01)
-    assert min(np.sum(dataset.labels == sign) for sign in (-1, 1)) == smaller_class
+    assert np.bincount(dataset.labels).min() == smaller_class
     assert np.isfinite(encoded(dataset)).all()
 
 

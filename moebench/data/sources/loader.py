@@ -39,7 +39,12 @@ def from_loader(settings: DataSettings) -> Examples:
         matrix = sparse.hstack([sparse.csr_array(X, dtype=np.float64), target], format="csr")
         matrix.sum_duplicates()
         nominal = {X.shape[1]: [str(label) for label in classes]}
-        return from_table(SparseTable(matrix, [*columns, _TARGET], nominal), reading)
+        examples = from_table(SparseTable(matrix, [*columns, _TARGET], nominal), reading)
+        # As in a dense table, y may hold measurements or slips.
+        examples.place = lambda row: f"row {row} of the data of {loader.name}, from 0"
+        if labels.dtype.kind in "iuf":
+            examples.target = labels.rename(_TARGET)
+        return examples
     frame = pd.DataFrame(X).infer_objects().set_axis(columns, axis=1).reset_index(drop=True)
     declared = set(frame.select_dtypes("category"))
     rows = [(f"the data of {loader.name}, from 0", np.arange(len(frame)))]

@@ -11,6 +11,7 @@ from scipy import sparse
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
 from moebench.data.assembly import Examples
+from moebench.data.labels import keeps_case
 from moebench.data.readers.columns import Interpreter, keep_features
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.reading import columns_in_use, read_raw
@@ -78,7 +79,10 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
     labels = table.frame[target]
     numbers, stray = cells.to_numbers(labels, table.decimal, settings.missing)
     is_text = stray.any() or target in interpreter.named("categorical")
-    labels = pd.Series(interpreter.categories(labels) if is_text else numbers, name=target)
+    if is_text and target in table.declared and keeps_case(labels, settings):
+        labels = pd.Series(cells.to_categories(labels, (), match_case=True), name=target)
+    else:
+        labels = pd.Series(interpreter.categories(labels) if is_text else numbers, name=target)
     if not stray.any() and np.isinf(numbers).any():
         row = table.place(int(np.isinf(numbers).argmax()))
         raise UserError(f"The target, column {target!r}, has an infinite value in {row}.")
@@ -190,8 +194,14 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
     if gaps := int(np.isnan(matrix.data).sum() - np.isnan(values).sum()):
         reading.notes.append(f"{counted(gaps, 'missing cell')} taken as 0.")
     features, feature_names = _encode_sparse(table, {target, *dropped, *map(names.index, ignored)})
-    if is_libsvm and features.shape[1] < (pixels := math.prod(settings.image)):
-        features.resize((features.shape[0], pixels))  # the file ends at its last inked pixel
+    pixels = math.prod(settings.image)
+    if is_libsvm and 0.75 * pixels <= features.shape[1] < pixels:  # it ends at its last inked pixel
+        features.resize((features.shape[0], pixels))
+        if 1 in dropped:
+            reading.warnings.append(
+                f"No row has the index 0 or {pixels}, so {reading.name} may count its pixels from "
+                "0 or from 1. It is read as counting from 1; if it does not, write it so."
+            )
     place = None if target in table.nominal else lambda row: f"example {row + 1}"
     return Examples(features, labels, names=feature_names, place=place, groups=groups)
 
