@@ -142,6 +142,10 @@ class DataSettings:
         return () if self.classes == ("all",) else self.classes
 
     @property
+    def may_hold_images(self) -> bool:
+        return bool(self.image) or self.source in ("mnist", "fashion_mnist", "python")
+
+    @property
     def has_test_set(self) -> bool:
         """Whether all runs share the test rows of a second file, the user's or the publisher's."""
         return bool(self.test_path) or self.source == "fashion_mnist" or len(self.digits) == 10

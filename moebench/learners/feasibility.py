@@ -3,7 +3,7 @@
 import json
 import math
 
-from moebench.core.errors import UserError
+from moebench.core.errors import IncompleteError, UserError
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.engines.base import Training
@@ -34,7 +34,7 @@ def check_feasible(
     weights = members * (extent.width + model.hidden) * (model.hidden + model.weight_vectors)
     sizes = f"model.experts={model.experts} and model.hidden={model.hidden}"
     limits.check("weights", weights, f"{sizes} give {weights:,} weights")
-    _check_image(training)
+    check_image(training)
 
     remedy = "Leave dataset.scale at auto, or rescale the columns"
     smallest = 1.0 if intercept else extent.smallest_row
@@ -51,11 +51,11 @@ def check_feasible(
         )
 
 
-def _check_image(training: Training) -> None:
+def check_image(training: Training) -> None:
     model, recipe = training.architecture, training.recipe
     needs = "model.network=conv" if model.is_convolutional else recipe.shift and "train.shift"
     if needs and not model.image:
-        raise UserError(
+        raise IncompleteError(
             f"{needs} needs images. If each row holds one, state its shape, as in "
             "dataset.image=[28,28] (the estimator's parameter is image)."
         )

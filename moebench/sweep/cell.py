@@ -13,6 +13,7 @@ from moebench.data.settings import DataSettings
 from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
 from moebench.learners.base import Learner
+from moebench.learners.feasibility import check_image
 from moebench.learners.kinds import parse_learner
 from moebench.report.selection import parse_select
 from moebench.results.folder import TableOptions
@@ -41,8 +42,10 @@ class Cell:
         if first + runs > _SEED_LIMIT:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {first + runs}.")
         data, metrics = DataSettings.parse(section(values, "dataset")), values.get("metrics")
-        seeds = range(first, first + runs)
-        return cls(data, parse_learner(values), splitting, seeds, parse_metrics(metrics))
+        learner = parse_learner(values)
+        if learner.training and not data.may_hold_images:
+            check_image(learner.training)  # this early, so that a glob can leave the cell out
+        return cls(data, learner, splitting, range(first, first + runs), parse_metrics(metrics))
 
     @property
     def components(self) -> list[Component]:

@@ -46,10 +46,9 @@ def test_a_sweep_gives_one_table_and_a_report(moebench):
 
 
 def test_every_model_runs_and_those_without_epsilon_run_once(moebench):
-    models = ",".join(name for name in choices("model") if name != "estimator")
-    outcome = moebench(f"-m model={models} epsilon=1,inf model.experts=3 {QUICK}")
+    outcome = moebench(f"-m model=glob(*) epsilon=1,inf model.experts=3 {QUICK}")
     runs = outcome.csv()
-    assert outcome.status == 0
+    assert outcome.status == 0 and set(choices("model")) - set(runs.model) == {"estimator", "conv"}
     assert "model.experts does not apply to model=logistic" in outcome.stderr
     with_epsilon = runs.model.isin(["paper", "tuned", "certified"])
     assert (runs.groupby("model").seed.transform("size") == 2 + 2 * with_epsilon).all()

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
 
 from moebench import LDPMixtureClassifier
 from moebench.engines.recipe import Recipe
@@ -133,3 +134,12 @@ def test_other_modules_train_on_the_card(chosen):
         models = [LDPMixtureClassifier(**settings, device=d).fit(x, y) for d in (CUDA, CUDA, "cpu")]
     first, again, on_cpu = (model.probit_loss(x, y) for model in models)
     assert first == again == pytest.approx(on_cpu, abs=0.02) and first < 0.1
+
+
+@pytest.mark.parametrize("chosen", [{}, {"shift": 1}, {"preset": "conv", "shift": 1}])
+def test_ten_classes_of_images_train_on_the_card(chosen):
+    x, y = load_digits(return_X_y=True)
+    settings = {"epsilon": None, "epochs": 10, "dropout": 0, "image": (8, 8), **chosen}
+    models = [LDPMixtureClassifier(**settings, device=d).fit(x, y) for d in (CUDA, CUDA, "cpu")]
+    first, again, on_cpu = (model.probit_loss(x, y) for model in models)
+    assert first == again == pytest.approx(on_cpu, abs=0.05) and first < 0.4
