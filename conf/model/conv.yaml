@@ -10,12 +10,12 @@ model:
   network: conv
   intercept: true
 train:
-  epochs: 8
+  epochs: 6
   batch_size: 128
   optimizer: adam
   lr: 0.1
-  gate_lr_ratio: 0.03
+  gate_lr_ratio: 0.06
   schedule: cosine
-  weight_decay: 0.005
+  weight_decay: 0.03
   warmup: 1
   sharpen: 30

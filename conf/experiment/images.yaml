@@ -1,0 +1,22 @@
+# @package _global_
+# Ten classes of images, fitted on three quarters of the training rows. See docs/models.md.
+runs: 1
+val_size: 0.25
+hydra:
+  sweeper:
+    params:
+      dataset: mnist_10
+      model: conv
+      epsilon: inf
+grids:
+  - dataset: mnist_10,fashion_mnist
+    model: conv,tuned,linear
+  - epsilon: 5
+  - train.shift: 2
+  - model.kind: certified
+    model.prior_share: 0.75
+    val_size: 0
+  - model: tuned
+    model.experts: 16
+    model.hidden: 128
+    train.warmup: 1
