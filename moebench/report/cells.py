@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 from moebench.report.names import rank, titles
@@ -105,7 +106,10 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def cells_of(results: Results) -> list[Cell]:
     """The plan's cells, in an order that depends on their settings alone."""
-    return labelled([_cell(some, results.records) for some in grouped(results.entries, cell_key)])
+    # A planned cell's entries share their settings, so one of them gives the key for all.
+    planned = grouped(results.entries, lambda entry: (id(entry.settings), entry.data_id))
+    alike = grouped(planned, lambda entries: cell_key(entries[0]))
+    return labelled([_cell([*chain(*some)], results.records) for some in alike])
 
 
 def labelled(cells: list[Cell]) -> list[Cell]:
@@ -147,8 +151,12 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> Cell:
     def is_finished(entry: Entry) -> bool:
         return not entry.failure and entry.run_id in records
 
-    ordered = sorted(entries, key=lambda e: (e.seed, not is_finished(e), canonical(e.settings)))
-    runs = [copies[0] for copies in grouped(ordered, lambda entry: entry.seed)]
+    runs = [
+        min(copies, key=lambda e: (not is_finished(e), canonical(e.settings)))
+        if copies[1:]
+        else copies[0]
+        for copies in grouped(sorted(entries, key=lambda e: e.seed), lambda e: e.seed)
+    ]
     settings = {**runs[0].settings, "data_id": runs[0].data_id[:12] or None}
     follows_paper = settings.pop("protocol", None) == "paper"
     finished = {entry.seed: records[entry.run_id] for entry in runs if is_finished(entry)}

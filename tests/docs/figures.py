@@ -106,6 +106,22 @@ def training_times():
     return table(["Seconds a run", *map(NAMES.get, PAPERS_SETS)], rows)
 
 
+def images():
+    changes = {"train.shift": 0, "model.experts": 4, "model.hidden": 64, "train.warmup": 0.3}
+    rows = []
+    for _, run in read("images").iterrows():
+        keys = list(changes)[: 4 if run.model == "tuned" else 1]
+        words = [f"`{run.model}`", *([epsilon_name(run.epsilon)] if run.epsilon < math.inf else [])]
+        words += [f"`{key}={run[key]:g}`" for key in keys if run[key] != changes[key]]
+        column = "bound_split" if run.bound_split >= 0 else "bound_validation"
+        certificate = rounded_up(run[column], 4) + " (split)" * (column == "bound_split")
+        name = {"mnist_10": "MNIST", "fashion_mnist": "Fashion-MNIST"}[run.dataset]
+        rows.append(
+            [name, ", ".join(words), f"{run.test_loss:.4f}", certificate, f"{run.seconds:.0f}"]
+        )
+    return table(["", "Model", "Test loss", "Certificate", "Seconds"], rows)
+
+
 def agreement():
     cells = read("table1", "comparison.csv")
     cells = cells.assign(
@@ -257,6 +273,14 @@ def bench_scaling():
     return _bench("scaling")
 
 
+def bench_classes():
+    return _bench("classes")
+
+
+def bench_start_up():
+    return _bench("start_up")
+
+
 def bench_cuda():
     return _bench("cuda")
 
@@ -266,10 +290,17 @@ def bench_aggregation():
 
 
 QUOTED = {
-    "docs/performance.md": [bench_step, bench_scaling, bench_cuda, bench_aggregation],
+    "docs/performance.md": [
+        bench_step,
+        bench_scaling,
+        bench_classes,
+        bench_start_up,
+        bench_cuda,
+        bench_aggregation,
+    ],
     "README.md": [main_job, headline, tally],
     "docs/reproduction.md": [tally, agreement, label_leak, unused_epsilon, without_ldp],
-    "docs/models.md": [models, training_times],
+    "docs/models.md": [images, models, training_times],
     "docs/certificates.md": [bounds_against_epsilon, bounds_against_experts, split_bounds],
     "docs/aggregation.md": [simulation, aggregated_regressors, aggregated_mixtures],
 }

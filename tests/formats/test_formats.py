@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
 from moebench import LDPMixtureClassifier
 from moebench.results.record import Record
@@ -86,3 +87,10 @@ def test_a_run_of_the_first_release_keeps_its_id_and_its_cell(moebench):
     assert moebench(line, out="new").csv().run_id[0] in old
     cells = moebench(f"report new {FIRST_FOLDER}").csv("summary.csv")
     assert list(cells.query("dataset == 'heart'").runs) == [2]
+
+
+def test_a_saved_model_of_three_classes_of_images_gives_the_chances_that_it_gave():
+    sample, (x, y) = Path(__file__).with_name("model-2-images"), load_digits(return_X_y=True)
+    model, then = LDPMixtureClassifier.load(sample), pd.read_csv(sample / "chances.csv")
+    assert list(model.classes_) == list(then) and model.priors_.shape == (2, 3, 65)
+    assert model.predict_proba(x[y < 3][:5]) == pytest.approx(then.to_numpy(), abs=1e-5)

@@ -1,5 +1,6 @@
 """How long a user waits beside training, against a bare `import torch`."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,9 @@ MEASURES = {
 
 
 def main():
+    os.environ.pop(
+        "PYTHONDONTWRITEBYTECODE", None
+    )  # torch comes compiled, as an install of ours does
     with tempfile.TemporaryDirectory() as folder:
         turns = [{name: measure(folder) for name, measure in MEASURES.items()} for _ in range(4)]
     seconds = pd.DataFrame(turns)[1:].median()
