@@ -27,14 +27,12 @@ from moebench.core.components import TARGET, Component
 from moebench.core.errors import UserError
 from moebench.core.images import check_pixels, image_shape
 from moebench.core.limits import Limits
-from moebench.data.cells import listing
 from moebench.data.dataset import Features
 from moebench.data.extent import Extent
-from moebench.data.labels import find_label, has_too_many_values, spelled_twice
+from moebench.data.labels import classes_of, find_label
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
-from moebench.data.strays import find_stray
 from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.losses import likeliest, score
 from moebench.evaluation.strictness import doubted
@@ -214,7 +212,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
         check_classification_targets(y)
-        classes, labels = _classes(y)
+        classes, labels = classes_of(y)
         learner, seed = self._learner(classes), self._seed()
         ranked = candidates(learner.training, self.engine, self.device, 0)
         word = checks.one_of(REPEATS)("repeats", self.repeats)
@@ -398,30 +396,6 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
 def classifier_of(ensemble: Ensemble) -> LDPMixtureClassifier:
     """What a metric gets of a run's mixture."""
     return LDPMixtureClassifier._of(ensemble, list(range(ensemble.learner.classes)))
-
-
-def _classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them."""
-    classes, labels = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise UserError(f"y has one class, {listing(classes)}; two are needed.")
-    if len(classes) > 2 and (alike := spelled_twice(classes.tolist())):
-        raise UserError(
-            f"y has the labels {listing(alike)}, which seem to be one class. Spell them alike or, "
-            "if they do differ, number the classes."
-        )
-    if y.dtype.kind == "f" and has_too_many_values(pd.Series(y)):
-        raise UserError(
-            f"y looks continuous: {len(classes):,} values from {y.min():g} to {y.max():g}. If each "
-            "is a class, give them as integers or text."
-        )
-    if (at := find_stray(pd.Series(labels))) is not None:
-        warnings.warn(
-            f"y has {listing([y[at]])} at position {at}, which is far rarer than the other "
-            "classes. It is trained as a class; if it is a slip, mend it.",
-            stacklevel=3,
-        )
-    return classes, labels.astype(np.int64)
 
 
 def _parameter(setting: Any) -> Any:

@@ -1,5 +1,6 @@
 """From a target column to classes."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -32,7 +33,7 @@ def find_label(label: object, classes: Sequence[object], match_case: bool = Fals
     return keys.index(wanted) if keys.count(wanted) == 1 else None
 
 
-def spelled_twice(labels: Iterable[object]) -> list[object]:
+def _spelled_twice(labels: Iterable[object]) -> list[object]:
     """Among more than two labels, some that seem to be one class."""
     by_key: dict[str, list[object]] = {}
     for label in labels:
@@ -60,7 +61,7 @@ def to_classes(
         settings = replace(settings, match_case=True)
     named = {label_key(text, settings.match_case) for text in sides + settings.listed_classes}
     measured = _numbers_of(target) if place and not (sides or settings.classes) else None
-    if measured is not None and has_too_many_values(measured):
+    if measured is not None and _has_too_many_values(measured):
         raise _continuous(measured, where)
 
     column = cells.to_categories(target, missing=(), match_case=settings.match_case)
@@ -102,13 +103,37 @@ def to_classes(
     return numbers, tuple(_class_name(its_keys, names) for its_keys in classes)
 
 
+def classes_of(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the estimator's y: the sorted classes, and each row's position among them."""
+    classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise UserError(f"y has one class, {cells.listing(classes)}; two are needed.")
+    if len(classes) > 2 and (alike := _spelled_twice(classes.tolist())):
+        raise UserError(
+            f"y has the labels {cells.listing(alike)}, which seem to be one class. Spell them alike or, "
+            "if they do differ, number the classes."
+        )
+    if y.dtype.kind == "f" and _has_too_many_values(pd.Series(y)):
+        raise UserError(
+            f"y looks continuous: {len(classes):,} values from {y.min():g} to {y.max():g}. If each "
+            "is a class, give them as integers or text."
+        )
+    if (at := find_stray(pd.Series(labels))) is not None:
+        warnings.warn(
+            f"y has {cells.listing([y[at]])} at position {at}, which is far rarer than the other "
+            "classes. It is trained as a class; if it is a slip, mend it.",
+            stacklevel=3,
+        )
+    return classes, labels.astype(np.int64)
+
+
 def keeps_case(declared: pd.Series, settings: DataSettings) -> bool:
     """Whether a source's own classes are taken as they are: two may be spelled in several ways."""
     keys = {label_key(cells.tidy(label)) for label in declared.dropna().unique()}
     return len(keys) > 2 and not settings.positive + settings.negative
 
 
-def has_too_many_values(numbers: pd.Series) -> bool:
+def _has_too_many_values(numbers: pd.Series) -> bool:
     """For classes, unless it counts them from 0 or 1 without a gap or a thin tail."""
     counts = numbers.value_counts().sort_index()
     if len(counts) <= _MOST_NUMBERS:
