@@ -110,8 +110,8 @@ def classes_of(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise UserError(f"y has one class, {cells.listing(classes)}; two are needed.")
     if len(classes) > 2 and (alike := _spelled_twice(classes.tolist())):
         raise UserError(
-            f"y has the labels {cells.listing(alike)}, which seem to be one class. Spell them alike or, "
-            "if they do differ, number the classes."
+            f"y has the labels {cells.listing(alike)}, which seem to be one class. Spell them "
+            "alike or, if they do differ, number the classes."
         )
     if y.dtype.kind == "f" and _has_too_many_values(pd.Series(y)):
         raise UserError(

@@ -114,12 +114,13 @@ def images():
         words = [f"`{run.model}`", *([epsilon_name(run.epsilon)] if run.epsilon < math.inf else [])]
         words += [f"`{key}={run[key]:g}`" for key in keys if run[key] != changes[key]]
         column = "bound_split" if run.bound_split >= 0 else "bound_validation"
+        words += ["`model.kind=certified`"] * (column == "bound_split")
         certificate = rounded_up(run[column], 4) + " (split)" * (column == "bound_split")
         name = {"mnist_10": "MNIST", "fashion_mnist": "Fashion-MNIST"}[run.dataset]
         rows.append(
             [name, ", ".join(words), f"{run.test_loss:.4f}", certificate, f"{run.seconds:.0f}"]
         )
-    return table(["", "Model", "Test loss", "Certificate", "Seconds"], rows)
+    return table(["", "Model", "Test loss", "Certificate", "Seconds"], sorted(rows))
 
 
 def agreement():
