@@ -32,6 +32,7 @@ def test_an_unsupported_python_is_named_and_leaves_nothing(tmp_path):
     assert "needs Python 3.11, 3.12 or 3.13" in done.stdout and "is Python 3.10.4" in done.stdout
 
 
+@pytest.mark.heavy
 def test_a_spoilt_environment_is_made_again_unless_it_holds_packages(tmp_path):
     old_python(tmp_path / ".venv/bin/python")
     packages = tmp_path / ".venv/lib/python3.10/site-packages"

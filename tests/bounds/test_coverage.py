@@ -103,22 +103,26 @@ def covers(margin):
     return (margin < 0).sum() <= binom.ppf(0.999, len(margin), DELTA)
 
 
-@pytest.mark.parametrize("runs", [25, pytest.param(200, marks=pytest.mark.heavy)])
+CASES = [
+    (NoisyHalfPlane, PAPER, LDP_BOUNDS),
+    (NoisyHalfPlane, PAPER | {"gate": "box"}, LDP_BOUNDS),
+    (NoisyHalfPlane, CERTIFIED, LDP_BOUNDS | {"bound_split"}),
+    (NoisyHalfPlane, CERTIFIED | {"epsilon": None, "scale": "standard"}, {"bound_split"}),
+    (FairCoin, MEMORISING, LDP_BOUNDS),
+    (FairCoin, CERTIFIED, LDP_BOUNDS | {"bound_split"}),
+    (FairCoin, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
+    (FiveSectors, PAPER, KL_BOUNDS),
+    (FiveSectors, CERTIFIED, KL_BOUNDS | {"bound_split"}),
+    (FairDie, MEMORISING, KL_BOUNDS),
+    (FairDie, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
+]
+QUICK_CASES = [CASES[0], CASES[6], CASES[8]]
+
+
 @pytest.mark.parametrize(
-    ("world", "settings", "applicable"),
-    [
-        (NoisyHalfPlane, PAPER, LDP_BOUNDS),
-        (NoisyHalfPlane, PAPER | {"gate": "box"}, LDP_BOUNDS),
-        (NoisyHalfPlane, CERTIFIED, LDP_BOUNDS | {"bound_split"}),
-        (NoisyHalfPlane, CERTIFIED | {"epsilon": None, "scale": "standard"}, {"bound_split"}),
-        (FairCoin, MEMORISING, LDP_BOUNDS),
-        (FairCoin, CERTIFIED, LDP_BOUNDS | {"bound_split"}),
-        (FairCoin, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
-        (FiveSectors, PAPER, KL_BOUNDS),
-        (FiveSectors, CERTIFIED, KL_BOUNDS | {"bound_split"}),
-        (FairDie, MEMORISING, KL_BOUNDS),
-        (FairDie, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
-    ],
+    ("world", "settings", "applicable", "runs"),
+    [(*case, 25) for case in QUICK_CASES]
+    + [pytest.param(*case, 200, marks=pytest.mark.heavy) for case in CASES],
 )
 def test_each_certificate_covers_the_true_risk(world, settings, applicable, runs):
     found = margins(world(), settings, runs)
@@ -151,6 +155,7 @@ def without(penalty, bound, risk, **arguments):
         (CERTIFIED, {"bound_split"}),
     ],
 )
+@pytest.mark.heavy
 def test_without_the_complexity_term_coverage_fails(monkeypatch, settings, broken):
     """The same overfitted models are covered with the KL or Rademacher term, and not without."""
     monkeypatch.setattr(posterior, "minimise_split_bound", memorise)

@@ -30,6 +30,7 @@ def files(moebench):
     Path("pictures.py").write_text(PICTURES)
 
 
+@pytest.mark.heavy
 def test_every_model_learns_three_classes_and_is_reported(moebench):
     models = "paper,tuned,certified,aggregate,linear,logistic,boosting,mlp,forest,svm,majority"
     line = f"-m {FILE} model={models} epsilon=5 val_size=0.2 train.epochs=30"

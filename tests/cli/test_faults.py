@@ -74,6 +74,7 @@ def test_an_interrupted_sweep_resumes(moebench, sent):
     assert_heals(moebench, SLOW, kept=len(stored()))
 
 
+@pytest.mark.heavy
 def test_the_parent_killed_while_writing_a_record(moebench):
     moebench("epsilon=9 runs=1 train.epochs=1", "store=other")  # an earlier plan in the folder
     patch = (
@@ -156,6 +157,7 @@ def test_a_data_file_edited_between_runs(moebench):
 @pytest.mark.parametrize(
     "launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.heavy)]
 )
+@pytest.mark.heavy
 def test_launchers_give_the_same_runs(moebench, launcher):
     line = "-m train.lr=0.01,1e39 model=tuned runs=2 train.epochs=5 save_models=true"
     launched = moebench(line, f"hydra/launcher={launcher}")
@@ -225,6 +227,7 @@ def test_one_dead_job_fails_only_its_own_cell(moebench, monkeypatch):
     )
 
 
+@pytest.mark.heavy
 def test_two_sweeps_at_once_on_one_folder(moebench):
     first = start("runs=1000 train.epochs=400 workers=1 out=out")
     wait_for_a_record(first)
@@ -267,6 +270,7 @@ def test_a_launchers_workers_end_with_the_command(moebench, launcher, sent):
         assert set(pd.read_csv("out/failures.csv").reason) == {"Not finished."}
 
 
+@pytest.mark.heavy
 def test_a_closed_pipe_is_no_failure(moebench):
     reader, writer = os.pipe()
     os.close(reader)

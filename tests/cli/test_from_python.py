@@ -77,6 +77,7 @@ def test_load_opens_a_folder_of_the_first_release():
     assert list(found.runs.test_loss) == pytest.approx(list(stored.test_loss))
 
 
+@pytest.mark.heavy
 def test_inside_another_hydra_application(tmp_path):
     (tmp_path / "app.py").write_text(
         """

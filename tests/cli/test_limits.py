@@ -118,6 +118,7 @@ def test_plain_and_parquet_files_have_the_limit_too(tmp_path):
 
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib"])
+@pytest.mark.heavy
 def test_odd_bytes_in_names_work_and_reach_no_output(moebench, launcher):
     name, out = os.fsdecode(b"caf\xe9\x1b[31m\x07\xc2\x9b.csv"), os.fsdecode(b"r\xe9sultats")
     try:

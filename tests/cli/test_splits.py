@@ -163,6 +163,7 @@ def test_a_split_that_cannot_be_made_is_refused(moebench, line, message):
     assert (outcome.status, message in outcome.stderr) == (2, True), outcome.stderr
 
 
+@pytest.mark.heavy
 def test_balanced_weights_find_the_rare_class(moebench):
     random = np.random.default_rng(0)
     y = random.random(2000) < 0.03

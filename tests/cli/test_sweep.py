@@ -21,6 +21,7 @@ HEART = Path(builtin.__file__).with_name("heart.csv")
 @pytest.mark.parametrize(
     ("dataset", "train", "test"), [("heart", 0.118, 0.183), ("breast_cancer", 0.0106, 0.0357)]
 )
+@pytest.mark.heavy
 def test_the_main_job_is_near_an_independent_implementation(moebench, dataset, train, test):
     """Its splits differ, so the means may differ by three standard errors of a difference."""
     outcome = moebench(f"dataset={dataset} epsilon=2")

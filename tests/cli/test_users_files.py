@@ -34,6 +34,7 @@ def assert_refused(command, name):
     return outcome.stderr
 
 
+@pytest.mark.heavy
 def test_every_file_that_a_sweep_writes_is_checked_first(moebench):
     line = "-m model=paper,aggregate epsilon=2,inf runs=1 model.epsilons=[1,2] save_models=true"
     moebench(line, out="first", draw=True)

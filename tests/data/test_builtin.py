@@ -107,6 +107,7 @@ def add_copy(server, number, matrix, kinds, labels, form="ARFF"):
 
 
 @pytest.mark.parametrize("form", ["ARFF", "Parquet"])
+@pytest.mark.heavy
 def test_ads_by_every_route(small_copies, tmp_path, cache, server, form):
     ads = small_copies[0]
     local = load(tmp_path, source="ads")
