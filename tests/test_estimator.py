@@ -123,6 +123,7 @@ def test_only_the_posterior_sees_the_split_bounds_rows(monkeypatch):
     assert unmoved.certificate()["bound_split"] > expected + 0.001
 
 
+@pytest.mark.heavy
 def test_importing_and_fitting_start_no_hydra_and_change_no_global_state(tmp_path):
     script = """
 import gc, os, sys, numpy, torch, sklearn.base, numba

@@ -16,6 +16,7 @@ WINE = load_wine(as_frame=True).data.assign(
 )
 FILE = "dataset=file dataset.path=wine.csv runs=1"
 DIGITS = "dataset=python dataset.loader=pictures.digits runs=1 train.epochs=2"
+RARE = ("unknown", 4), ("Total", 6), ("grape", 6)
 PICTURES = """
 from sklearn.datasets import load_digits
 
@@ -87,7 +88,8 @@ def test_what_does_not_suit_the_classes_is_refused(moebench, words, message):
 
 
 @pytest.mark.parametrize(
-    ("label", "count"), [("rde", 1), ("unknown", 4), ("Total", 6), ("grape", 6)]
+    ("label", "count"),
+    [("rde", 1), *(pytest.param(*case, marks=pytest.mark.heavy) for case in RARE)],
 )
 def test_a_slip_is_no_class_until_the_user_says_so(moebench, label, count):
     clean = moebench(f"{FILE} model=logistic").csv()

@@ -60,7 +60,9 @@ def assert_heals(moebench, line, kept=None):
     return again
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "sent", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.heavy)]
+)
 def test_an_interrupted_sweep_resumes(moebench, sent):
     process = start(f"{SLOW} out=out")
     wait_for_a_record(process)

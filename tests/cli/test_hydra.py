@@ -165,6 +165,7 @@ def test_a_primary_config_of_the_users(moebench):
         "-m model=tuned,svm epsilon=1,inf model.estimator.C=2 dataset.name=a${b},'c,d'",
     ],
 )
+@pytest.mark.heavy
 def test_a_folder_repeats_its_command(moebench, line):
     first = moebench(f"{line} {QUICK}")
     overrides = yaml.safe_load(Path("out/.hydra/overrides.yaml").read_text())

@@ -198,6 +198,7 @@ def test_routing_is_what_the_saved_model_does_on_the_test_rows(moebench):
     assert details["majority_error"] == pytest.approx(y.mean())
 
 
+@pytest.mark.heavy
 def test_a_pattern_sweeps_over_files_and_an_unreadable_one_is_named(moebench):
     Path("tables/folder").mkdir(parents=True)
     for name in ("a.csv", "b, ${x}.csv", ".hidden.csv", "~$a.xlsx"):

@@ -46,6 +46,7 @@ def test_a_sweep_gives_one_table_and_a_report(moebench):
     assert {"table.tex", "report.html", "settings.yaml"} <= {p.name for p in outcome.out.iterdir()}
 
 
+@pytest.mark.heavy
 def test_every_model_runs_and_those_without_epsilon_run_once(moebench):
     outcome = moebench(f"-m model=glob(*) epsilon=1,inf model.experts=3 {QUICK}")
     runs = outcome.csv()

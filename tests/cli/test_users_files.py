@@ -155,6 +155,7 @@ def test_a_full_disk_does_not_cost_the_model_that_was_there(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("words", ["", "save_models=true"])
+@pytest.mark.heavy
 def test_results_stay_until_their_successors_are_whole(moebench, monkeypatch, words):
     def interrupt(*arguments):
         raise KeyboardInterrupt

@@ -110,6 +110,7 @@ def test_a_class_that_has_no_path(tmp_path):
     assert type(LDPMixtureClassifier.load(tmp_path, trusted=[Local]).gate_) is Local
 
 
+@pytest.mark.heavy
 def test_reading_a_result_imports_nothing_that_it_names(moebench):
     moebench(f"{TUNED} model.gate={P}.Clamped metrics=[{P}.weighted_error] save_models=true")
     Path("marker.py").write_text("open('imported', 'w')")

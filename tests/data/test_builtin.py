@@ -123,6 +123,7 @@ def test_ads_by_every_route(small_copies, tmp_path, cache, server, form):
 
 
 @pytest.mark.parametrize("form", ["ARFF", "Parquet"])
+@pytest.mark.heavy
 def test_mnist_by_every_route(small_copies, tmp_path, cache, server, form):
     _, pixels, digits = small_copies
     local = load(tmp_path, source="mnist", digits=[9, 4])
@@ -137,6 +138,7 @@ def test_mnist_by_every_route(small_copies, tmp_path, cache, server, form):
 
 
 @pytest.mark.parametrize("source", ["mnist", "fashion_mnist"])
+@pytest.mark.heavy
 def test_ten_classes_by_every_route(small_copies, tmp_path, cache, server, monkeypatch, source):
     _, pixels, digits = small_copies
     monkeypatch.setattr(builtin, "_TRAINING_SHARE", 2 / 3)
@@ -174,6 +176,7 @@ def test_some_digits_are_split_at_random(small_copies, tmp_path):
 
 @pytest.mark.parametrize("changed", ["a cell", "a label"])
 @pytest.mark.parametrize("source", ["ads", "mnist"])
+@pytest.mark.heavy
 def test_a_copy_that_differs_is_named_until_the_publishers_files_come(
     small_copies, tmp_path, server, source, changed
 ):

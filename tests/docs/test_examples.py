@@ -12,6 +12,7 @@ from moebench.learners.presets import CONF, choices, flatten, mixture_preset, sc
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = ("models.md", "hydra.md", "comparing.md")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -23,7 +24,7 @@ def small(words):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, marks=[pytest.mark.heavy] * (page.name == "models.md")) for page in PAGES],
+    [pytest.param(page, marks=[pytest.mark.heavy] * (page.name in SLOW)) for page in PAGES],
     ids=lambda page: page.name,
 )
 def test_examples_run(page, moebench):

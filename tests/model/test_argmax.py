@@ -28,7 +28,7 @@ def exact_chance(margins, label):
 
 
 @pytest.mark.parametrize("spread", [0.1, 1, 8])
-@pytest.mark.parametrize("classes", [3, 10, 26])
+@pytest.mark.parametrize("classes", [3, 10, pytest.param(26, marks=pytest.mark.heavy)])
 def test_both_rules_against_high_precision_quadrature(classes, spread):
     margins = spread * np.random.default_rng(classes).normal(size=classes)
     found = chances_of_winning(torch.tensor(margins))

@@ -140,6 +140,7 @@ def test_the_order_of_the_runs_changes_no_byte(tmp_path):
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
 
+@pytest.mark.heavy
 def test_an_earlier_plans_files_go_and_the_users_stay(tmp_path):
     cells = [settings(protocol="paper"), settings(model="aggregate", epsilon=None)]
     write_report(plausible(cells, runs=2), tmp_path, draw=True)
