@@ -31,6 +31,7 @@ lint: .venv/.test
 
 bench: .venv/.bench
 	$(BIN)/python -m tests.speed.step
+	$(BIN)/python -m tests.speed.batch
 	$(BIN)/python -m tests.speed.scaling
 	$(BIN)/python -m tests.speed.classes
 	$(BIN)/python -m tests.speed.start_up

@@ -37,11 +37,12 @@ from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.losses import likeliest, score
 from moebench.evaluation.strictness import doubted
 from moebench.learners import saved
-from moebench.learners.base import TrainingData, train_together
+from moebench.learners.base import TrainingData
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.kinds import parse_mixture
 from moebench.learners.mixture import MixtureLearner
 from moebench.learners.presets import mixture_preset
+from moebench.learners.training import train_together
 
 
 class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
@@ -55,17 +56,19 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
     epsilon : float or None, default=2.0
         No expert's probability may differ by more than e^ε between two inputs. None or
         ``float("inf")`` means no limit.
-    preset : {"tuned", "paper", "certified", "aggregate", "conv"}, default="tuned"
-        The recipe, as the command line's key `model` names it.
-    experts : int, optional
-        The number of experts.
+    preset : str, default="tuned"
+        The recipe, as the command line's key `model` names it: "tuned", "paper", "certified",
+        "aggregate", "conv", or the first versions, "tuned_v1" and "certified_v1".
+    experts : int or "auto", optional
+        The number of experts. "auto" is one for each class, up to 32.
     hidden : int, optional
         The width of the gate's network.
     gate : str, class or mapping, optional
         "frobenius", "box", "response", or a subclass of `moebench.Gate`. This and the next two
         take a class, its dotted path, or ``{"_target_": class, "argument": value}``.
     network : str, class or mapping, optional
-        "mlp", "conv", or a module built as ``cls(in_features, hidden)`` that gives [rows, hidden].
+        "mlp", "tabular", "conv", or a module built as ``cls(in_features, hidden)`` that gives
+        [rows, hidden].
     expert : str, class or mapping, optional
         "linear", "mlp", or a module built as ``cls(in_features, experts, classes)`` that gives the
         log-probability of each answer, [rows, experts, classes].
@@ -73,8 +76,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         Whether to add a constant feature, as the last.
     prior_share : float or "auto", optional
         For "certified", the share of the rows that fit the preprocessing, the gate and the priors.
-    epochs : int, optional
-        Passes over the rows.
+    epochs : int or "auto", optional
+        Passes over the rows. "auto" lets their number and a pilot run choose.
     lr : float, optional
         The experts' learning rate.
     batch_size : int, optional
@@ -83,14 +86,15 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         "lazy_adam" leaves a feature's weights alone in a batch without it.
     gate_lr_ratio : float, optional
         The gate's learning rate over the experts'.
-    schedule : {"constant", "cosine"}, optional
-        "cosine" lowers the rates towards 0, epoch by epoch.
+    schedule : {"constant", "cosine", "one_cycle"}, optional
+        "cosine" lowers the rates towards 0, epoch by epoch. "one_cycle" raises them from 0 in the
+        first tenth of the steps, and lowers them to 0 in the rest.
     weight_decay : float, optional
         Decoupled, as in AdamW, and not on biases.
     warmup : float, optional
         The share of the epochs that minimise −ln(1.01 − loss) in place of the loss.
     dropout : float or "auto", optional
-        The share of a row's features hidden in each epoch. "auto" lets two pilot runs choose.
+        The share of a row's features hidden in each epoch. "auto" lets pilot runs choose.
     sharpen : float, optional
         The factor by which the answers are made more certain after training.
     scale : {"auto", "standard", "maxabs", "global", "none"}, default="auto"
@@ -116,6 +120,12 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         The shape of the image that each row holds: (height, width), or with channels first or last.
     shift : int, optional
         In each epoch, each image moves by up to so many pixels.
+    objective : {"loss", "guided"}, optional
+        What is minimised after the warm-up: the probit loss, or an objective that also teaches the
+        gate the labels, and makes `predict_proba` a probability of the label.
+    run_decay : float, optional
+        Weight decay that is stated for the whole run: at the full rate it would shrink a weight by
+        e to this power.
 
     Attributes
     ----------
@@ -148,14 +158,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         epsilon: float | None = 2.0,
         *,
         preset: str = "tuned",
-        experts: int | None = None,
+        experts: int | str | None = None,
         hidden: int | None = None,
         gate: Any = None,
         network: Any = None,
         expert: Any = None,
         intercept: bool | None = None,
         prior_share: float | str | None = None,
-        epochs: int | None = None,
+        epochs: int | str | None = None,
         lr: float | None = None,
         batch_size: int | None = None,
         optimizer: str | None = None,
@@ -175,6 +185,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         limits: Mapping[str, int] | None = None,
         image: tuple[int, ...] | None = None,
         shift: int | None = None,
+        objective: str | None = None,
+        run_decay: float | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.preset = preset
@@ -205,6 +217,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.limits = limits
         self.image = image
         self.shift = shift
+        self.objective = objective
+        self.run_decay = run_decay
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
@@ -233,6 +247,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability that the label is each of `classes_`, under the guided objective.
+
+        Under the other, it is `answer_proba`.
+        """
+        rows = self._rows(X)
+        return self._predictor.label_probabilities(rows)[:, np.argsort(self._answers)]
+
+    def answer_proba(self, X: Any) -> np.ndarray:
         """The chance that the randomised predictor answers with each of `classes_`."""
         return self._chances(X)[:, np.argsort(self._answers)]
 

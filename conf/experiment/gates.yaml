@@ -1,5 +1,5 @@
 # @package _global_
-# model=tuned against ε, against the other gates, the paper's model and the baselines.
+# model=tuned against ε, its first version, the paper's model and the baselines; and the gates.
 # See docs/models.md.
 hydra:
   sweeper:
@@ -8,9 +8,12 @@ hydra:
       model: tuned
       epsilon: 5
 grids:
-  - epsilon: inf,0.5,2,5
-  - model.gate: frobenius,box
+  - model: tuned,tuned_v1
+    epsilon: inf,0.5,2,5
+  # Version 1 trains a gate by the mixture's loss alone, and so is the cleaner test of one.
+  - model: tuned_v1
+    model.gate: frobenius,box
   - model: paper,linear,logistic,boosting,mlp
   # A pair of digits that played no part in developing the recipe.
   - dataset: mnist_3v8
-    model: tuned,linear,logistic,mlp
+    model: tuned,tuned_v1,linear,logistic,mlp

@@ -16,7 +16,3 @@ grids:
   - model.kind: certified
     model.prior_share: 0.75
     val_size: 0
-  - model: tuned
-    model.experts: 16
-    model.hidden: 128
-    train.warmup: 1

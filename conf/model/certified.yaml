@@ -3,19 +3,21 @@
 model:
   name: certified
   kind: certified
-  version: 1
-  experts: 3
+  version: 2
+  experts: auto
+  hidden: 128
   gate: response
+  network: tabular
   intercept: true
   prior_share: auto
 train: # of the gate and the priors; the posterior then minimises the bound itself
-  epochs: 120
-  batch_size: 64
+  objective: guided
+  epochs: auto
+  batch_size: 128
   optimizer: lazy_adam
-  lr: 0.07
-  gate_lr_ratio: 0.012
-  schedule: cosine
-  weight_decay: 0.005
-  warmup: 0.1
+  lr: 0.7
+  gate_lr_ratio: 0.015
+  schedule: one_cycle
+  run_decay: 8
   dropout: auto
-  sharpen: 3
+  sharpen: 10

@@ -3,15 +3,15 @@
 model:
   name: linear
   kind: linear
-  version: 1
+  version: 2
   intercept: true
 train:
-  epochs: 50
-  batch_size: 64
+  objective: guided
+  epochs: auto
+  batch_size: 128
   optimizer: lazy_adam
-  lr: 0.1
-  schedule: cosine
-  weight_decay: 0.005
-  warmup: 0.3
+  lr: 0.7
+  schedule: one_cycle
+  run_decay: 3
   dropout: auto
   sharpen: 30

@@ -1,20 +1,22 @@
 # @package _global_
-# One recipe for all data sets, with a gate that uses its ε. See docs/models.md.
+# One recipe for all tables, with a gate that uses its ε. See docs/models.md.
 model:
   name: tuned
   kind: mixture
-  version: 1
-  experts: 4
+  version: 2
+  experts: auto
+  hidden: 128
   gate: response
+  network: tabular
   intercept: true
 train:
-  epochs: 50
-  batch_size: 64
+  objective: guided
+  epochs: auto
+  batch_size: 128
   optimizer: lazy_adam
-  lr: 0.1
-  gate_lr_ratio: 0.01
-  schedule: cosine
-  weight_decay: 0.005
-  warmup: 0.3
+  lr: 0.7
+  gate_lr_ratio: 0.015
+  schedule: one_cycle
+  run_decay: 3
   dropout: auto
   sharpen: 30

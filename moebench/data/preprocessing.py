@@ -126,10 +126,17 @@ class Preprocessor:
         features: np.ndarray | sparse.csr_array, intercept: bool = False
     ) -> sparse.csr_array:
         """`transform`'s result in CSR form without stored zeros, perhaps with a column of ones."""
-        rows = sparse.csr_array(features)
-        if intercept:
-            ones = sparse.csr_array(np.ones((rows.shape[0], 1), np.float32))
-            rows = sparse.hstack([rows, ones], format="csr")
+        ones = np.ones((features.shape[0], int(intercept)), np.float32)
+        if isinstance(features, np.ndarray):  # SciPy's own way takes five times the memory
+            table = np.hstack([features, ones])
+            (count, width), kind = table.shape, np.int32 if table.size < 2**31 else np.int64
+            columns = np.tile(np.arange(width, dtype=kind), count)
+            starts = np.arange(count + 1, dtype=kind) * width
+            rows = sparse.csr_array((table.ravel(), columns, starts), shape=table.shape)
+        elif intercept:
+            rows = sparse.hstack([features, sparse.csr_array(ones)], format="csr")
+        else:
+            rows = sparse.csr_array(features)
         rows.sum_duplicates()
         rows.eliminate_zeros()
         return rows

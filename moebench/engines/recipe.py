@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 # Warm-up minimises −ln(1 + c − loss), which still pulls on rows where the probit loss has gone
@@ -13,14 +15,18 @@ WARMUP_SOFTENING = 0.01
 AUTOMATIC_DROPOUT = 0.4  # what `train.dropout=auto` takes, unless pilot runs do better without
 
 OPTIMIZERS = ("sgd", "adam", "lazy_adam")
-SCHEDULES = ("constant", "cosine")
+SCHEDULES = ("constant", "cosine", "one_cycle")
+OBJECTIVES = ("loss", "guided")
+
+_MOST_EPOCHS, _ROWS_FOR_MOST_EPOCHS = 100, 6000
+_RISE = 0.1  # the share of `one_cycle` in which the rates rise
 
 
 @dataclass(frozen=True)
 class Recipe:
     """The defaults are the paper's protocol."""
 
-    epochs: int = 1000
+    epochs: Any = 1000  # "auto" is settled before an engine sees the recipe, as is dropout's
     lr: float = 0.1
     batch_size: int = 1
     optimizer: str = "sgd"
@@ -28,21 +34,45 @@ class Recipe:
     schedule: str = "constant"
     weight_decay: float = 0.0
     warmup: float = 0.0
-    dropout: Any = 0.0  # a share; "auto" is settled before an engine sees the recipe
+    dropout: Any = 0.0  # a share of the features
     sharpen: float = 1.0
     class_weight: Any = None  # or "balanced", or that of a row of each class
     shift: int = 0  # in each epoch, each image moves by up to so many pixels
+    objective: str = "loss"  # what is minimised after the warm-up
+    run_decay: float = 0.0  # weight decay that is stated for the whole run, whatever the rates
+
+    @property
+    def is_guided(self) -> bool:
+        return self.objective == "guided"
 
     @property
     def is_plain_sgd(self) -> bool:
-        """Whether each example simply moves all weights by one rate times its gradient."""
-        one_rate = self.gate_lr_ratio == 1 and not self.weight_decay
-        return self.optimizer == "sgd" and self.batch_size == 1 and one_rate
+        """Whether each example moves all weights by the loss's gradient, at one rate an epoch."""
+        one_rate = self.gate_lr_ratio == 1 and self.schedule != "one_cycle"
+        no_more = not (self.weight_decay or self.run_decay or self.is_guided)
+        return self.optimizer == "sgd" and self.batch_size == 1 and one_rate and no_more
+
+    def most_epochs(self, rows: int) -> int:
+        """`auto` gives a larger table fewer epochs, though more steps."""
+        if self.epochs != "auto":
+            return int(self.epochs)
+        return max(2, round(_MOST_EPOCHS * min(1, _ROWS_FOR_MOST_EPOCHS / rows) ** 0.75))
+
+    def steps_an_epoch(self, rows: int) -> int:
+        return -(-rows // self.batch_size)
+
+    def decay_a_step(self, rows: int) -> float:
+        """The share of each weight that `run_decay` takes in a step, at the full rate."""
+        return -math.expm1(-self.run_decay / max(1, self.epochs * self.steps_an_epoch(rows)))
 
     def warms_up(self, epoch: int) -> bool:
         return epoch < self.warmup * self.epochs
 
-    def rate_factor(self, epoch: int) -> float:
-        if self.schedule == "cosine":
-            return (1 + math.cos(math.pi * epoch / self.epochs)) / 2
-        return 1.0
+    def rate_factors(self, epoch: int, rows: int) -> np.ndarray:
+        """What the schedule makes of the learning rates, in each step of an epoch."""
+        steps = self.steps_an_epoch(rows)
+        if self.schedule == "one_cycle":
+            done = (epoch + (np.arange(steps) + 0.5) / steps) / self.epochs
+            return np.minimum(done / _RISE, (1 - done) / (1 - _RISE))
+        cosine = (1 + math.cos(math.pi * epoch / self.epochs)) / 2
+        return np.full(steps, cosine if self.schedule == "cosine" else 1.0)

@@ -87,12 +87,13 @@ def _fault(choice: Choice, training: Training) -> str | None:
     recipe = training.recipe
     random = np.random.default_rng(0)
     width = math.prod(training.architecture.image or (100,))
-    shape = (8 if choice[1] == "cuda" else 2, width)  # a race needs some steps to show
+    # A race needs some steps to show, and a ramp three values.
+    shape = (8 if choice[1] == "cuda" else 2 if training.architecture.ramps is None else 3, width)
     rows = csr_array((random.normal(size=shape) * (random.random(shape) < 0.5)).astype(np.float32))
     labels = np.arange(1, shape[0] + 1) % training.architecture.classes
 
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
-        model = training.architecture.build(shape[1], epsilon, seed=0)
+        model = training.architecture.build(shape[1], epsilon, seed=0).adapt_to(rows)
         if model.linear:
             model.linear.weight.detach().mul_(20)  # experts that differ give the gate a gradient
         start = [parameter.detach().clone() for parameter in model.parameters()]

@@ -7,6 +7,7 @@ so a GPU shuffles for itself and still sees what the CPU sees. Arguments are int
 from typing import Any
 
 _LOW_32_BITS = 0xFFFFFFFF
+FIRST_UNIT = 2**31  # to dropout, the network's units and ramps are the columns from here on
 
 
 def epoch_orders(seeds: Any, epochs: Any, rows: Any) -> Any:

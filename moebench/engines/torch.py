@@ -8,10 +8,8 @@ Nor is the convolutional network, whose batch statistics need the batches as the
 
 import copy
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 
 import numpy as np
 import torch
@@ -21,10 +19,10 @@ from moebench.core.errors import ComponentError
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.denormals import denormals_flushed
 from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
-from moebench.engines.shuffle import dropout_threshold, epoch_orders, row_keys, scramble
+from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, epoch_orders, row_keys, scramble
+from moebench.engines.stacking import GateOfAnyEpsilon, behaviour_of, counters_of
 from moebench.model.building import seeded
-from moebench.model.mixture import Mixture
-from moebench.model.networks import ConvNetwork, MLPNetwork
+from moebench.model.networks import PLAIN_NETWORKS, ConvNetwork, TabularNetwork
 from moebench.model.pixels import shifted_columns
 
 _STEPS_PER_REPORT = 16
@@ -41,8 +39,8 @@ class StackedEngine(Engine):
         is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if is_cuda else nullcontext()
         self.is_plain = jobs[0].model.is_plain
-        self.counters = _counters(jobs[0].model)
-        self.is_stacked = _behaviour(jobs[0].model) is not None
+        self.counters = counters_of(jobs[0].model)
+        self.is_stacked = behaviour_of(jobs[0].model) is not None
         self.may_draw = not (self.is_stacked or jobs[0].model.is_built_in)
         with self.turn:
             self._upload()
@@ -50,9 +48,10 @@ class StackedEngine(Engine):
 
     @staticmethod
     def stack_key(job: Job) -> object:
-        gate, behaviour = job.model.gate, _behaviour(job.model)
-        sizes = job.rows.shape, gate.hidden, gate.experts, gate.epsilon, job.model.classes
-        return id(job) if behaviour is None else (sizes, behaviour)
+        gate, behaviour = job.model.gate, behaviour_of(job.model)
+        sizes = job.rows.shape, gate.hidden, gate.experts, job.model.classes
+        epsilon = None if job.model.is_plain else gate.epsilon
+        return id(job) if behaviour is None else (sizes, epsilon, behaviour)
 
     def run_epochs(self, first: int, stop: int) -> None:
         with self.turn, denormals_flushed(), _repeatable(self.seeds.is_cuda):
@@ -69,7 +68,7 @@ class StackedEngine(Engine):
                 torch.cuda.current_stream(self.device).synchronize()
 
     def write_back(self) -> None:
-        if changed := _counters(self.template).items() - self.counters.items():
+        if changed := counters_of(self.template).items() - self.counters.items():
             raise ComponentError(
                 f"{min(changed)[0]} changes in training, but only parameters and buffers are "
                 "kept. Hold it in a buffer, with register_buffer."
@@ -78,10 +77,9 @@ class StackedEngine(Engine):
             for run, job in enumerate(self.jobs):
                 for name, parameter in job.model.named_parameters():
                     parameter.detach().copy_(self.weights[name][run])
-                for buffer, trained in zip(
-                    job.model.buffers(), self.template.buffers(), strict=True
-                ):
-                    buffer.copy_(trained)
+                for name, buffer in job.model.named_buffers():
+                    if name not in self.weights:
+                        buffer.copy_(self.template.get_buffer(name))
         if type(self.template.gate.network) is ConvNetwork:
             _measure_batch_statistics(self.jobs[0])
 
@@ -96,13 +94,14 @@ class StackedEngine(Engine):
         self.trained = [name for name, weight in models[0].items() if weight.requires_grad]
         # `lazy_adam` needs to know which weights belong to which feature.
         self.by_feature = {"experts.weight"} if self.template.linear else set()
-        if type(self.template.gate.network) is MLPNetwork:
+        if type(self.template.gate.network) in PLAIN_NETWORKS:
             self.by_feature.add("gate.network.layer1.weight")
         self.moments = {
             name: (torch.zeros_like(weight), torch.zeros_like(weight))
             for name, weight in self.weights.items()
             if recipe.optimizer != "sgd"
         }
+        self._upload_what_differs()
         self.row_count, self.features = jobs[0].rows.shape
         batch_size = min(recipe.batch_size, self.row_count)
         batches = math.ceil(self.row_count / batch_size)
@@ -119,7 +118,7 @@ class StackedEngine(Engine):
         self.position = self.seeds.new_zeros(())
         self.steps = torch.zeros((), dtype=torch.float64, device=device)
         self.keys = self.seeds.new_zeros(len(jobs), self.row_count)
-        self.factor = torch.ones((), device=device)
+        self.factors = torch.ones(batches, device=device)
         self.warm = torch.zeros((), dtype=torch.bool, device=device)
 
     def _start_epoch(self, epoch: int) -> None:
@@ -129,7 +128,21 @@ class StackedEngine(Engine):
         self.order[:, : self.row_count] = self.keys.argsort(-1) + offsets
         self.warm.fill_(self.recipe.warms_up(epoch))
         self.position.zero_()
-        self.factor.fill_(self.recipe.rate_factor(epoch))
+        self.factors.copy_(torch.from_numpy(self.recipe.rate_factors(epoch, self.row_count)))
+
+    def _upload_what_differs(self) -> None:
+        """Beside their parameters, the runs of a stack have their own ramps and their own ε."""
+        models = [job.model for job in self.jobs]
+        for name, _ in models[0].named_buffers():
+            if name.startswith("gate.network.ramps."):
+                stacked = torch.stack([model.get_buffer(name) for model in models])
+                self.weights[name] = stacked.to(self.device)
+        own = [model.gate.epsilon for model in models]
+        if len(epsilons := sorted(set(own))) > 1:
+            self.template.gate = GateOfAnyEpsilon(self.template.gate, epsilons)
+            which = [epsilons.index(epsilon) for epsilon in own]
+            self.weights["gate.which"] = torch.tensor(which, device=self.device)
+            self.counters = counters_of(self.template)
 
     def _upload_rows(self) -> None:
         """All runs' rows, end to end in CSR form."""
@@ -152,38 +165,51 @@ class StackedEngine(Engine):
         if reach := self.recipe.shift:
             self.shifted = joined([shifted_columns(self.template.image, self.features, reach)])
 
-    def _next_batch(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
-        """x [r, b, d], y [r, b], and each row's share of the batch's mean [r, b]."""
+    def _next_batch(self, size: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """x [r, b, d], and each row's label, its share of the batch's mean, and its key [r, b]."""
         slots = self.position + self.slots[:size]
         self.position += size
         real = slots < self.row_count
         rows = self.order.index_select(1, slots)
+        keys = self.keys.flatten()[rows]
         cells = self.starts[rows][..., None] + self.reach
         present = (self.reach < self.lengths[rows][..., None]) & real[:, None]
         columns, values = self.columns[cells].long(), self.values[cells]
         if dropout := self.recipe.dropout:
-            draws = scramble(self.keys.flatten()[rows][..., None] + columns)
+            draws = scramble(keys[..., None] + columns)
             present = present & (draws >= dropout_threshold(dropout))
             values = values / (1 - dropout)
         if self.recipe.shift:
-            shifts = scramble(self.keys.flatten()[rows] + self.features) % len(self.shifted)
+            shifts = scramble(keys + self.features) % len(self.shifted)
             columns = self.shifted[shifts[..., None], columns]
             present, columns = present & (columns >= 0), columns.clamp_min(0)
         x = values.new_zeros(*rows.shape, self.features)
         x.scatter_add_(-1, columns, torch.where(present, values, 0))
-        return x, self.labels[rows], self.row_weights[rows] * (real / real.sum())
+        return x, self.labels[rows], self.row_weights[rows] * (real / real.sum()), keys
+
+    def _kept_units(self, keys: Tensor) -> dict[str, Tensor]:
+        """The tabular network's dropout, as the buffer that it reads."""
+        network = self.template.gate.network
+        if not isinstance(network, TabularNetwork) or not network.dropout:
+            return {}
+        units = FIRST_UNIT + torch.arange(sum(network.ramp_weight.shape), device=keys.device)
+        is_kept = scramble(keys[..., None] + units) >= dropout_threshold(network.dropout)
+        return {"gate.network.kept": is_kept / (1 - network.dropout)}
 
     def _objective(self, weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
-        losses = torch.func.functional_call(self.template, weights, (x, y))
-        if not self.recipe.warmup:
-            return losses
-        return torch.where(self.warm, -(1 + WARMUP_SOFTENING - losses).log(), losses)
+        recipe, call = self.recipe, torch.func.functional_call
+        later = call(self.template, weights, (x, y, recipe.is_guided))
+        if not recipe.warmup:
+            return later
+        losses = call(self.template, weights, (x, y)) if recipe.is_guided else later
+        return torch.where(self.warm, -(1 + WARMUP_SOFTENING - losses).log(), later)
 
     def _step(self, size: int) -> None:
-        x, y, shares = self._next_batch(size)
+        factor = self.factors.index_select(0, self.position[None] // len(self.slots))[0]
+        x, y, shares, keys = self._next_batch(size)
         with torch.enable_grad():
             leaves = {name: self.weights[name].detach().requires_grad_() for name in self.trained}
-            weights = self.weights | leaves
+            weights = self.weights | leaves | self._kept_units(keys)
             if self.is_stacked:
                 losses = torch.vmap(self._objective)(weights, x, y)
             else:
@@ -193,24 +219,26 @@ class StackedEngine(Engine):
         self.steps += 1
         seen = (x != 0).any(1, keepdim=True) if self.recipe.optimizer == "lazy_adam" else None
         for name, gradient in zip(leaves, gradients, strict=True):
-            self._move(name, gradient, seen if name in self.by_feature else None)
+            self._move(name, gradient, factor, seen if name in self.by_feature else None)
 
-    def _move(self, name: str, gradient: Tensor, seen: Tensor | None) -> None:
+    def _move(self, name: str, gradient: Tensor, factor: Tensor, seen: Tensor | None) -> None:
         """One parameter's update; with `seen` [r, 1, d], only for the batch's features."""
 
         def assign(tensor: Tensor, new: Tensor) -> None:
             tensor.copy_(new if seen is None else torch.where(seen, new, tensor))
 
         recipe, weight, move = self.recipe, self.weights[name], gradient
-        rate = self.factor * (recipe.lr * (recipe.gate_lr_ratio if name.startswith("gate.") else 1))
+        rate = factor * (recipe.lr * (recipe.gate_lr_ratio if name.startswith("gate.") else 1))
         if name in self.moments:
             (mean, variance), (beta1, beta2) = self.moments[name], ADAM_BETAS
             assign(mean, mean * beta1 + gradient * (1 - beta1))
             assign(variance, variance * beta2 + gradient * gradient * (1 - beta2))
             spread = (variance / (1 - beta2**self.steps)).sqrt() + ADAM_EPSILON
             move = mean / (1 - beta1**self.steps) / spread
-        decays = recipe.weight_decay and not name.endswith("bias")
-        kept = weight * (1 - rate * recipe.weight_decay) if decays else weight
+        kept = weight
+        if (recipe.weight_decay or recipe.run_decay) and not name.endswith("bias"):
+            left = 1 - factor * recipe.decay_a_step(self.row_count)
+            kept = weight * (left - rate * recipe.weight_decay)
         assign(weight, kept - move * rate)
 
     def _captured(self) -> Callable[[], None]:
@@ -247,40 +275,3 @@ def _repeatable(is_cuda: bool) -> AbstractContextManager[object]:
     """Left to itself, cuDNN may sum a convolution's gradient in any order."""
     flags = torch.backends.cudnn.flags
     return flags(enabled=True, deterministic=True, allow_tf32=False) if is_cuda else nullcontext()
-
-
-def _behaviour(model: Mixture) -> bytes | None:
-    """Equal for models that differ in their weights alone. None for one that cannot be stacked.
-
-    That is one which draws at random, keeps running statistics, or branches on its input.
-    """
-    if model.is_built_in:
-        return b"" if model.is_plain else None
-    # vmap loops over what it cannot batch, and asks its caller to tell torch's developers.
-    warnings.filterwarnings("ignore", "There is a performance drop")
-    random = torch.Generator().manual_seed(0)
-    weights = {
-        name: (torch.randn(1, *weight.shape, generator=random) / 10).requires_grad_()
-        for name, weight in model.named_parameters()
-    }
-    x = torch.rand(1, 4, model.gate.in_features, generator=random)
-    call = partial(torch.func.functional_call, copy.deepcopy(model).train())
-    try:
-        with torch.enable_grad():
-            losses = torch.vmap(call)(weights, (x, torch.tensor([[1, 0, 1, 0]])))
-            losses.sum().backward()
-    except Exception:  # vmap has many ways to say no; a true fault shows again in training
-        return None
-    if not losses.isfinite().all():
-        return None
-    return b"".join(each.detach().numpy().tobytes() for each in (losses, *model.buffers()))
-
-
-def _counters(model: Mixture) -> dict[str, object]:
-    """The plain numbers that its modules hold, which are neither written back nor saved."""
-    return {
-        f"{type(module).__name__}.{name}": value
-        for module in model.modules()
-        for name, value in vars(module).items()
-        if isinstance(value, int | float) and name != "training"
-    }

@@ -1,5 +1,6 @@
 """A trained mixture and rows in, losses and diagnostics out. In float64, by the definition."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from moebench.model.mixture import Mixture, wrong_share
 from moebench.model.precision import in_float64
 
 _CELLS_PER_BLOCK = 2**19  # keeps memory flat however many rows there are
+_LEAST_BELIEF = 1e-4  # training rows cannot show that a label is impossible
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def blocks(mixture: Mixture, rows: csr_array) -> Iterator[tuple[slice, Mixture, 
     """Some consecutive rows at a time: which they are, the mixture in float64, and its input."""
     precise, gate = in_float64(mixture), mixture.gate
     width = gate.experts * mixture.classes + gate.hidden
+    if mixture.tabular:
+        width += len(mixture.tabular.ramps.columns)
     if not (mixture.is_plain and mixture.linear):
         width += rows.shape[1] + 32 * gate.experts
     size = max(1, _CELLS_PER_BLOCK // width)
@@ -73,6 +77,16 @@ def chances_of(mixture: Mixture, rows: csr_array) -> np.ndarray:
     for some, precise, x in blocks(mixture, rows):
         chances[some] = _mixed(precise.gate.log_probabilities(x).exp(), precise.answers(x))
     return chances
+
+
+def beliefs_of(mixture: Mixture, rows: csr_array, sharpened: float) -> np.ndarray:
+    """The probability of each label, [rows, classes], by a guided mixture before its sharpening."""
+    mixture, beliefs = copy.deepcopy(mixture), np.empty((rows.shape[0], mixture.classes))
+    mixture.sharpen(1 / sharpened)
+    for some, precise, x in blocks(mixture, rows):
+        gate = precise.gate.log_probabilities(x).exp()
+        beliefs[some] = _mixed(gate, precise.log_beliefs(x).exp())
+    return (beliefs + _LEAST_BELIEF) / (1 + mixture.classes * _LEAST_BELIEF)
 
 
 def _mixed(gate: Tensor, answers: Tensor) -> np.ndarray:

@@ -10,10 +10,8 @@ needs the learners but no fit, so they import torch only once they fit.
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -24,11 +22,16 @@ from moebench.core.images import Image
 from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
-from moebench.engines.base import Choice, Job, Trainer, Training
+from moebench.engines.base import Job, Training
 from moebench.engines.recipe import Recipe
+from moebench.learners.pilot import Pilots
 from moebench.learners.settings import CHECKS, DEFAULTS, ModelSettings
 
 Scores = dict[str, float]  # by the name of their columns, after `train_` or `test_`
+_LATER_KEYS = (
+    *("model.network", "model.expert"),
+    *("train.class_weight", "train.shift", "train.objective", "train.run_decay"),
+)
 
 
 @dataclass(frozen=True)
@@ -131,8 +134,7 @@ class Learner(ABC):
 
     def _implied(self) -> list[tuple[str, Any]]:
         """Keys that the first release lacked, at its values. They stay out of a run's id."""
-        later = "model.network", "model.expert", "train.class_weight", "train.shift"
-        return [(key, DEFAULTS[key]) for key in later]
+        return [(key, DEFAULTS[key]) for key in _LATER_KEYS]
 
 
 class Fit(ABC):
@@ -148,8 +150,12 @@ class Fit(ABC):
     def note(self, epoch: int) -> None:  # noqa: B027
         """Called at a checkpoint, when the jobs' models are up to date."""
 
-    def recipe(self, trainer: Trainer) -> Recipe:
-        """What the jobs are to be trained by. Settling that may take pilot runs."""
+    def pilots(self) -> Pilots:
+        """The runs that choose what the jobs are trained by."""
+        raise NotImplementedError
+
+    def adopt(self, recipe: Recipe) -> None:
+        """Takes note of their choice."""
         raise NotImplementedError
 
     @abstractmethod
@@ -174,7 +180,7 @@ class Predictor(ABC):
         """The chance of each answer, [rows, classes]."""
 
     def beliefs(self, raw: Any) -> np.ndarray:
-        """What its `predict_proba` gives. A rival's may be less sure than its answers are."""
+        """What its `predict_proba` gives, which may be less sure than its answers are."""
         return self.probabilities(raw)
 
     def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
@@ -190,27 +196,6 @@ class Predictor(ABC):
 
         `classifier_of` makes one of a mixture's predictor.
         """
-
-
-def train_together(
-    fits: Sequence[Fit], choice: Choice, on_progress: Callable[[float], None] = lambda share: None
-) -> None:
-    """`on_progress` gets shares of the whole."""
-    from moebench.engines.loop import Watcher, train
-
-    owners = {id(job): fit for fit in fits for job in fit.jobs}
-    trainer = partial(train, engine=choice[0], device=choice[1])
-    alike: dict[Recipe, list[Job]] = defaultdict(list)
-    for fit in fits:
-        alike[fit.recipe(trainer)] += fit.jobs
-    watcher = Watcher(
-        lambda jobs_done: on_progress(jobs_done / len(owners)),
-        fits[0].checkpoints,
-        lambda job, epoch: owners[id(job)].note(epoch),
-    )
-    seconds = sum(trainer(jobs, recipe, watcher=watcher) for recipe, jobs in alike.items())
-    for fit in fits:
-        fit.seconds += seconds / len(fits)
 
 
 def _plain(value: Any) -> Any:

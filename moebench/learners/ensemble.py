@@ -9,13 +9,22 @@ import torch
 from scipy.sparse import csr_array
 
 from moebench.data.preprocessing import Preprocessor
-from moebench.evaluation.losses import blocks, chances_of, drawn_answers, score
+from moebench.evaluation.losses import (
+    beliefs_of,
+    blocks,
+    chances_of,
+    drawn_answers,
+    likeliest,
+    score,
+)
 from moebench.evaluation.routing import routing
 from moebench.learners.base import Predictor, Scores
 from moebench.model.mixture import Mixture, wrong_share
 
 if TYPE_CHECKING:
     from moebench.learners.mixture import MixtureLearner
+
+_LEAD = 1e-6
 
 
 @dataclass(eq=False)
@@ -49,11 +58,23 @@ class Ensemble(Predictor):
 
     def chances(self, rows: csr_array) -> np.ndarray:
         """Of each answer, [rows, classes]."""
-        total = np.zeros((rows.shape[0], self.learner.classes))
-        for weight, member in zip(self.weights, self.members, strict=True):
-            if weight > 0:
-                total += weight * chances_of(member, rows)
-        return total.clip(0, 1)
+        return self._over_members(lambda member: chances_of(member, rows))
+
+    def label_probabilities(self, rows: csr_array) -> np.ndarray:
+        """Of each label, [rows, classes]. Only the guided objective trains for those."""
+        recipe, chances = self.learner.train, self.chances(rows)
+        if not recipe.is_guided:
+            return chances
+        beliefs = self._over_members(lambda member: beliefs_of(member, rows, recipe.sharpen))
+        # Near a boundary, sharpening may change the leader. The likeliest answer gets the least
+        # that makes it lead here too, so that `predict` and `predict_proba` agree.
+        answers = np.arange(len(beliefs)), likeliest(chances)
+        is_behind = beliefs.argmax(1) != answers[1]
+        beliefs[answers] = beliefs.max(1) + _LEAD * is_behind
+        return beliefs / beliefs.sum(1, keepdims=True)
+
+    def beliefs(self, raw: Any) -> np.ndarray:
+        return self.label_probabilities(self.features(raw))
 
     def probabilities(self, raw: Any) -> np.ndarray:
         return self.chances(self.features(raw))
@@ -107,6 +128,12 @@ class Ensemble(Predictor):
         if experts.ndim == 2:
             return (scores(experts) > 0).astype(np.int64)
         return np.argmax([scores(means) for means in experts.swapaxes(0, 1)], axis=0)
+
+    def _over_members(self, measure: Callable[[Mixture], np.ndarray]) -> np.ndarray:
+        pairs = zip(self.weights, self.members, strict=True)
+        return np.sum([weight * measure(each) for weight, each in pairs if weight > 0], 0).clip(
+            0, 1
+        )
 
     def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
         columns = [

@@ -27,7 +27,7 @@ def check_feasible(
     training: Training, members: int, intercept: bool, extent: Extent, limits: Limits
 ) -> None:
     """Refuses a model past the limits, and rows past float32."""
-    model, epochs = training.architecture, training.recipe.epochs
+    model, epochs = training.architecture, training.recipe.most_epochs(1)
     limits.check("epochs", epochs, f"train.epochs is {epochs:,}")
     limits.check("experts", model.experts, f"model.experts is {model.experts:,}")
     limits.check("hidden", model.hidden, f"model.hidden is {model.hidden:,}")

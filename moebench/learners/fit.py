@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from moebench.core.errors import UserError
 from moebench.data.splits import random_parts
-from moebench.engines.base import Job, Trainer
+from moebench.engines.base import Job
 from moebench.engines.recipe import Recipe
 from moebench.evaluation.certificates import certify
 from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
@@ -20,7 +20,7 @@ from moebench.evaluation.losses import input_of, summarise
 from moebench.evaluation.strictness import doubts_about_classes, strictness
 from moebench.learners.base import Fit, TrainingData
 from moebench.learners.ensemble import Ensemble
-from moebench.learners.pilot import chosen_dropout
+from moebench.learners.pilot import Pilots
 from moebench.model.contracts import check_mixture
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ DIVERGED = "The loss turned NaN in training. Try a smaller train.lr."
 
 
 class MixtureFit(Fit):
+    likely_seconds = 0.0  # of training, where a curve is wanted
+
     def __init__(self, learner: "MixtureLearner", data: TrainingData, seed: int) -> None:
         self.learner, self.data = learner, data
         count = len(data.labels)
@@ -48,7 +50,7 @@ class MixtureFit(Fit):
         self.ensemble = Ensemble(learner, seed, data.preprocessor.fit(seen), data.repeats)
         self.rows = self.ensemble.features(data.raw)
         part = self.part(fitting) if self.is_split else (self.rows, data.labels)
-        self.jobs = [Job(member, *part, seed) for member in self.ensemble.members]
+        self.jobs = [Job(member.adapt_to(part[0]), *part, seed) for member in self.ensemble.members]
         self._check_users_modules()
 
     def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
@@ -58,8 +60,7 @@ class MixtureFit(Fit):
         if self.is_split:  # the engine's model is not yet the one that answers
             return
         (mixture,), tested = self.ensemble.members, sample(len(labels))
-        units = mixture.gate.hidden + self.learner.architecture.weight_vectors
-        self.checkpoints = curve_epochs(self.learner.train.epochs, self.rows, units, seconds)
+        self.likely_seconds = seconds
         test = self.ensemble.features(getattr(raw, "iloc", raw)[tested]), labels[tested]
         train = self.part(sample(len(self.data.labels)))
         self.curve = LearningCurve(mixture, {"train": train, "test": test})
@@ -69,14 +70,16 @@ class MixtureFit(Fit):
         if self.curve.points["epoch"]:
             self.ensemble.details["curve"] = self.curve.points
 
-    def recipe(self, trainer: Trainer) -> Recipe:
-        if self.learner.train.dropout != "auto":
-            return self.learner.train
-        started = time.perf_counter()
-        dropout = chosen_dropout(self.learner.training, self.jobs[0], self.groups, trainer)
-        self.seconds += time.perf_counter() - started
-        self.ensemble.diagnostics["dropout_chosen"] = dropout
-        return replace(self.learner.train, dropout=dropout)
+    def pilots(self) -> Pilots:
+        return Pilots(self.learner.training, self.jobs[0], self.groups)
+
+    def adopt(self, recipe: Recipe) -> None:
+        for key in ("dropout", "epochs"):
+            if getattr(self.learner.train, key) == "auto":
+                self.ensemble.diagnostics[f"{key}_chosen"] = getattr(recipe, key)
+        model = self.learner.architecture
+        units = model.hidden + model.weight_vectors
+        self.checkpoints = curve_epochs(recipe.epochs, self.rows, units, self.likely_seconds)
 
     def finish(self) -> Ensemble:
         for member in self.ensemble.members:

@@ -10,14 +10,16 @@ from moebench.engines.base import Training
 from moebench.evaluation.strictness import SAW_THE_ROWS
 from moebench.learners.base import Learner, TrainingData
 from moebench.learners.feasibility import check_feasible, seconds_an_example
-from moebench.learners.pilot import pilot_rows
+from moebench.learners.pilot import pilot_examples
 from moebench.learners.settings import CHECKS, DEFAULTS, RECIPE_KEYS
 from moebench.model.architecture import Architecture
+from moebench.results.upgrade import FIRST_NAMES
 
 if TYPE_CHECKING:
     from moebench.learners.fit import MixtureFit
 
 _ARCHITECTURE = ("model.gate", "model.network", "model.expert", "model.experts", "model.hidden")
+_MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as its square
 
 
 class Parts(NamedTuple):
@@ -38,7 +40,8 @@ class MixtureLearner(Learner):
     def architecture(self) -> Architecture:
         model = self.model
         parts = model.gate, model.network, model.expert
-        return Architecture(*parts, model.experts, model.hidden, self.classes, self.image)
+        experts = min(self.classes, _MOST_AUTOMATIC) if model.experts == "auto" else model.experts
+        return Architecture(*parts, experts, model.hidden, self.classes, self.image)
 
     @property
     def training(self) -> Training:
@@ -52,7 +55,15 @@ class MixtureLearner(Learner):
     @property
     def preset(self) -> str:
         """The estimator's preset from which these settings can be reached."""
-        return self.model.name if self.model.name in ("paper", "conv") else "tuned"
+        if self.model.name in ("paper", "conv"):
+            return self.model.name
+        return "tuned" if self.train.is_guided else "tuned_v1"
+
+    def values(self) -> dict[str, Any]:
+        values = super().values()
+        for key in values.keys() & {"model.name", "model.members"}:
+            values[key] = FIRST_NAMES.get(values[key], values[key])
+        return values
 
     def notes(self) -> list[str]:
         lacking, expert = self.training.lacking_in_kernels, self.architecture.expert
@@ -74,8 +85,9 @@ class MixtureLearner(Learner):
 
     def seconds(self, rows: int, extent: Extent, engine: str) -> float:
         rows = self.parts(rows).fitting
-        examples = len(self.epsilons) * rows + pilot_rows(rows) * (self.train.dropout == "auto")
-        return self.train.epochs * examples * seconds_an_example(self.training, extent, engine)
+        examples = len(self.epsilons) * rows * self.train.most_epochs(rows)
+        examples += round(pilot_examples(self.train, rows))
+        return examples * seconds_an_example(self.training, extent, engine)
 
     def prepare(self, data: TrainingData, seed: int) -> "MixtureFit":
         from moebench.learners.fit import MixtureFit

@@ -1,7 +1,7 @@
-"""`train.dropout=auto`: two small pilot runs on the training rows decide whether to use dropout.
+"""`train.dropout=auto` and `train.epochs=auto`: pilot runs on the training rows settle them.
 
-It helps where features are redundant, as pixels are, and does harm where each one counts, as the
-squares of a board game do.
+Dropout helps where features are redundant, as pixels are, and does harm where each one counts, as
+the squares of a board game do. Few rows with noisy labels also call for a short run.
 """
 
 import math
@@ -10,38 +10,71 @@ from dataclasses import replace
 import numpy as np
 
 from moebench.data.splits import random_parts
-from moebench.engines.base import Job, Trainer, Training
-from moebench.engines.recipe import AUTOMATIC_DROPOUT
+from moebench.engines.base import Job, Training
+from moebench.engines.recipe import AUTOMATIC_DROPOUT, Recipe
 
-_MOST_ROWS = 4000
 _LEAST_CHECKED_ROWS = 10
-_STANDARD_ERRORS = 1.5  # by which doing without must win
+_SHORTER = 4  # times
+_STANDARD_ERRORS = 1.5  # by which a later candidate must have the lower probit loss
 
 
-def chosen_dropout(
-    training: Training, job: Job, groups: np.ndarray | None, train: Trainer
-) -> float:
-    """Looks at the job's rows alone. The pilots have no LDP, so every ε gets the same choice."""
-    from moebench.evaluation.losses import chances_of, row_losses
+class Pilots:
+    """A run for each candidate recipe. They have no LDP, so every ε gets the same choice."""
 
-    used, random = min(len(job.labels), _MOST_ROWS), np.random.default_rng([job.seed, 2])
-    sizes = used // 4, used - used // 4
-    checked, fitted, _ = random_parts(len(job.labels), sizes, random, groups)
-    if len(checked) < _LEAST_CHECKED_ROWS or not len(fitted):
-        return AUTOMATIC_DROPOUT
+    def __init__(self, training: Training, job: Job, groups: np.ndarray | None) -> None:
+        self.recipes = candidates(training.recipe, len(job.labels))
+        self.jobs: dict[Recipe, Job] = {}
+        if len(self.recipes) == 1:
+            return
+        used = _used_rows(training.recipe, len(job.labels))
+        sizes, random = (used // 4, used - used // 4), np.random.default_rng([job.seed, 2])
+        checked, fitted, _ = random_parts(len(job.labels), sizes, random, groups)
+        if len(checked) < _LEAST_CHECKED_ROWS or not len(fitted):
+            return
+        self.rows, self.labels = job.rows[checked], job.labels[checked]
+        self.weights = job.class_weights(training.recipe)[self.labels]
+        rows, labels = job.rows[fitted], job.labels[fitted]
+        for recipe in self.recipes:
+            pilot = training.architecture.build(rows.shape[1], math.inf, job.seed)
+            self.jobs[recipe] = Job(pilot.adapt_to(rows), rows, labels, job.seed)
 
-    def losses(dropout: float) -> np.ndarray:
-        pilot = training.architecture.build(job.rows.shape[1], math.inf, job.seed)
-        recipe = replace(training.recipe, dropout=dropout)
-        train([Job(pilot, job.rows[fitted], job.labels[fitted], job.seed)], recipe)
-        return row_losses(chances_of(pilot, job.rows[checked]), job.labels[checked])
+    def choice(self) -> Recipe:
+        """Once the jobs are trained. Without any, it is the first candidate."""
+        best = self.recipes[0]
+        losses = {recipe: self._losses(recipe) for recipe in self.jobs}
+        for recipe in list(losses)[1:]:
+            gain = self.weights * (losses[best] - losses[recipe])
+            # A few rows decide a probit loss, where every row has a say in a log loss.
+            noise = 0 if recipe.is_guided else gain.std(ddof=1) / math.sqrt(len(gain))
+            best = recipe if gain.mean() > _STANDARD_ERRORS * noise else best
+        return best
 
-    weights = job.class_weights(training.recipe)[job.labels[checked]]
-    harm = weights * (losses(AUTOMATIC_DROPOUT) - losses(0.0))
-    is_clear = harm.mean() > _STANDARD_ERRORS * harm.std(ddof=1) / math.sqrt(len(harm))
-    return 0.0 if is_clear else AUTOMATIC_DROPOUT
+    def _losses(self, recipe: Recipe) -> np.ndarray:
+        from moebench.evaluation.losses import beliefs_of, chances_of, row_losses
+
+        pilot = self.jobs[recipe].model
+        if not recipe.is_guided:
+            return row_losses(chances_of(pilot, self.rows), self.labels)
+        beliefs = beliefs_of(pilot, self.rows, recipe.sharpen)
+        return -np.log(beliefs[np.arange(len(self.labels)), self.labels])
 
 
-def pilot_rows(rows: int) -> float:
-    """How many rows the two pilots train on, for estimates of time."""
-    return 1.5 * min(rows, _MOST_ROWS)
+def candidates(recipe: Recipe, rows: int) -> list[Recipe]:
+    """What the recipe may become on so many rows."""
+    dropouts = [AUTOMATIC_DROPOUT, 0.0] if recipe.dropout == "auto" else [recipe.dropout]
+    epochs = recipe.most_epochs(rows)
+    found = [replace(recipe, epochs=epochs, dropout=dropout) for dropout in dropouts]
+    if recipe.epochs == "auto":
+        found.append(replace(found[0], epochs=math.ceil(epochs / _SHORTER)))
+    return found
+
+
+def pilot_examples(recipe: Recipe, rows: int) -> float:
+    """How many rows the pilots pass over in all, for estimates of time."""
+    epochs = [each.epochs for each in candidates(recipe, rows)]
+    return 0.75 * _used_rows(recipe, rows) * sum(epochs) if len(epochs) > 1 else 0.0
+
+
+def _used_rows(recipe: Recipe, rows: int) -> int:
+    """A guided gate overfits a small sample, and would ask for more dropout than all rows need."""
+    return min(rows, 32_000 if recipe.is_guided else 4000)

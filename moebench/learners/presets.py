@@ -18,6 +18,7 @@ from moebench.engines.recipe import Recipe
 from moebench.learners.settings import MEMBER_KINDS, ModelSettings, kind_of
 
 CONF = Path(str(files("moebench.conf"))).resolve()
+_MEMBERS = ("tuned", "paper", "certified", "conv", "tuned_v1", "certified_v1")
 _OF_AGGREGATE = ("name", "kind", "members", "epsilons", "weighing_share")
 
 
@@ -34,9 +35,7 @@ def schema() -> dict[str, Any]:
 
 def mixture_preset(name: str) -> dict[str, Any]:
     """The flat `model.*` and `train.*` settings of a preset that trains mixtures."""
-    values = _preset(
-        checks.one_of(("tuned", "paper", "certified", "aggregate", "conv"))("preset", name)
-    )
+    values = _preset(checks.one_of((*_MEMBERS, "aggregate"))("preset", name))
     return dict(with_members(values, _preset))
 
 
@@ -49,7 +48,7 @@ def with_members(
     name = str(values["model.members"])
     members = settings_of(name)
     if kind_of(members) not in MEMBER_KINDS:
-        raise UserError(f"model.members must be paper, tuned, certified or conv; got {name!r}.")
+        raise UserError(f"model.members must be one of {', '.join(_MEMBERS)}; got {name!r}.")
     own = {f"model.{key}": values[f"model.{key}"] for key in _OF_AGGREGATE}
     return members | own | {"model.member_kind": kind_of(members)}
 

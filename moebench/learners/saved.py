@@ -108,7 +108,7 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
         warnings.warn(f"{folder}: {_EDITED}", stacklevel=3)
         ensemble.certificate = doubted(ensemble.certificate, _EDITED)
     # Format 1 kept no KLs, and none can be had for priors that it did not keep either.
-    if "kls" not in saved and learner.preset not in ("certified", "aggregate"):
+    if "kls" not in saved and learner.preset not in ("certified_v1", "aggregate"):
         ensemble.kls = divergences(ensemble.members[0])
     return ensemble, saved["classes"]
 

@@ -10,7 +10,7 @@ from typing import Any
 from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import IncompleteError, UserError
-from moebench.engines.recipe import OPTIMIZERS, SCHEDULES, Recipe
+from moebench.engines.recipe import OBJECTIVES, OPTIMIZERS, SCHEDULES, Recipe
 from moebench.model.architecture import parse_part
 
 
@@ -21,7 +21,7 @@ class ModelSettings:
     name: str = "paper"
     kind: Any = None  # "estimator" where there is one, else "mixture"
     version: int = 1
-    experts: int = 100
+    experts: Any = 100  # or "auto", for one a class
     hidden: int = 64
     gate: Any = "frobenius"
     network: Any = "mlp"
@@ -76,7 +76,8 @@ CHECKS: dict[str, checks.Check] = {
     "epsilon": checks.epsilon,
     "bounds.delta": checks.fraction,
     **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
-    **dict.fromkeys(("model.version", "model.experts", "model.hidden"), checks.whole(1)),
+    **dict.fromkeys(("model.version", "model.hidden"), checks.whole(1)),
+    "model.experts": checks.auto_or(checks.whole(1)),
     **dict.fromkeys(("model.gate", "model.network", "model.expert"), parse_part),
     "model.intercept": checks.switch,
     "model.prior_share": checks.auto_or(checks.fraction),
@@ -85,7 +86,7 @@ CHECKS: dict[str, checks.Check] = {
     "model.weighing_share": checks.fraction,
     "model.estimator": _estimator,
     "model.sparse": checks.auto_or(checks.switch),
-    "train.epochs": checks.whole(0),
+    "train.epochs": checks.auto_or(checks.whole(0)),
     "train.lr": checks.positive,
     "train.batch_size": checks.whole(1),
     "train.optimizer": checks.one_of(OPTIMIZERS),
@@ -93,8 +94,10 @@ CHECKS: dict[str, checks.Check] = {
     "train.schedule": checks.one_of(SCHEDULES),
     "train.weight_decay": checks.nonnegative,
     "train.warmup": checks.number(lambda value: 0 <= value <= 1, "from 0 to 1"),
-    "train.dropout": checks.auto_or(checks.number(lambda value: 0 <= value < 1, "in [0, 1)")),
+    "train.dropout": checks.auto_or(checks.share),
     "train.sharpen": checks.positive,
     "train.class_weight": _class_weight,
     "train.shift": checks.whole(0),
+    "train.objective": checks.one_of(OBJECTIVES),
+    "train.run_decay": checks.nonnegative,
 }

@@ -1,5 +1,6 @@
 """A mixture's parts as the settings name them. Loads no torch until one is built."""
 
+import json
 import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from moebench.core.images import Image
 if TYPE_CHECKING:
     from moebench.model.mixture import Mixture
 
+RAMPS = 192
 BUILT_IN = {
     "model.gate": {
         "frobenius": "moebench.model.gates.FrobeniusGate",
@@ -18,6 +20,7 @@ BUILT_IN = {
     },
     "model.network": {
         "mlp": "moebench.model.networks.MLPNetwork",
+        "tabular": "moebench.model.networks.TabularNetwork",
         "conv": "moebench.model.networks.ConvNetwork",
     },
     "model.expert": {
@@ -28,6 +31,7 @@ BUILT_IN = {
 _IN_KERNELS = {
     *BUILT_IN["model.gate"].values(),
     BUILT_IN["model.network"]["mlp"],
+    BUILT_IN["model.network"]["tabular"],
     BUILT_IN["model.expert"]["linear"],
 }
 
@@ -53,6 +57,14 @@ class Architecture:
     @property
     def is_convolutional(self) -> bool:
         return self.network.path == BUILT_IN["model.network"]["conv"]
+
+    @property
+    def ramps(self) -> int | None:
+        """The most that the network may have; None if it is not the tabular one."""
+        if self.network.path != BUILT_IN["model.network"]["tabular"]:
+            return None
+        given = json.loads(self.network.arguments).get("ramps")
+        return given if isinstance(given, int) else RAMPS
 
     @property
     def weight_vectors(self) -> int:

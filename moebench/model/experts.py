@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
-from moebench.model.argmax import chance_of_losing, chances_of_winning, normal_tail
+from moebench.model.argmax import LOGIT_SCALE, chance_of_losing, chances_of_winning, normal_tail
 
 
 class LinearExperts(nn.Module):
@@ -49,6 +49,13 @@ class LinearExperts(nn.Module):
         if self.classes == 2:
             return normal_tail((2 * y - 1)[..., None] * self.margins(x))
         return chance_of_losing(self.margins(x), y[..., None])
+
+    def log_beliefs(self, x: Tensor) -> Tensor:
+        """A softmax that is close to `answers`, and less sure far from the boundary. In logs."""
+        margins = self.margins(x)
+        if self.classes == 2:
+            margins = torch.stack([-margins, margins], -1) / math.sqrt(2)
+        return (LOGIT_SCALE * margins).log_softmax(-1)
 
     def answers(self, x: Tensor) -> Tensor:
         """The chance of each answer, as exact as the bounds need it."""

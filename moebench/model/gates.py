@@ -68,7 +68,10 @@ class Gate(nn.Module):
 
     def log_probabilities(self, x: Tensor) -> Tensor:
         """ln g(x), which stays exact where g underflows."""
-        u = self.network(x)
+        return self.route(self.network(x))
+
+    def route(self, u: Tensor) -> Tensor:
+        """ln g from u, at any ε."""
         return self.ldp_log_probabilities(u) if self.is_private else self.layer3(u).log_softmax(-1)
 
     def ldp_log_probabilities(self, u: Tensor) -> Tensor:

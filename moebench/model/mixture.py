@@ -4,6 +4,7 @@ Shapes: d features, n experts, K classes; leading dimensions are rows. Labels ar
 """
 
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
@@ -11,7 +12,7 @@ from moebench.core.images import Image
 from moebench.model.argmax import error_of_chances
 from moebench.model.experts import LinearExperts, has_kl
 from moebench.model.gates import Gate, ResponseGate
-from moebench.model.networks import MLPNetwork
+from moebench.model.networks import PLAIN_NETWORKS, TabularNetwork
 
 
 class Mixture(nn.Module):
@@ -33,7 +34,12 @@ class Mixture(nn.Module):
     @property
     def is_plain(self) -> bool:
         """Whether it takes sparse rows, and treats each row alone in training too."""
-        return self.is_built_in and type(self.gate.network) is MLPNetwork
+        return self.is_built_in and type(self.gate.network) in PLAIN_NETWORKS
+
+    @property
+    def tabular(self) -> TabularNetwork | None:
+        """The gate's network, if it is that one."""
+        return self.gate.network if type(self.gate.network) is TabularNetwork else None
 
     @property
     def loss_error(self) -> float:
@@ -45,19 +51,48 @@ class Mixture(nn.Module):
         """The experts, if they are the paper's."""
         return self.experts if type(self.experts) is LinearExperts else None
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+    def adapt_to(self, rows: csr_array) -> "Mixture":
+        """Settles what the rows that it will be trained on decide beforehand."""
+        if isinstance(self.gate.network, TabularNetwork):
+            self.gate.network.ramps.place(rows)
+        return self
+
+    def forward(self, x: Tensor, y: Tensor, guided: bool = False) -> Tensor:
         """Each row's loss to train by, the summand of Equation 1: the chance of a wrong answer."""
+        if guided:
+            return self._guided(x, y)
         gate = self.gate.log_probabilities(x).exp()
         losses = self.linear.losses(x, y) if self.linear else wrong_share(self.answers(x), y)
         return (gate * losses).sum(-1)
 
-    def answers(self, x: Tensor) -> Tensor:
-        """Each expert's chance of each answer, [..., n, K]."""
+    def _guided(self, x: Tensor, y: Tensor) -> Tensor:
+        """The sum of three terms, under which the gate learns before the experts settle.
+
+        Expert i stands for class i, counted round if there are more of one than of the other. The
+        gate's scores learn to name an expert of the row's class. The gate also minimises the
+        mixture's loss, and each expert its log loss on its share of the row.
+        """
+        gate, u = self.gate, self.gate.network(x)
+        is_replaced = type(gate).log_probabilities is not Gate.log_probabilities
+        shares = (gate.log_probabilities(x) if is_replaced else gate.route(u)).exp()
+        scores, groups = gate.layer3(u), min(gate.experts, self.classes)
+        is_other = torch.arange(gate.experts, device=y.device) % groups != y[..., None] % groups
+        naming = scores.logsumexp(-1) - scores.masked_fill(is_other, -torch.inf).logsumexp(-1)
+        is_label = y[..., None, None] == torch.arange(self.classes, device=y.device)
+        log_right = (self.log_beliefs(x) * is_label).sum(-1)
+        return naming - (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
+
+    def log_beliefs(self, x: Tensor) -> Tensor:
+        """What each expert makes of the label, [..., n, K], as the guided objective trains it."""
         if self.linear:
-            return self.linear.answers(x)
+            return self.linear.log_beliefs(x)
         # An answer that is ruled out would turn the gradient into NaN.
         logs = self.experts(x).clamp_min(-1e4)
-        return (logs if self.sharpness is None else logs * self.sharpness).softmax(-1)
+        return (logs if self.sharpness is None else logs * self.sharpness).log_softmax(-1)
+
+    def answers(self, x: Tensor) -> Tensor:
+        """Each expert's chance of each answer, [..., n, K]."""
+        return self.linear.answers(x) if self.linear else self.log_beliefs(x).exp()
 
     @torch.no_grad()
     def sharpen(self, factor: float) -> None:
@@ -65,7 +100,7 @@ class Mixture(nn.Module):
         if self.linear:
             self.linear.weight.mul_(factor)
         elif self.sharpness is not None:
-            self.sharpness.fill_(factor)
+            self.sharpness.mul_(factor)
         if isinstance(self.gate, ResponseGate) or not self.gate.is_private:
             for parameter in self.gate.layer3.parameters():
                 parameter.mul_(factor)

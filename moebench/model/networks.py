@@ -5,9 +5,11 @@ from torch import Tensor, nn
 
 from moebench.core import checks
 from moebench.core.images import Image
+from moebench.model.architecture import RAMPS
 from moebench.model.pixels import pixel_columns
+from moebench.model.ramps import Ramps
 
-_MOST_CHANNELS = 1024
+_MOST_CHANNELS, _MOST_RAMPS = 1024, 4096
 
 
 class MLPNetwork(nn.Module):
@@ -22,6 +24,35 @@ class MLPNetwork(nn.Module):
         # A product, not a call of the layer, so that x may be sparse.
         first = x @ self.layer1.weight.T + self.layer1.bias
         return self.layer2(first.relu()).tanh()
+
+
+class TabularNetwork(MLPNetwork):
+    """The paper's network, whose first layer also gets `ramps` of the numeric features.
+
+    In training, a share `dropout` of the ramps and of the first layer's units is left out.
+    """
+
+    kept: Tensor | None  # [rows, hidden + ramps]; an engine sets it to 0 or 1/(1 − dropout)
+
+    def __init__(
+        self, in_features: int, hidden: int, ramps: int = RAMPS, dropout: float = 0.1
+    ) -> None:
+        super().__init__(in_features, hidden)
+        self.ramps = Ramps(checks.whole(0, _MOST_RAMPS)("model.network.ramps", ramps))
+        self.dropout = checks.share("model.network.dropout", dropout)
+        self.ramp_weight = nn.Parameter(torch.zeros(hidden, len(self.ramps.columns)))
+        self.register_buffer("kept", None, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        ramps, hidden = self.ramps(x), len(self.ramp_weight)
+        if self.kept is not None:
+            ramps = ramps * self.kept[..., hidden:]
+        units = (x @ self.layer1.weight.T + ramps @ self.ramp_weight.T + self.layer1.bias).relu()
+        return self.layer2(units if self.kept is None else units * self.kept[..., :hidden]).tanh()
+
+
+# These take sparse rows, treat each row alone, and give a u in [−1, 1].
+PLAIN_NETWORKS = (MLPNetwork, TabularNetwork)
 
 
 class ConvNetwork(nn.Module):

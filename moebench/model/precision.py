@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from moebench.core.components import is_ours
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
-from moebench.model.networks import MLPNetwork
+from moebench.model.networks import PLAIN_NETWORKS
 
 Model = TypeVar("Model", Gate, Mixture)
 
@@ -21,7 +21,7 @@ def in_float64(model: Model) -> Model:
     """
     model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
     gate = model.gate if isinstance(model, Mixture) else model
-    if type(gate.network) is not MLPNetwork:
+    if type(gate.network) not in PLAIN_NETWORKS:
         gate.network = _Widened(gate.network)
     if isinstance(model, Mixture) and not is_ours(model.experts):
         model.experts = _Widened(model.experts)

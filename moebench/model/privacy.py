@@ -9,7 +9,7 @@ from torch import Tensor
 from moebench.core.errors import UserError
 from moebench.model.contracts import check_gate_outputs
 from moebench.model.gates import Gate
-from moebench.model.networks import MLPNetwork
+from moebench.model.networks import PLAIN_NETWORKS
 from moebench.model.precision import in_float64
 
 _RANDOM_CELLS = 2**21
@@ -73,7 +73,7 @@ def refute(gate: Gate, least: Tensor, most: Tensor, where: str) -> float:
 
 def _search(gate: Gate, random: torch.Generator, where: str) -> float:
     seen = list(_tried(gate.log_probabilities, gate.in_features, random))
-    if gate.is_private and type(gate.network) is MLPNetwork:
+    if gate.is_private and type(gate.network) in PLAIN_NETWORKS:
         seen += _tried(lambda z: gate.ldp_log_probabilities(z.tanh()), gate.hidden, random)
     found = torch.cat(seen)
     found = found[~found.isnan().any(1)]

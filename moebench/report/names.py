@@ -13,7 +13,8 @@ LABEL_LEAK_NOTE = (
 )
 
 _MODEL_ORDER = (
-    *("paper", "tuned", "certified", "aggregate", "conv", "linear"),
+    *("paper", "tuned", "tuned_v1", "certified", "certified_v1", "aggregate", "conv"),
+    *("linear", "linear_v1"),
     *("logistic", "boosting", "mlp", "forest", "svm", "majority"),
 )
 _TITLES = {

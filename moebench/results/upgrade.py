@@ -32,6 +32,8 @@ _SIGNATURES = {
 # `moebench aggregate` wrote this file alone, with every digit of each weight.
 _AGGREGATED = rb"model,weight\n([^\n]+,(0\.0|1\.0|0\.\d{10,}|\d\.\d+e-\d+)\n)+\Z"
 
+# Its presets that have been improved since. They keep the run ids of their first names.
+FIRST_NAMES = {f"{name}_v1": name for name in ("tuned", "certified", "linear")}
 # What its three kinds of rival stand for. They keep their run ids for as long as they are these.
 FIRST_RIVALS: dict[str, dict[str, Any]] = {
     "logistic": {
@@ -60,7 +62,7 @@ _LATER_KEYS: dict[str, dict[str, Any]] = {
     "dataset.deduplicate": {"dataset.repeats": "unknown"},
     "dataset.path": {"dataset.max_bytes": 4_000_000_000},
     "model.gate": {"model.network": "mlp", "model.expert": "linear"},
-    "train.lr": {"train.shift": 0},
+    "train.lr": {"train.shift": 0, "train.objective": "loss", "train.run_decay": 0.0},
 }
 _REPEATS = re.compile(r"([\d,]+) of ([\d,]+) rows repeat an earlier row")
 _OLD_RULE = (

@@ -14,17 +14,20 @@ from moebench.engines.base import Choice
 from moebench.evaluation.losses import drawn_answers
 from moebench.evaluation.metrics import Metric
 from moebench.evaluation.strictness import doubts_about_classes
-from moebench.learners.base import Predictor, TrainingData, train_together
+from moebench.learners.base import Predictor, TrainingData
+from moebench.learners.training import Settled, train_together
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import Record
 from moebench.sweep.plan import Run
 
 _ANSWERS = 4  # sets their random draw apart from the run's others
+_MOST_ROUTED = 20_000  # test rows; a figure needs no more
 
 
 def carry_out(
     runs: Sequence[Run],
     choice: Choice | None,
+    settled: Settled,
     on_progress: Callable[[float], None],
     keep: Callable[[Run, Record, Predictor], None],
     failing: Callable[[Sequence[Run]], AbstractContextManager[None]],
@@ -41,7 +44,7 @@ def carry_out(
         fits.append(fit)
 
     if choice:
-        train_together(fits, choice, on_progress)
+        train_together(fits, choice, on_progress, settled)
     gpu = torch.cuda.get_device_name() if choice and choice[1] == "cuda" else None
 
     for run, rows, fit in zip(runs, splits, fits, strict=True):
@@ -86,9 +89,10 @@ def _evaluated(run: Run, rows: Rows, predictor: Predictor) -> dict[str, Any]:
 def _on_test_rows(data: Dataset, rows: Rows, predictor: Predictor) -> dict[str, Any]:
     """What the report shows beside the columns."""
     labels, largest = data.labels[rows.test], np.bincount(data.labels[rows.train]).argmax()
+    routed = rows.test[:: -(-len(labels) // _MOST_ROUTED)]
     details = {
         "majority_error": float((labels != largest).mean()),
-        "routing": predictor.routing(data.rows(rows.test), labels),
+        "routing": predictor.routing(data.rows(routed), data.labels[routed]),
         "test_groups": None if data.groups is None else len(np.unique(data.groups[rows.test])),
     }
     return {name: value for name, value in details.items() if value is not None}

@@ -15,8 +15,10 @@ from threadpoolctl import threadpool_limits
 from moebench.core.errors import UserError, described
 from moebench.engines.base import Choice
 from moebench.engines.selection import candidates, first_that_agrees
+from moebench.engines.torch import StackedEngine
 from moebench.learners.base import Predictor
 from moebench.learners.saved import as_read_by_pandas, files_of
+from moebench.learners.training import Settled
 from moebench.results.record import Record
 from moebench.results.store import PREDICTIONS, files_digest, write_run
 from moebench.sweep.cell import Execution
@@ -34,6 +36,7 @@ class Batch:
 
     runs: list[Run]
     choice: Choice | None
+    settled: Settled  # shared by batches that differ in ε and seed alone, so pilots run once
 
     @property
     def engine(self) -> str:
@@ -61,18 +64,28 @@ def batches_of(
             ranked = candidates(training, execution.engine, execution.device, sizes[key] / workers)
             choices[key] = first_that_agrees(ranked, training, warn)
         choice = choices.get(key)
-        is_alone = learner.training and learner.training.architecture.is_convolutional
-        shared = {} if is_alone else {"triton": None, "torch": learner.epsilon}
-        groups[key, shared.get(choice[0].name if choice else "", run.run_id)].append(run)
+        groups[key, _company(run, choice)].append(run)
 
     batches = []
+    settled: dict[tuple[Any, ...], Settled] = defaultdict(dict)
     for (key, _), group in groups.items():
         nonzeros = len(group[0].data.labels) * max(1.0, group[0].data.extent.nonzeros)
         size = max(1, int(_NONZEROS_PER_BATCH / nonzeros))
         batches += [
-            Batch(group[i : i + size], choices.get(key)) for i in range(0, len(group), size)
+            Batch(group[i : i + size], choices.get(key), settled[key])
+            for i in range(0, len(group), size)
         ]
     return batches
+
+
+def _company(run: Run, choice: Choice | None) -> object:
+    """Equal for the runs of a family that are trained together. A GPU takes them all."""
+    training = run.learner.training
+    if not (choice and training) or choice[0].name == "numba":
+        return run.run_id
+    if training.architecture.is_convolutional:
+        return run.run_id
+    return run.learner.epsilon if choice == (StackedEngine, "cpu") else None
 
 
 class _Stopped(Exception):
@@ -146,7 +159,7 @@ class Runner:
                 self.progress.advance(run.run_id, share)
 
         with self._failing(batch.runs):
-            carry_out(batch.runs, batch.choice, advance, self._keep, self._failing)
+            carry_out(batch.runs, batch.choice, batch.settled, advance, self._keep, self._failing)
 
     def _keep(self, run: Run, record: Record, predictor: Predictor) -> None:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""

@@ -9,19 +9,29 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from moebench.engines.base import Job
 from moebench.engines.recipe import WARMUP_SOFTENING
-from moebench.engines.shuffle import dropout_threshold, row_keys, scramble
+from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
 from tests.model.building import new_mixture
 
 
 def new_job(
-    gate="frobenius", epsilon=2.0, rows=20, features=9, experts=5, hidden=12, seed=0, classes=2
+    gate="frobenius",
+    epsilon=2.0,
+    rows=20,
+    features=9,
+    experts=5,
+    hidden=12,
+    seed=0,
+    classes=2,
+    density=0.6,
+    **parts,
 ):
     random = np.random.default_rng(seed)
-    x = random.normal(size=(rows, features)) * (random.random((rows, features)) < 0.6)
-    model = new_mixture(gate, features, experts, hidden, epsilon, seed, classes)
+    x = random.normal(size=(rows, features)) * (random.random((rows, features)) < density)
+    model = new_mixture(gate, features, experts, hidden, epsilon, seed, classes, **parts)
     model.experts.weight.detach().mul_(5)  # experts that differ give the gate a gradient
     labels = random.choice(classes, rows)
-    return Job(model, csr_array(x.astype(np.float32)), labels, seed)
+    matrix = csr_array(x.astype(np.float32))
+    return Job(model.adapt_to(matrix), matrix, labels, seed)
 
 
 def trained_by_autograd(job, recipe):
@@ -35,15 +45,34 @@ def trained_by_autograd(job, recipe):
         }
         for name, parameter in model.named_parameters()
     ]
+    for group, (name, _) in zip(groups, model.named_parameters(), strict=True):
+        if not name.endswith("bias"):
+            each = 1 - np.exp(-recipe.run_decay / recipe.epochs / -(-len(y) // recipe.batch_size))
+            group["weight_decay"] += each / group["lr"]
     optimiser = (torch.optim.SGD if recipe.optimizer == "sgd" else torch.optim.AdamW)(groups)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
+    rates, steps = (
+        [group["lr"] for group in groups],
+        recipe.epochs * -(-len(y) // recipe.batch_size),
+    )
+    step, network = 0, model.tabular
     for epoch in range(recipe.epochs):
         keys = row_keys(np.int64(job.seed), np.int64(epoch), np.arange(len(y)))
         kept = scramble(keys[:, None] + np.arange(x.shape[1])) >= dropout_threshold(recipe.dropout)
         seen = x * torch.tensor(kept) / (1 - recipe.dropout)
         for batch in torch.tensor(keys.argsort()).split(recipe.batch_size):
-            losses = model(seen[batch], y[batch])
-            if epoch < recipe.warmup * recipe.epochs:
+            if network:
+                units = FIRST_UNIT + np.arange(sum(network.ramp_weight.shape))
+                draws = scramble(keys[batch.numpy(), None] + units) / 2**32
+                network.kept = torch.tensor(draws >= network.dropout).double() / (
+                    1 - network.dropout
+                )
+            if recipe.schedule == "one_cycle":
+                for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                    group["lr"] = rate * np.interp((step + 0.5) / steps, [0, 0.1, 1], [0, 1, 0])
+            step, is_warm = step + 1, epoch < recipe.warmup * recipe.epochs
+            losses = model(seen[batch], y[batch], recipe.objective == "guided" and not is_warm)
+            if is_warm:
                 losses = -torch.log(1 + WARMUP_SOFTENING - losses)
             if recipe.class_weight:
                 losses = losses * torch.tensor(compute_sample_weight("balanced", job.labels))[batch]

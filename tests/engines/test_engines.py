@@ -21,6 +21,7 @@ ADAM = Recipe(epochs=3, lr=0.01, batch_size=7, optimizer="adam")
 TUNED = replace(
     ADAM, optimizer="lazy_adam", gate_lr_ratio=0.3, schedule="cosine", warmup=0.5, dropout=0.3
 )
+GUIDED = replace(TUNED, objective="guided", warmup=0, schedule="one_cycle", run_decay=0.5)
 RECIPES = {
     "batches": Recipe(epochs=3, batch_size=6, lr=0.5),
     "one batch": Recipe(epochs=3, batch_size=1000, lr=0.5),
@@ -31,6 +32,9 @@ RECIPES = {
     "adam": replace(ADAM, weight_decay=0.5),
     "lazy": replace(ADAM, optimizer="lazy_adam", batch_size=2, weight_decay=0.5),
     "tuned": TUNED,
+    "guided": GUIDED,
+    "guided after a warm-up": Recipe(epochs=2, batch_size=6, warmup=0.5, objective="guided"),
+    "guided examples": Recipe(epochs=1, objective="guided", class_weight="balanced"),
 }
 engines = pytest.mark.parametrize("engine", [CompiledEngine, StackedEngine])
 
@@ -96,6 +100,41 @@ def test_the_kernel_takes_any_size(experts, hidden):
         check(CompiledEngine, new_job(experts=experts, hidden=hidden), recipe)
 
 
+@engines
+@pytest.mark.parametrize("name", ["batches", "all in place", "tuned", "guided"])
+@pytest.mark.parametrize(("classes", "experts"), [(2, 2), (5, 5), (5, 2)])
+def test_ramps_and_their_dropout_match_autograd(engine, classes, experts, name):
+    job = new_job("response", 2.0, 30, experts=experts, classes=classes, network="tabular")
+    check(engine, job, RECIPES[name], 3e-3)
+    assert job.model.tabular.ramp_weight.count_nonzero() > 100
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "lazy_adam"])
+@pytest.mark.parametrize("network", ["mlp", "tabular"])
+@pytest.mark.parametrize(("features", "density"), [(80, 0.02), (90, 0.3), (300, 0.1), (70, 1)])
+@pytest.mark.parametrize("batch_size", [17, 64, 150])
+def test_the_kernel_takes_any_batch_of_dense_and_sparse_features(
+    batch_size, features, density, network, optimizer
+):
+    job = new_job("box", 3.0, 170, features, 4, 70, classes=3, density=density, network=network)
+    recipe = replace(GUIDED, epochs=2, batch_size=batch_size, optimizer=optimizer)
+    check(CompiledEngine, job, replace(recipe, lr=1.0 if optimizer == "sgd" else 0.001), 1e-2)
+
+
+@pytest.mark.parametrize("gate", GATES)
+def test_runs_of_every_epsilon_train_as_one_stack(gate):
+    def jobs():
+        cases = enumerate([0, 2, math.inf, 2])
+        return [new_job(gate, epsilon, seed=seed, network="tabular") for seed, epsilon in cases]
+
+    together = jobs()
+    assert len({StackedEngine.stack_key(job) for job in together}) == 1
+    train(together, GUIDED, StackedEngine, "cpu")
+    for alone, stacked in zip(jobs(), together, strict=True):
+        train([alone], GUIDED, StackedEngine, "cpu")
+        torch.testing.assert_close(stacked.model.state_dict(), alone.model.state_dict())
+
+
 def test_the_kernel_follows_steps_that_change_the_size_of_w3_greatly():
     job = new_job(epsilon=10.0, rows=3)
     job.model.gate.layer3.weight.detach().mul_(0.02)
@@ -103,7 +142,7 @@ def test_the_kernel_follows_steps_that_change_the_size_of_w3_greatly():
 
 
 @engines
-@pytest.mark.parametrize("recipe", [Recipe(epochs=4), replace(TUNED, epochs=4, sharpen=3)])
+@pytest.mark.parametrize("recipe", [Recipe(epochs=4), replace(GUIDED, epochs=4, sharpen=3)])
 def test_pauses_and_company_change_no_bit(engine, recipe):
     alone, together = new_job(seed=1), [new_job(seed=seed) for seed in range(3)]
     train([alone], recipe, engine, "cpu")
@@ -125,7 +164,8 @@ def test_the_kernel_leaves_denormals_as_it_found_them():
 
 def test_a_step_of_the_general_engine_never_reads_a_value_on_the_host():
     """Tensors without data raise wherever a GPU would have to synchronise."""
-    engine = StackedEngine([new_job(seed=seed) for seed in range(2)], TUNED, "cpu")
+    jobs = [new_job(epsilon=seed, seed=seed, network="tabular") for seed in range(2)]
+    engine = StackedEngine(jobs, replace(GUIDED, warmup=0.5), "cpu")
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         for name, value in vars(engine).items():
             fake = torch.utils._pytree.tree_map_only(torch.Tensor, mode.from_tensor, value)

@@ -1,4 +1,4 @@
-"""Feeds jobs to the compiled kernel. It releases the GIL, so runs spread over threads."""
+"""Feeds a job to one of the two compiled kernels. They release the GIL, so runs use threads."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,9 @@ import numpy as np
 
 from moebench.engines.base import Engine, Job, Training
 from moebench.engines.denormals import denormals_flushed
-from moebench.engines.gate_form import gate_form
-from moebench.engines.numba import layout
-from moebench.engines.numba.batches import new_optimiser
-from moebench.engines.numba.examples import examples_of
-from moebench.engines.numba.kernel import Epochs, train_epochs
+from moebench.engines.numba.batch.kernel import BatchKernel
+from moebench.engines.numba.compiling import Epochs
+from moebench.engines.numba.single.kernel import ExampleKernel
 from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import row_keys
 
@@ -21,14 +19,8 @@ class CompiledEngine(Engine):
     def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
         super().__init__(jobs, recipe, device)
         (self.job,) = jobs
-        gate, rows = self.job.model.gate, self.job.rows
-        sizes = layout.Sizes(rows.shape[1], gate.hidden, gate.experts, self.job.model.classes)
-        self.weights = layout.zero_weights(sizes)
-        layout.copy_in(self.job.model, self.weights)
-        self.form = gate_form(gate)
-        self.scratch = layout.new_scratch(sizes, self.form.floor)
-        self.examples = examples_of(self.job, recipe)
-        self.optimiser = new_optimiser(recipe, sizes)
+        is_single = recipe.is_plain_sgd and not self.job.model.tabular
+        self.kernel = (ExampleKernel if is_single else BatchKernel)(self.job, recipe)
 
     @staticmethod
     def refusal(training: Training, device: str) -> str | None:
@@ -42,15 +34,12 @@ class CompiledEngine(Engine):
         return id(job)
 
     def run_epochs(self, first: int, stop: int) -> None:
-        numbers = np.arange(first, stop)
-        keys = row_keys(np.int64(self.job.seed), numbers[:, None], np.arange(len(self.job.labels)))
-        factors = np.array([self.recipe.rate_factor(epoch) for epoch in range(first, stop)])
+        numbers, rows = np.arange(first, stop), len(self.job.labels)
+        keys = row_keys(np.int64(self.job.seed), numbers[:, None], np.arange(rows))
+        factors = np.array([self.recipe.rate_factors(epoch, rows) for epoch in range(first, stop)])
         warm = np.array([self.recipe.warms_up(epoch) for epoch in range(first, stop)])
-        epochs = Epochs(first, keys, keys.argsort(-1), factors, warm)
         with denormals_flushed():
-            train_epochs(
-                self.weights, self.optimiser, self.scratch, self.form, self.examples, epochs
-            )
+            self.kernel.train(Epochs(first, keys, keys.argsort(-1), factors, warm))
 
     def write_back(self) -> None:
-        layout.copy_out(self.weights, self.job.model)
+        self.kernel.write_back()

@@ -1,4 +1,4 @@
-"""exp, tanh and the normal tail on eight floats at once, to float32 accuracy."""
+"""exp, tanh and the normal tail on a vector of floats, to float32 accuracy."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,6 @@ from moebench.engines.numba.simd import (
     inlined,
     low_bits_as_exponent,
     maximum,
-    splat,
 )
 
 
@@ -72,5 +71,5 @@ def normal_tail(z: Any, bell: Any) -> Any:
     low = (c[0] + c[1] * t) + square * (c[2] + c[3] * t)
     high = (c[4] + c[5] * t) + square * (c[6] + c[7] * t)
     far_tail = (low + square * square * high) * (t * bell)
-    one_if_negative = 0.5 - copy_sign(splat(0.5), z)
+    one_if_negative = 0.5 - copy_sign(0.5, z)
     return one_if_negative + copy_sign(far_tail, z)

@@ -13,24 +13,30 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.simd import (
-    FLOATS,
-    FUSABLE,
     LANES,
+    WIDE_LANES,
     broadcast,
+    floats,
+    multiply_add,
     shuffle,
     vector_at,
 )
 
-# In vectors. Thirteen leave three of AVX2's sixteen registers free, and hold 100 experts.
-_TILE_SIZES = (13, 8, 4, 2, 1)
+
+def _tile_sizes(lanes: int) -> tuple[int, ...]:
+    """In vectors. Thirteen leave three of AVX2's sixteen registers free, and hold 100 experts."""
+    if lanes == LANES:
+        return 13, 8, 4, 2, 1
+    return (13, 9, 5, 3, 2, 1) if wide_registers() > 13 else (5, 3, 2, 1)
 
 
 class _Pass:
     """Emits the loops that all passes share."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.builder = builder
+    def __init__(self, lanes: int, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.lanes, self.builder = lanes, builder
         self.arguments = [
             context.make_array(kind)(context, builder, value).data
             if isinstance(kind, types.Array)
@@ -44,8 +50,8 @@ class _Pass:
     def each_tile(self, emit: Callable[[Any, range], None]) -> None:
         """Calls emit(first column, offsets of the tile's vectors), widest tiles first."""
         builder, start = self.builder, self.integer(0)
-        for size in _TILE_SIZES:
-            span = self.integer(size * LANES)
+        for size in _tile_sizes(self.lanes):
+            span = self.integer(size * self.lanes)
             tiles = builder.udiv(builder.sub(self.width, start), span)
             with cgutils.for_range(builder, tiles) as loop:
                 emit(builder.add(start, builder.mul(loop.index, span)), range(size))
@@ -57,73 +63,78 @@ class _Pass:
         _, rows, inputs, count = self.arguments[:4]
         with cgutils.for_range(builder, count) as loop:
             row = builder.zext(builder.load(builder.gep(rows, [loop.index])), self.integer)
-            value = broadcast(builder, builder.load(builder.gep(inputs, [loop.index])))
+            value = broadcast(builder, builder.load(builder.gep(inputs, [loop.index])), self.lanes)
             emit(loop.index, builder.add(builder.mul(row, self.width), column), value)
 
-    def address(self, floats: Any, offset: Any, vector: int = 0) -> Any:
-        start = self.builder.gep(floats, [offset])
-        return vector_at(self.builder, start, self.integer(vector * LANES))
+    def address(self, array: Any, offset: Any, vector: int = 0) -> Any:
+        start = self.builder.gep(array, [offset])
+        return vector_at(self.builder, start, self.integer(vector * self.lanes), self.lanes)
 
-    def load(self, floats: Any, offset: Any, vector: int = 0) -> Any:
-        return self.builder.load(self.address(floats, offset, vector), align=4)
+    def load(self, array: Any, offset: Any, vector: int = 0) -> Any:
+        return self.builder.load(self.address(array, offset, vector), align=4)
 
-    def store(self, value: Any, floats: Any, offset: Any, vector: int = 0) -> None:
-        self.builder.store(value, self.address(floats, offset, vector), align=4)
+    def store(self, value: Any, array: Any, offset: Any, vector: int = 0) -> None:
+        self.builder.store(value, self.address(array, offset, vector), align=4)
 
     def multiply_add(self, first: Any, second: Any, addend: Any) -> Any:
-        product = self.builder.fmul(first, second, flags=FUSABLE)
-        return self.builder.fadd(product, addend, flags=FUSABLE)
+        return multiply_add(self.builder, first, second, addend)
 
 
-@intrinsic
-def forward(
-    typing: Any, weights: Any, rows: Any, inputs: Any, count: Any, bias: Any, out: Any
-) -> Any:
+def _forward(code: _Pass) -> None:
     """out = bias + Σ_k inputs[k] · weights[rows[k]]."""
+    builder = code.builder
+    weights, _, _, _, bias, out = code.arguments
 
-    def generate(*lowering: Any) -> None:
-        code = _Pass(*lowering)
-        builder = code.builder
-        weights, _, _, _, bias, out = code.arguments
+    def tile(column: Any, vectors: range) -> None:
+        sums = [cgutils.alloca_once_value(builder, code.load(bias, column, v)) for v in vectors]
 
-        def tile(column: Any, vectors: range) -> None:
-            sums = [cgutils.alloca_once_value(builder, code.load(bias, column, v)) for v in vectors]
-
-            def row(position: Any, offset: Any, value: Any) -> None:
-                for v in vectors:
-                    weight = code.load(weights, offset, v)
-                    builder.store(code.multiply_add(weight, value, builder.load(sums[v])), sums[v])
-
-            code.each_row(column, row)
+        def row(position: Any, offset: Any, value: Any) -> None:
             for v in vectors:
-                code.store(builder.load(sums[v]), out, column, v)
+                weight = code.load(weights, offset, v)
+                builder.store(code.multiply_add(weight, value, builder.load(sums[v])), sums[v])
 
-        code.each_tile(tile)
+        code.each_row(column, row)
+        for v in vectors:
+            code.store(builder.load(sums[v]), out, column, v)
 
-    return types.void(weights, rows, inputs, types.intp, bias, out), generate
+    code.each_tile(tile)
 
 
-@intrinsic
-def update(typing: Any, target: Any, rows: Any, inputs: Any, count: Any, delta: Any) -> Any:
+def _update(code: _Pass) -> None:
     """target[rows[k]] += inputs[k] · delta."""
+    target, _, _, _, delta = code.arguments
 
-    def generate(*lowering: Any) -> None:
-        code = _Pass(*lowering)
-        target, _, _, _, delta = code.arguments
+    def tile(column: Any, vectors: range) -> None:
+        deltas = [code.load(delta, column, v) for v in vectors]
 
-        def tile(column: Any, vectors: range) -> None:
-            deltas = [code.load(delta, column, v) for v in vectors]
+        def row(position: Any, offset: Any, value: Any) -> None:
+            for v in vectors:
+                moved = code.multiply_add(value, deltas[v], code.load(target, offset, v))
+                code.store(moved, target, offset, v)
 
-            def row(position: Any, offset: Any, value: Any) -> None:
-                for v in vectors:
-                    moved = code.multiply_add(value, deltas[v], code.load(target, offset, v))
-                    code.store(moved, target, offset, v)
+        code.each_row(column, row)
 
-            code.each_row(column, row)
+    code.each_tile(tile)
 
-        code.each_tile(tile)
 
-    return types.void(target, rows, inputs, types.intp, delta), generate
+def _passes(lanes: int) -> tuple[Any, Any]:
+    @intrinsic
+    def forward(
+        typing: Any, weights: Any, rows: Any, inputs: Any, count: Any, bias: Any, out: Any
+    ) -> Any:
+        signature = types.void(weights, rows, inputs, types.intp, bias, out)
+        return signature, lambda *lowering: _forward(_Pass(lanes, *lowering))
+
+    @intrinsic
+    def update(typing: Any, target: Any, rows: Any, inputs: Any, count: Any, delta: Any) -> Any:
+        signature = types.void(target, rows, inputs, types.intp, delta)
+        return signature, lambda *lowering: _update(_Pass(lanes, *lowering))
+
+    return forward, update
+
+
+forward, update = _passes(LANES)
+forward_wide, update_wide = _passes(WIDE_LANES)
 
 
 @intrinsic
@@ -134,45 +145,36 @@ def backward(
     inputs: Any,
     count: Any,
     delta: Any,
-    target: Any,
     partial: Any,
     out: Any,
 ) -> Any:
-    """out[k] = ⟨weights[rows[k]], delta⟩ and `update` of the target, in one pass.
+    """out[k] = ⟨weights[rows[k]], delta⟩ and then `update` of the weights, in one pass.
 
-    The target may be the weights themselves. `partial` has a vector for each row, and is zero
-    before and after.
+    `partial` has a vector for each row, and is zero before and after.
     """
 
     def generate(*lowering: Any) -> None:
-        code = _Pass(*lowering)
-        builder = code.builder
-        weights, _, _, count, delta, target, partial, out = code.arguments
+        code = _Pass(LANES, *lowering)
+        weights, _, _, count, delta, partial, out = code.arguments
 
-        def tile(column: Any, vectors: range, in_place: bool) -> None:
+        def tile(column: Any, vectors: range) -> None:
             deltas = [code.load(delta, column, v) for v in vectors]
 
             def row(position: Any, offset: Any, value: Any) -> None:
-                slot = builder.mul(position, code.integer(LANES))
+                slot = code.builder.mul(position, code.integer(LANES))
                 product = code.load(partial, slot)
                 for v in vectors:
                     weight = code.load(weights, offset, v)
                     product = code.multiply_add(weight, deltas[v], product)
-                    old = weight if in_place else code.load(target, offset, v)
-                    moved = code.multiply_add(value, deltas[v], old)
-                    code.store(moved, weights if in_place else target, offset, v)
+                    code.store(code.multiply_add(value, deltas[v], weight), weights, offset, v)
                 code.store(product, partial, slot)
 
             code.each_row(column, row)
 
-        with builder.if_else(builder.icmp_unsigned("==", weights, target)) as (same, separate):
-            with same:
-                code.each_tile(lambda column, vectors: tile(column, vectors, True))
-            with separate:
-                code.each_tile(lambda column, vectors: tile(column, vectors, False))
+        code.each_tile(tile)
         _sum_rows(code, partial, count, out)
 
-    return types.void(weights, rows, inputs, types.intp, delta, target, partial, out), generate
+    return types.void(weights, rows, inputs, types.intp, delta, partial, out), generate
 
 
 def _sum_rows(code: _Pass, partial: Any, count: Any, out: Any) -> None:
@@ -185,7 +187,7 @@ def _sum_rows(code: _Pass, partial: Any, count: Any, out: Any) -> None:
         slot = builder.mul(row, code.integer(LANES))
         sums = [code.load(partial, slot, v) for v in range(LANES)]
         for v in range(LANES):
-            code.store(ir.Constant(FLOATS, None), partial, slot, v)
+            code.store(ir.Constant(floats(LANES), None), partial, slot, v)
         for first, second in (within, within, across):
             sums = [
                 builder.fadd(shuffle(builder, a, b, first), shuffle(builder, a, b, second))

@@ -1,59 +1,80 @@
-"""A numba type for eight floats in one register, with the operators that the kernel needs.
+"""numba types for several floats in one register, with the operators that the kernels need.
 
-It lowers to LLVM's portable vectors, so it runs on any CPU that numba supports. Unlike the
-auto-vectoriser, it adds no overlap checks and no scalar tail to loops of a dozen turns.
+They lower to LLVM's portable vectors, so they run on any CPU that numba supports. Unlike the
+auto-vectoriser, they add no overlap checks and no scalar tail to loops of a dozen turns. Their
+widths are fixed, so that sums keep one order on every CPU.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 8
+LANES, WIDE_LANES = 8, 16  # of the one-example kernel, and of the batch kernel
 INT32 = ir.IntType(32)
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
-INTEGERS = ir.VectorType(INT32, LANES)
 FUSABLE = ("contract",)  # a product and a sum may become one instruction; nothing is reordered
+FLOATS_PER_LINE = 16  # of the cache
 
-# Nothing in the kernel allocates, so reference counting (_nrt) would only cost time.
-inlined: Callable[..., Any] = njit(
-    _nrt=False,
-    forceinline=True,
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+# Nothing in a kernel allocates, so reference counting (_nrt) would only cost time.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+inlined: Callable[..., Any] = njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)
 
 
 class Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="moebench.Vector")
-
-
-vector = Vector()
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"moebench.Vector{lanes}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, FLOATS)
+        super().__init__(manager, numba_type, floats(numba_type.lanes))
+
+
+def padded(size: int, lanes: int) -> int:
+    return -(-size // lanes) * lanes
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """In float32, starting at a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + FLOATS_PER_LINE, np.float32)
+    start = -memory.ctypes.data // 4 % FLOATS_PER_LINE
+    return memory[start : start + size].reshape(shape)
+
+
+def floats(lanes: int) -> Any:
+    return ir.VectorType(ir.FloatType(), lanes)
+
+
+def integers(values: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(INT32, len(values)), values)
 
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(INTEGERS, lanes))
+    return builder.shuffle_vector(first, second, integers(lanes))
 
 
-def broadcast(builder: Any, scalar: Any) -> Any:
-    single = builder.insert_element(ir.Constant(FLOATS, None), scalar, INT32(0))
-    return shuffle(builder, single, single, [0] * LANES)
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    single = builder.insert_element(empty, scalar, INT32(0))
+    return shuffle(builder, single, single, [0] * lanes)
 
 
-def vector_at(builder: Any, floats: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(floats, [offset]), FLOATS.as_pointer())
+def vector_at(builder: Any, array: Any, offset: Any, lanes: int) -> Any:
+    kind = ir.VectorType(array.type.pointee, lanes)
+    return builder.bitcast(builder.gep(array, [offset]), kind.as_pointer())
+
+
+def multiply_add(builder: Any, first: Any, second: Any, addend: Any) -> Any:
+    return builder.fadd(builder.fmul(first, second, flags=FUSABLE), addend, flags=FUSABLE)
 
 
 def _lanewise(emit: Callable[..., Any]) -> Any:
@@ -61,14 +82,15 @@ def _lanewise(emit: Callable[..., Any]) -> Any:
 
     @intrinsic
     def operation(typing: Any, first: Any, second: Any) -> Any:
+        vector = first if isinstance(first, Vector) else second
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            operands = [
-                value
-                if kind == vector
-                else broadcast(builder, context.cast(builder, value, kind, types.float32))
-                for value, kind in zip(values, signature.args, strict=True)
-            ]
-            return emit(builder, *operands)
+            def spread(value: Any, kind: Any) -> Any:
+                number = context.cast(builder, value, kind, types.float32)
+                return broadcast(builder, number, vector.lanes)
+
+            pairs = zip(values, signature.args, strict=True)
+            return emit(builder, *(v if kind == vector else spread(v, kind) for v, kind in pairs))
 
         return vector(first, second), generate
 
@@ -79,7 +101,7 @@ def _overload_operator(functions: tuple[Any, ...], instruction: str) -> None:
     operation = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=FUSABLE))
 
     def implementation(first: Any, second: Any) -> Any:
-        if vector in (first, second):
+        if isinstance(first, Vector) or isinstance(second, Vector):
             return lambda first, second: operation(first, second)
         return None
 
@@ -94,82 +116,98 @@ _overload_operator((operator.truediv,), "fdiv")
 
 
 def _bits(builder: Any, value: Any) -> Any:
-    return builder.bitcast(value, INTEGERS)
+    return builder.bitcast(value, ir.VectorType(INT32, value.type.count))
 
 
 def _copy_sign(builder: Any, size: Any, sign: Any) -> Any:
-    kept = builder.and_(_bits(builder, size), ir.Constant(INTEGERS, [0x7FFFFFFF] * LANES))
-    taken = builder.and_(_bits(builder, sign), ir.Constant(INTEGERS, [-0x80000000] * LANES))
-    return builder.bitcast(builder.or_(kept, taken), FLOATS)
+    kept = builder.and_(_bits(builder, size), integers([0x7FFFFFFF] * size.type.count))
+    taken = builder.and_(_bits(builder, sign), integers([-0x80000000] * size.type.count))
+    return builder.bitcast(builder.or_(kept, taken), size.type)
 
 
-def _larger(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+def _choice(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _where_positive(builder: Any, test: Any, value: Any) -> Any:
+    zeros = ir.Constant(test.type, None)
+    return builder.select(builder.fcmp_ordered("<=", test, zeros), zeros, value)
 
 
 def _square_root(builder: Any, value: Any) -> Any:
-    kind = ir.FunctionType(FLOATS, [FLOATS])
-    name = f"llvm.sqrt.v{LANES}f32"
+    kind = ir.FunctionType(value.type, [value.type])
+    name = f"llvm.sqrt.v{value.type.count}f32"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
 
 
 def _power_of_two(builder: Any, value: Any) -> Any:
-    shifted = builder.shl(_bits(builder, value), ir.Constant(INTEGERS, [23] * LANES))
-    return builder.bitcast(shifted, FLOATS)
+    shifted = builder.shl(_bits(builder, value), integers([23] * value.type.count))
+    return builder.bitcast(shifted, value.type)
 
 
-def _unary(emit: Callable[..., Any], result: Any = vector) -> Any:
+def _unary(emit: Callable[..., Any], result: Any = None) -> Any:
     @intrinsic
     def operation(typing: Any, value: Any) -> Any:
-        return result(vector), lambda context, builder, signature, values: emit(builder, *values)
+        signature = (result or value)(value)
+        return signature, lambda context, builder, signature, values: emit(builder, *values)
 
     return operation
 
 
 def _across_lanes(combine: Callable[..., Any]) -> Any:
     def emit(builder: Any, value: Any) -> Any:
-        for distance in (4, 2, 1):
-            partners = [lane ^ distance for lane in range(LANES)]
+        distance = lanes = value.type.count
+        while distance := distance // 2:
+            partners = [lane ^ distance for lane in range(lanes)]
             value = combine(builder, value, shuffle(builder, value, value, partners))
         return builder.extract_element(value, INT32(0))
 
     return _unary(emit, types.float32)
 
 
-maximum = _lanewise(_larger)  # the second operand where either is NaN
+# Both give the second operand where either is NaN.
+maximum, minimum = _lanewise(_choice(">")), _lanewise(_choice("<"))
+where_positive = _lanewise(_where_positive)  # the second operand, or 0 where the first is ≤ 0
 copy_sign = _lanewise(_copy_sign)
 square_root = _unary(_square_root)
 low_bits_as_exponent = _unary(_power_of_two)
 sum_of_lanes = _across_lanes(lambda builder, first, second: builder.fadd(first, second))
-largest_lane = _across_lanes(_larger)
+largest_lane = _across_lanes(_choice(">"))
 
 
-@intrinsic
-def splat(typing: Any, number: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return broadcast(builder, context.cast(builder, values[0], number, types.float32))
+def _makers(lanes: int) -> tuple[Any, Any]:
+    @intrinsic
+    def splat(typing: Any, number: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            single = context.cast(builder, values[0], number, types.float32)
+            return broadcast(builder, single, lanes)
 
-    return vector(number), generate
+        return Vector(lanes)(number), generate
+
+    @intrinsic
+    def load(typing: Any, array: Any, offset: Any) -> Any:
+        """From a contiguous array, counted from its start whatever its shape."""
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            start = context.make_array(array)(context, builder, values[0]).data
+            return builder.load(vector_at(builder, start, values[1], lanes), align=4)
+
+        return Vector(lanes)(array, types.intp), generate
+
+    return splat, load
 
 
-@intrinsic
-def load(typing: Any, array: Any, offset: Any) -> Any:
-    """Eight floats of a contiguous array, counted from its start whatever its shape."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        floats = context.make_array(array)(context, builder, values[0]).data
-        return builder.load(vector_at(builder, floats, values[1]), align=4)
-
-    return vector(array, types.intp), generate
+splat, load = _makers(LANES)
+splat_wide, load_wide = _makers(WIDE_LANES)
 
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        floats = context.make_array(array)(context, builder, values[0]).data
-        builder.store(values[2], vector_at(builder, floats, values[1]), align=4)
+        start = context.make_array(array)(context, builder, values[0]).data
+        builder.store(values[2], vector_at(builder, start, values[1], value.lanes), align=4)
 
-    return types.void(array, types.intp, vector), generate
+    return types.void(array, types.intp, value), generate
 
 
 @intrinsic

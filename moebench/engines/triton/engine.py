@@ -52,6 +52,8 @@ class FusedEngine(Engine):
             return "it runs on CUDA only"
         if lacking := training.lacking_in_kernels:
             return f"it has no {lacking[0]}"
+        if training.architecture.ramps is not None:
+            return "it has no model.network=tabular"
         if (classes := training.architecture.classes) > 2:
             return f"it takes two classes, not {classes}"
         recipe = training.recipe

@@ -31,6 +31,7 @@ METRICS = (
     "rows_independent",
     "generic_floor",
     "dropout_chosen",
+    "epochs_chosen",
     "train_squared_loss",
     "test_squared_loss",
 )

@@ -3,8 +3,8 @@
 from typing import Any
 
 from moebench.engines.numba.functions import exp_of_negative, normal_tail
-from moebench.engines.numba.layout import Scratch
 from moebench.engines.numba.simd import LANES, inlined, load, maximum, store, sum_of_lanes
+from moebench.engines.numba.single.layout import Scratch
 from moebench.model.argmax import LEAST_CHANCE, NODES
 
 assert NODES == 2 * LANES, "the rule is unrolled for two vectors"

@@ -1,7 +1,6 @@
 """One example's forward and backward pass, fused. The definition is in `moebench.model`.
 
-The gradient, times `rate`, is added to a target: the weights themselves for plain SGD, or a
-batch's sum.
+The gradient, times `rate`, is added to the weights.
 
 The Frobenius gate's gradient has a term along W3 itself. Adding it would cost a pass over W3, so
 it is kept aside as one number, and `settle_w3` applies it from time to time. That is exact,
@@ -14,10 +13,8 @@ from typing import Any
 import numpy as np
 
 from moebench.engines.gate_form import BOX, FROBENIUS, GateForm
-from moebench.engines.numba.experts import many_class_deltas, many_class_losses, two_class_losses
 from moebench.engines.numba.functions import exp_of_negative, tanh
 from moebench.engines.numba.layers import backward, forward, update
-from moebench.engines.numba.layout import Scratch, Weights
 from moebench.engines.numba.simd import (
     LANES,
     inlined,
@@ -28,6 +25,12 @@ from moebench.engines.numba.simd import (
     store,
     sum_of_lanes,
 )
+from moebench.engines.numba.single.experts import (
+    many_class_deltas,
+    many_class_losses,
+    two_class_losses,
+)
+from moebench.engines.numba.single.layout import Scratch, Weights
 from moebench.engines.recipe import WARMUP_SOFTENING
 from moebench.model.gates import NEGLIGIBLE_NORM
 
@@ -35,14 +38,12 @@ from moebench.model.gates import NEGLIGIBLE_NORM
 @inlined
 def train_example(
     weights: Weights,
-    target: Weights,
     scratch: Scratch,
     form: GateForm,
     example: tuple[np.ndarray, np.ndarray, float, int],
     rate: float,
     warm: bool,
     w3_state: tuple[float, float],
-    in_place: bool,
 ) -> tuple[float, float]:
     """Returns the new `w3_state`: ‖W3‖² as stored, and the multiple of W3 still to be added."""
     columns, values, label_over_norm, label = example
@@ -67,46 +68,41 @@ def train_example(
     elif form.kind == FROBENIUS:
         usable = min(u_square, w3_square) > NEGLIGIBLE_NORM**2
         gain = form.reach / math.sqrt(u_square * w3_square) if usable else 0.0
-    along, delta_square = _output_deltas(
-        weights, target, s, form, gain, label_over_norm, rate, warm
-    )
+    along, delta_square = _output_deltas(weights, s, form, gain, label_over_norm, rate, warm)
 
     w3_step, u_shrink = gain, 0.0
     if form.kind == FROBENIUS and gain > 0:
         u_shrink = gain * along / u_square
         shrink = gain * along / w3_square
-        if in_place:  # the true W3 is (1 + w3_pending) times the stored one
-            scale = 1 + w3_pending
-            w3_pending -= shrink / scale
-            w3_step = gain / (scale * (1 + w3_pending))
-            w3_square += w3_step * (2 * along + w3_step * delta_square * u_square)
-        else:
-            w3_pending -= shrink
+        scale = 1 + w3_pending  # the true W3 over the stored one
+        w3_pending -= shrink / scale
+        w3_step = gain / (scale * (1 + w3_pending))
+        w3_square += w3_step * (2 * along + w3_step * delta_square * u_square)
     for j in range(0, hidden, LANES):
         store(s.scaled, j, load(s.u, j) * w3_step)
-    backward(weights.w3, s.counting, s.scaled, hidden, s.softmax, target.w3, s.partial, s.u_delta)
+    backward(weights.w3, s.counting, s.scaled, hidden, s.softmax, s.partial, s.u_delta)
 
     for j in range(0, hidden, LANES):
         u = load(s.u, j)
         delta = (load(s.u_delta, j) * gain - u * u_shrink) * (1.0 - u * u)
         store(s.u_delta, j, delta)
-        store(target.b2, j, load(target.b2, j) + delta)
+        store(weights.b2, j, load(weights.b2, j) + delta)
         store(s.hidden, j, splat(0))
-    backward(weights.w2, s.active, s.activations, active, s.u_delta, target.w2, s.partial, s.scaled)
+    backward(weights.w2, s.active, s.activations, active, s.u_delta, s.partial, s.scaled)
     for k in range(active):
         s.hidden[s.active[k]] = s.scaled[k]
 
-    update(target.experts, columns, values, count, s.margins)
-    update(target.w1, columns, values, count, s.hidden)
+    update(weights.experts, columns, values, count, s.margins)
+    update(weights.w1, columns, values, count, s.hidden)
     for j in range(0, hidden, LANES):
-        store(target.b1, j, load(target.b1, j) + load(s.hidden, j))
+        store(weights.b1, j, load(weights.b1, j) + load(s.hidden, j))
     return w3_square, w3_pending
 
 
 @inlined
-def settle_w3(weights: Weights, target: Weights, pending: float) -> None:
+def settle_w3(weights: Weights, pending: float) -> None:
     for j in range(0, weights.w3.size, LANES):
-        store(target.w3, j, load(target.w3, j) + load(weights.w3, j) * pending)
+        store(weights.w3, j, load(weights.w3, j) + load(weights.w3, j) * pending)
 
 
 @inlined
@@ -146,7 +142,6 @@ def _tanh_in_place(array: np.ndarray) -> float:
 @inlined
 def _output_deltas(
     weights: Weights,
-    target: Weights,
     s: Scratch,
     form: GateForm,
     gain: float,
@@ -187,7 +182,7 @@ def _output_deltas(
         else:
             store(s.steps, i, (chosen + load(s.floors, i)) * expert_rate)
         delta = chosen * (load(s.losses, i) - mean_loss) * rate
-        store(target.b3, i, load(target.b3, i) + delta)
+        store(weights.b3, i, load(weights.b3, i) + delta)
         along += delta * score
         squares += delta * delta
         if form.kind == BOX:

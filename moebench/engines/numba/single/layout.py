@@ -1,16 +1,14 @@
 """The kernel's memory: weights transposed, rows padded to whole vectors, buffers aligned."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from moebench.engines.numba.simd import LANES
+from moebench.engines.numba.simd import LANES, aligned_zeros, padded
 from moebench.model.argmax import NODES, coarse_rule
 from moebench.model.mixture import Mixture
 
-_CACHE_LINE = 64
 _NEVER_CHOSEN = -1e30  # the bias of a padding expert
 
 
@@ -19,15 +17,11 @@ class Sizes(NamedTuple):
     hidden: int
     experts: int
     classes: int
-
-    @property
-    def margins(self) -> int:
-        """One for each expert or, with more than two classes, for each expert and class."""
-        return self.experts * (1 if self.classes == 2 else self.classes)
+    margins: int  # one for each expert or, with more than two classes, for each expert and class
 
 
 class Weights(NamedTuple):
-    """Each is [inputs, outputs]; a bias is one row. Also the layout of gradients and moments."""
+    """Each is [inputs, outputs]; a bias is one row."""
 
     w1: np.ndarray
     b1: np.ndarray
@@ -63,25 +57,14 @@ class Scratch(NamedTuple):
     steps: np.ndarray  # [n] each expert's share of the row, times the rate
 
 
-def padded(size: int) -> int:
-    return -(-size // LANES) * LANES
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    size = math.prod(shape) * 4
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(np.float32).reshape(shape)
-
-
 def zero_weights(sizes: Sizes) -> Weights:
-    d, h, n = sizes.features, padded(sizes.hidden), padded(sizes.experts)
-    shapes = (d, h), (1, h), (h, h), (1, h), (h, n), (1, n), (d, padded(sizes.margins))
+    d, h, n = sizes.features, padded(sizes.hidden, LANES), padded(sizes.experts, LANES)
+    shapes = (d, h), (1, h), (h, h), (1, h), (h, n), (1, n), (d, padded(sizes.margins, LANES))
     return Weights(*(aligned_zeros(*shape) for shape in shapes))
 
 
 def new_scratch(sizes: Sizes, floor: float) -> Scratch:
-    h, n = padded(sizes.hidden), padded(sizes.experts)
+    h, n = padded(sizes.hidden, LANES), padded(sizes.experts, LANES)
     floats = {
         name: aligned_zeros(h) for name in ("hidden", "activations", "u", "u_delta", "scaled")
     }
@@ -89,7 +72,8 @@ def new_scratch(sizes: Sizes, floor: float) -> Scratch:
         name: aligned_zeros(n) for name in ("scores", "softmax", "losses", "floors", "steps")
     }
     floats |= {
-        name: aligned_zeros(padded(sizes.margins)) for name in ("margins", "densities", "zeros")
+        name: aligned_zeros(padded(sizes.margins, LANES))
+        for name in ("margins", "densities", "zeros")
     }
     floats["floors"][: sizes.experts] = floor
     return Scratch(

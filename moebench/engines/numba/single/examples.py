@@ -7,10 +7,9 @@ import numpy as np
 
 from moebench.engines import shuffle
 from moebench.engines.base import Job
-from moebench.engines.numba.simd import inlined, prefetch
+from moebench.engines.numba.simd import FLOATS_PER_LINE, inlined, prefetch
 from moebench.engines.recipe import Recipe
 
-_FLOATS_PER_LINE = 16
 _scramble = inlined(shuffle.scramble)
 
 
@@ -78,7 +77,7 @@ def _prefetch_ahead(examples: Examples, order: np.ndarray, position: int) -> Non
     prefetch(examples.label_over_norm, later)
     prefetch(examples.labels, later)
     row = order[min(position + 1, last)]
-    stop = examples.starts[row + 1] + _FLOATS_PER_LINE - 1
-    for k in range(examples.starts[row], stop, _FLOATS_PER_LINE):
+    stop = examples.starts[row + 1] + FLOATS_PER_LINE - 1
+    for k in range(examples.starts[row], stop, FLOATS_PER_LINE):
         prefetch(examples.columns, k)
         prefetch(examples.values, k)

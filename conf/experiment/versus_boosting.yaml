@@ -1,0 +1,16 @@
+# @package _global_
+# What model=tuned is scored by, on your own tables: dataset.path='tables/*'. See docs/models.md.
+defaults:
+  - override /dataset: file
+
+runs: 5
+metrics: [neg_log_loss]
+table:
+  style: compact
+
+grids:
+  - model: tuned
+    epsilon: inf,5
+  - model: tuned_v1
+    epsilon: inf
+  - model: linear,boosting

@@ -1,0 +1,100 @@
+"""The experts' losses on sixteen rows. See `moebench.model.experts`.
+
+Each function takes the block's rows from `at`. It fills `losses`, and replaces each ⟨w, x⟩ by the
+slope of its expert's loss in the margin ⟨w, x⟩/‖x‖, which the label signs if there are two classes.
+Under the guided objective the chances are a softmax's, and the slope is that of the log loss.
+"""
+
+import math
+
+from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes
+from moebench.engines.numba.functions import exp_of_negative, normal_tail
+from moebench.engines.numba.simd import (
+    WIDE_LANES,
+    copy_sign,
+    inlined,
+    load_wide,
+    maximum,
+    minimum,
+    splat_wide,
+    store,
+)
+from moebench.model.argmax import LEAST_CHANCE, LOGIT_SCALE, NODES, SURE_GAP
+
+_PEAK = 1 / math.sqrt(2 * math.pi)  # of the normal density
+
+
+@inlined
+def two_class_losses(sizes: Sizes, b: Block, at: int, is_guided: bool) -> None:
+    over_norm, scale = load_wide(b.over_norm, at), LOGIT_SCALE * math.sqrt(2)
+    for expert in range(sizes.experts):
+        place = (sizes.first_margin + expert) * BLOCK + at
+        margin = load_wide(b.first, place) * over_norm
+        if is_guided:
+            odds = exp_of_negative(copy_sign(margin, -1.0) * scale)
+            loss = (0.5 - copy_sign(0.5, margin)) + copy_sign(odds / (odds + 1.0), margin)
+            slope = loss * -scale
+        else:
+            bell = exp_of_negative(margin * margin * -0.5)
+            loss, slope = normal_tail(margin, bell), bell * -_PEAK
+        store(b.losses, expert * BLOCK + at, loss)
+        store(b.first, place, slope)
+
+
+@inlined
+def softmax_losses(sizes: Sizes, b: Block, at: int) -> None:
+    scale = load_wide(b.over_norm, at) * LOGIT_SCALE
+    for expert in range(sizes.experts):
+        first = (sizes.first_margin + expert * sizes.classes) * BLOCK + at
+        peak = load_wide(b.first, first)
+        for k in range(1, sizes.classes):
+            peak = maximum(peak, load_wide(b.first, first + k * BLOCK))
+        total, wrong = splat_wide(0), splat_wide(0)
+        for k in range(sizes.classes):
+            odds = exp_of_negative((load_wide(b.first, first + k * BLOCK) - peak) * scale)
+            other = odds - odds * load_wide(b.is_label, k * BLOCK + at)
+            store(b.first, first + k * BLOCK, other)
+            total += odds
+            wrong += other
+        store(b.losses, expert * BLOCK + at, wrong / total)
+        pull = LOGIT_SCALE / total
+        for k in range(sizes.classes):
+            own = wrong * load_wide(b.is_label, k * BLOCK + at)
+            store(b.first, first + k * BLOCK, (load_wide(b.first, first + k * BLOCK) - own) * pull)
+
+
+@inlined
+def argmax_losses(sizes: Sizes, b: Block, at: int) -> None:
+    over_norm, integrand = load_wide(b.over_norm, at), sizes.classes * NODES * WIDE_LANES
+    for expert in range(sizes.experts):
+        first = (sizes.first_margin + expert * sizes.classes) * BLOCK + at
+        own = splat_wide(0)
+        for k in range(sizes.classes):
+            own += load_wide(b.first, first + k * BLOCK) * load_wide(b.is_label, k * BLOCK + at)
+        for node in range(NODES):
+            store(b.by_node, integrand + node * WIDE_LANES, splat_wide(b.rule[1, node]))
+        for k in range(sizes.classes):
+            lead = (own - load_wide(b.first, first + k * BLOCK)) * over_norm
+            lead += load_wide(b.is_label, k * BLOCK + at) * SURE_GAP
+            for node in range(NODES):
+                z, place = lead + b.rule[0, node], integrand + node * WIDE_LANES
+                bell = exp_of_negative(z * z * -0.5)
+                behind = maximum(LEAST_CHANCE, normal_tail(0.0 - z, bell))
+                store(b.by_node, (k * NODES + node) * WIDE_LANES, bell / behind)
+                store(b.by_node, place, load_wide(b.by_node, place) * behind)
+
+        right, total = splat_wide(0), splat_wide(0)
+        for node in range(NODES):
+            right += load_wide(b.by_node, integrand + node * WIDE_LANES)
+        store(b.losses, expert * BLOCK + at, 1.0 - minimum(1.0, right))
+        for k in range(sizes.classes):
+            pull = splat_wide(0)
+            for node in range(NODES):
+                hazard = load_wide(b.by_node, (k * NODES + node) * WIDE_LANES)
+                pull += hazard * load_wide(b.by_node, integrand + node * WIDE_LANES)
+            pull = pull * (1.0 - load_wide(b.is_label, k * BLOCK + at)) * _PEAK
+            store(b.first, first + k * BLOCK, pull)
+            total += pull
+        for k in range(sizes.classes):
+            own = total * load_wide(b.is_label, k * BLOCK + at)
+            store(b.first, first + k * BLOCK, load_wide(b.first, first + k * BLOCK) - own)

@@ -1,0 +1,109 @@
+"""The compiled loop over epochs, batches and blocks."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from moebench.engines.base import Job
+from moebench.engines.gate_form import FROBENIUS, GateForm, gate_form
+from moebench.engines.numba.batch import layout
+from moebench.engines.numba.batch.experts import argmax_losses, softmax_losses, two_class_losses
+from moebench.engines.numba.batch.gate import name_experts, weigh_experts
+from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights
+from moebench.engines.numba.batch.network import UnitDropout, backward, forward
+from moebench.engines.numba.batch.optimiser import (
+    Optimiser,
+    apply_gradient,
+    list_features,
+    new_optimiser,
+)
+from moebench.engines.numba.batch.rows import Rows, gather, prefetch_rows, rows_of
+from moebench.engines.numba.compiling import SOURCE, Epochs, compiled
+from moebench.engines.numba.simd import WIDE_LANES, load_wide, store, sum_of_lanes
+from moebench.engines.recipe import WARMUP_SOFTENING, Recipe
+from moebench.engines.shuffle import dropout_threshold
+
+
+class Settings(NamedTuple):
+    sizes: Sizes
+    form: GateForm
+    dropout: UnitDropout
+    batch_size: int
+    is_guided: bool
+
+
+class BatchKernel:
+    def __init__(self, job: Job, recipe: Recipe) -> None:
+        self.model = job.model
+        self.rows, dense = rows_of(job, recipe)
+        sizes = layout.sizes_of(job.model, dense, len(self.rows.ramp_sources))
+        self.weights = layout.zero_weights(sizes)
+        self.inputs = self.rows.inputs, self.rows.ramp_numbers
+        layout.copy_weights(self.model, self.weights, *self.inputs, into_model=False)
+        self.block = layout.new_block(sizes)
+        self.optimiser = new_optimiser(recipe, sizes, len(job.labels))
+        share = job.model.tabular.dropout if job.model.tabular else 0.0
+        dropout = UnitDropout(dropout_threshold(share), 1 / (1 - share))
+        form = gate_form(job.model.gate)
+        self.settings = Settings(sizes, form, dropout, recipe.batch_size, recipe.is_guided)
+
+    def train(self, epochs: Epochs) -> None:
+        _train(self.weights, self.optimiser, self.block, self.rows, self.settings, epochs)
+
+    def write_back(self) -> None:
+        layout.copy_weights(self.model, self.weights, *self.inputs, into_model=True)
+
+
+def _loop(source: str) -> Callable[..., Any]:
+    def train(
+        weights: Weights,
+        optimiser: Optimiser,
+        b: Block,
+        rows: Rows,
+        given: Settings,
+        epochs: Epochs,
+    ) -> None:
+        _ = source
+        sizes, form, gradient, w3 = given.sizes, given.form, optimiser.gradient, weights.w3
+        total, batches = epochs.orders.shape[1], epochs.rate_factors.shape[1]
+        for epoch in range(len(epochs.orders)):
+            order, keys = epochs.orders[epoch], epochs.keys[epoch]
+            softening = WARMUP_SOFTENING if epochs.warm[epoch] else 0.0
+            is_guided = given.is_guided and not epochs.warm[epoch]
+            for batch in range(batches):
+                first, stop = batch * given.batch_size, min((batch + 1) * given.batch_size, total)
+                w3_square, w3_shrink, known = 0.0, 0.0, 0
+                for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):
+                    w3_square += np.float64(sum_of_lanes(load_wide(w3, j) * load_wide(w3, j)))
+                for start in range(first, stop, BLOCK):
+                    end = min(start + BLOCK, stop)
+                    count = end - start
+                    gather(rows, sizes, b, order[start:end], keys, 1 / (stop - first))
+                    prefetch_rows(rows, order[end : end + count], keys)
+                    if optimiser.lazy:
+                        known = list_features(optimiser, rows, sizes, b, count, known)
+                    forward(weights, sizes, rows, b, count, given.dropout)
+                    for at in range(0, count, WIDE_LANES):
+                        if is_guided:
+                            name_experts(weights, sizes, b, at)
+                        if sizes.classes == 2:
+                            two_class_losses(sizes, b, at, is_guided)
+                        elif is_guided:
+                            softmax_losses(sizes, b, at)
+                        else:
+                            argmax_losses(sizes, b, at)
+                        w3_shrink += weigh_experts(
+                            weights, gradient, sizes, b, at, form, w3_square, softening
+                        )
+                    backward(weights, gradient, sizes, rows, b, count, given.dropout)
+                for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):
+                    store(gradient.w3, j, load_wide(gradient.w3, j) - load_wide(w3, j) * w3_shrink)
+                step = (epochs.first + epoch) * batches + batch + 1
+                factor = epochs.rate_factors[epoch, batch]
+                apply_gradient(weights, optimiser, sizes, known, step, factor)
+
+    return train
+
+
+_train = compiled(_loop(SOURCE))

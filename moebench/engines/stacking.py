@@ -1,0 +1,69 @@
+"""Which mixtures the torch engine can train as one stack, and how their ε may differ."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from moebench.model.gates import Gate
+from moebench.model.mixture import Mixture
+
+
+class GateOfAnyEpsilon(Gate):
+    """Stands in for gates of one class. Each run of a stack has its own `which`, and so its ε."""
+
+    which: Tensor
+
+    def __init__(self, gate: Gate, epsilons: Sequence[float]) -> None:
+        torch.nn.Module.__init__(self)  # Gate's would draw new layers
+        self.network, self.layer3, self.experts = gate.network, gate.layer3, gate.experts
+        self.gates = [copy.copy(gate) for _ in epsilons]  # they share those layers
+        for each, epsilon in zip(self.gates, epsilons, strict=True):
+            each.epsilon = epsilon
+        self.register_buffer("which", None, persistent=False)
+
+    def route(self, u: Tensor) -> Tensor:
+        found = self.gates[0].route(u)
+        for number, gate in enumerate(self.gates[1:], 1):
+            found = torch.where(self.which == number, gate.route(u), found)
+        return found
+
+
+def behaviour_of(model: Mixture) -> bytes | None:
+    """Equal for models that differ in their weights alone. None for one that cannot be stacked.
+
+    That is one which draws at random, keeps running statistics, or branches on its input.
+    """
+    if model.is_built_in:
+        return b"" if model.is_plain else None
+    # vmap loops over what it cannot batch, and asks its caller to tell torch's developers.
+    warnings.filterwarnings("ignore", "There is a performance drop")
+    random = torch.Generator().manual_seed(0)
+    weights = {
+        name: (torch.randn(1, *weight.shape, generator=random) / 10).requires_grad_()
+        for name, weight in model.named_parameters()
+    }
+    x = torch.rand(1, 4, model.gate.in_features, generator=random)
+    call = partial(torch.func.functional_call, copy.deepcopy(model).train())
+    try:
+        with torch.enable_grad():
+            losses = torch.vmap(call)(weights, (x, torch.tensor([[1, 0, 1, 0]])))
+            losses.sum().backward()
+    except Exception:  # vmap has many ways to say no; a true fault shows again in training
+        return None
+    if not losses.isfinite().all():
+        return None
+    return b"".join(each.detach().numpy().tobytes() for each in (losses, *model.buffers()))
+
+
+def counters_of(model: Mixture) -> dict[str, object]:
+    """The plain numbers that its modules hold, which are neither written back nor saved."""
+    return {
+        f"{type(module).__name__}.{name}": value
+        for module in model.modules()
+        for name, value in vars(module).items()
+        if isinstance(value, int | float) and name != "training"
+    }
