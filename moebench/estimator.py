@@ -252,7 +252,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         Under the other, it is `answer_proba`.
         """
         rows = self._rows(X)
-        return self._predictor.label_probabilities(rows)[:, np.argsort(self._answers)]
+        return self._predictor.beliefs_about(rows)[:, np.argsort(self._answers)]
 
     def answer_proba(self, X: Any) -> np.ndarray:
         """The chance that the randomised predictor answers with each of `classes_`."""

@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
         "experiment": listing("experiment", "null"),
         "epsilon": "2; any number from 0 up; inf for no LDP",
         "model.gate": "frobenius, box, response, or your own, such as mylab.MyGate",
-        "model.network": "mlp, conv (for images, with dataset.image=[28,28]), or your own",
+        "model.network": "mlp, tabular, conv (for images, with dataset.image=[28,28]), or your own",
         "model.expert": "linear, mlp, or your own; so too dataset.loader",
         "model.estimator": "with model=estimator, any classifier, such as sklearn.svm.SVC; a "
         "rival's parameters are written model.estimator.NAME",

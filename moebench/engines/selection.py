@@ -116,6 +116,10 @@ def _fault(choice: Choice, training: Training) -> str | None:
         if not all(part.is_built_in for part in training.architecture.components):
             continue
         for move, right in zip(found, expected, strict=True):
-            if not (move - right).abs().max() <= 0.01 * right.abs().max() + _ROUNDING:
+            if len(right.ravel()) and not (move - right).abs().max() <= _allowed(right):
                 return "does not match the model's definition"
     return None
+
+
+def _allowed(move: torch.Tensor) -> torch.Tensor:
+    return 0.01 * move.abs().max() + _ROUNDING

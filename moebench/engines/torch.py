@@ -39,11 +39,11 @@ class StackedEngine(Engine):
         is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if is_cuda else nullcontext()
         self.is_plain = jobs[0].model.is_plain
-        self.counters = counters_of(jobs[0].model)
         self.is_stacked = behaviour_of(jobs[0].model) is not None
         self.may_draw = not (self.is_stacked or jobs[0].model.is_built_in)
         with self.turn:
             self._upload()
+            self.counters = counters_of(self.template)
             self.replay = self._captured() if is_cuda and self.is_plain else None
 
     @staticmethod
@@ -86,6 +86,8 @@ class StackedEngine(Engine):
     def _upload(self) -> None:
         jobs, recipe, device = self.jobs, self.recipe, self.device
         self.template = copy.deepcopy(jobs[0].model).to(device).train()
+        if isinstance(network := self.template.gate.network, TabularNetwork):
+            network.boost = 1 / (1 - recipe.dropout)
         models = [dict(job.model.named_parameters()) for job in jobs]
         self.weights = {
             name: torch.stack([model[name].detach() for model in models]).to(device)
@@ -142,7 +144,6 @@ class StackedEngine(Engine):
             self.template.gate = GateOfAnyEpsilon(self.template.gate, epsilons)
             which = [epsilons.index(epsilon) for epsilon in own]
             self.weights["gate.which"] = torch.tensor(which, device=self.device)
-            self.counters = counters_of(self.template)
 
     def _upload_rows(self) -> None:
         """All runs' rows, end to end in CSR form."""
@@ -189,12 +190,19 @@ class StackedEngine(Engine):
 
     def _kept_units(self, keys: Tensor) -> dict[str, Tensor]:
         """The tabular network's dropout, as the buffer that it reads."""
-        network = self.template.gate.network
-        if not isinstance(network, TabularNetwork) or not network.dropout:
+        network, hiding = self.template.gate.network, self.recipe.dropout
+        if not isinstance(network, TabularNetwork):
             return {}
         units = FIRST_UNIT + torch.arange(sum(network.ramp_weight.shape), device=keys.device)
-        is_kept = scramble(keys[..., None] + units) >= dropout_threshold(network.dropout)
-        return {"gate.network.kept": is_kept / (1 - network.dropout)}
+        features = self.weights["gate.network.ramps.columns"][:, None]
+        kept, shown = (
+            (scramble(keys[..., None] + salts) >= dropout_threshold(share)) / (1 - share)
+            for salts, share in ((units, network.dropout), (features, hiding))
+        )
+        hidden = len(network.ramp_weight)
+        return {
+            "gate.network.kept": torch.cat([kept[..., :hidden], kept[..., hidden:] * shown], -1)
+        }
 
     def _objective(self, weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
         recipe, call = self.recipe, torch.func.functional_call

@@ -9,6 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from moebench.model.guided import label_probabilities
 from moebench.model.mixture import Mixture, wrong_share
 from moebench.model.precision import in_float64
 
@@ -84,8 +85,7 @@ def beliefs_of(mixture: Mixture, rows: csr_array, sharpened: float) -> np.ndarra
     mixture, beliefs = copy.deepcopy(mixture), np.empty((rows.shape[0], mixture.classes))
     mixture.sharpen(1 / sharpened)
     for some, precise, x in blocks(mixture, rows):
-        gate = precise.gate.log_probabilities(x).exp()
-        beliefs[some] = _mixed(gate, precise.log_beliefs(x).exp())
+        beliefs[some] = label_probabilities(precise, x).numpy()
     return (beliefs + _LEAST_BELIEF) / (1 + mixture.classes * _LEAST_BELIEF)
 
 

@@ -60,7 +60,7 @@ class Ensemble(Predictor):
         """Of each answer, [rows, classes]."""
         return self._over_members(lambda member: chances_of(member, rows))
 
-    def label_probabilities(self, rows: csr_array) -> np.ndarray:
+    def beliefs_about(self, rows: csr_array) -> np.ndarray:
         """Of each label, [rows, classes]. Only the guided objective trains for those."""
         recipe, chances = self.learner.train, self.chances(rows)
         if not recipe.is_guided:
@@ -74,7 +74,7 @@ class Ensemble(Predictor):
         return beliefs / beliefs.sum(1, keepdims=True)
 
     def beliefs(self, raw: Any) -> np.ndarray:
-        return self.label_probabilities(self.features(raw))
+        return self.beliefs_about(self.features(raw))
 
     def probabilities(self, raw: Any) -> np.ndarray:
         return self.chances(self.features(raw))

@@ -13,10 +13,11 @@ from moebench.model.pixels import pixel_columns
 _LARGEST_SIZE = 1e30
 _LOST_BESIDE_ONE = 2.0**-24
 
-# Microseconds, fitted to `make bench` on an AMD EPYC (Zen 3).
+# Microseconds, fitted to `make bench`.
 _PER_EXAMPLE = 0.6
 _PER_INPUT_WEIGHT = 1.55e-4
 _PER_UPPER_WEIGHT = 1.0e-4
+_PER_BATCHED_WEIGHT = 6e-5
 _PER_ADAM_WEIGHT = 7e-4
 _PER_RIVAL_CLASS = 0.03  # of an expert, with more than two classes
 _PER_CONVOLVED_PIXEL = 0.7
@@ -24,14 +25,16 @@ _PER_TORCH_STEP = 300  # a run's share of a stacked step
 
 
 def check_feasible(
-    training: Training, members: int, intercept: bool, extent: Extent, limits: Limits
+    training: Training, rows: int, members: int, intercept: bool, extent: Extent, limits: Limits
 ) -> None:
     """Refuses a model past the limits, and rows past float32."""
-    model, epochs = training.architecture, training.recipe.most_epochs(1)
-    limits.check("epochs", epochs, f"train.epochs is {epochs:,}")
+    model, epochs = training.architecture, training.recipe.most_epochs(rows)
+    is_automatic = training.recipe.epochs == "auto"
+    limits.check("epochs", epochs, f"train.epochs is {'up to ' * is_automatic}{epochs:,}")
     limits.check("experts", model.experts, f"model.experts is {model.experts:,}")
     limits.check("hidden", model.hidden, f"model.hidden is {model.hidden:,}")
     weights = members * (extent.width + model.hidden) * (model.hidden + model.weight_vectors)
+    weights += members * (model.ramps or 0) * model.hidden
     sizes = f"model.experts={model.experts} and model.hidden={model.hidden}"
     limits.check("weights", weights, f"{sizes} give {weights:,} weights")
     check_image(training)
@@ -76,9 +79,14 @@ def seconds_an_example(training: Training, extent: Extent, engine: str) -> float
     inputs = extent.nonzeros * (model.hidden + model.weight_vectors)
     upper = model.hidden * (model.hidden + model.experts)
     each = _PER_EXAMPLE + inputs * _PER_INPUT_WEIGHT + upper * _PER_UPPER_WEIGHT
-    each += (model.weight_vectors - model.experts) * _PER_RIVAL_CLASS
-    if not recipe.is_plain_sgd:
+    if not recipe.is_plain_sgd or model.ramps is not None:
+        upper += (model.ramps or 0) * model.hidden
+        each = _PER_EXAMPLE + (inputs + upper) * _PER_BATCHED_WEIGHT * max(
+            1, 16 / recipe.batch_size
+        )
         each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
+    if not recipe.is_guided:
+        each += (model.weight_vectors - model.experts) * _PER_RIVAL_CLASS
     if engine == "torch" or training.lacking_in_kernels:
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
     if model.is_convolutional:

@@ -77,6 +77,8 @@ class MixtureFit(Fit):
         for key in ("dropout", "epochs"):
             if getattr(self.learner.train, key) == "auto":
                 self.ensemble.diagnostics[f"{key}_chosen"] = getattr(recipe, key)
+        if network := self.jobs[0].model.tabular:
+            self.ensemble.diagnostics["ramps_placed"] = int(network.ramps.slopes.count_nonzero())
         model = self.learner.architecture
         units = model.hidden + model.weight_vectors
         self.checkpoints = curve_epochs(recipe.epochs, self.rows, units, self.likely_seconds)

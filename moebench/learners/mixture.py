@@ -73,6 +73,8 @@ class MixtureLearner(Learner):
 
             if has_kl(expert.target):
                 notes.append(f"train.sharpen leaves {expert} alone, so that its kl() stays true.")
+        if self.train.is_guided and self.train.warmup == 1:
+            notes.append("train.warmup=1 leaves no epoch for train.objective=guided.")
         return notes
 
     def parts(self, rows: int) -> Parts:
@@ -80,8 +82,8 @@ class MixtureLearner(Learner):
 
     def check(self, rows: int, extent: Extent, limits: Limits) -> None:
         super().check(rows, extent, limits)
-        self.parts(rows)
-        check_feasible(self.training, len(self.epsilons), self.model.intercept, extent, limits)
+        sizes = self.parts(rows).fitting, len(self.epsilons)
+        check_feasible(self.training, *sizes, self.model.intercept, extent, limits)
 
     def seconds(self, rows: int, extent: Extent, engine: str) -> float:
         rows = self.parts(rows).fitting

@@ -14,7 +14,7 @@ from moebench.engines.base import Job, Training
 from moebench.engines.recipe import AUTOMATIC_DROPOUT, Recipe
 
 _LEAST_CHECKED_ROWS = 10
-_SHORTER = 4  # times
+_SHORTER = 8  # times
 _STANDARD_ERRORS = 1.5  # by which a later candidate must have the lower probit loss
 
 
@@ -44,9 +44,10 @@ class Pilots:
         losses = {recipe: self._losses(recipe) for recipe in self.jobs}
         for recipe in list(losses)[1:]:
             gain = self.weights * (losses[best] - losses[recipe])
-            # A few rows decide a probit loss, where every row has a say in a log loss.
+            # The log loss is steady enough to compare as it is; the probit loss needs a margin.
             noise = 0 if recipe.is_guided else gain.std(ddof=1) / math.sqrt(len(gain))
-            best = recipe if gain.mean() > _STANDARD_ERRORS * noise else best
+            has_diverged = np.isnan(losses[best]).any()
+            best = recipe if has_diverged or gain.mean() > _STANDARD_ERRORS * noise else best
         return best
 
     def _losses(self, recipe: Recipe) -> np.ndarray:
@@ -62,11 +63,9 @@ class Pilots:
 def candidates(recipe: Recipe, rows: int) -> list[Recipe]:
     """What the recipe may become on so many rows."""
     dropouts = [AUTOMATIC_DROPOUT, 0.0] if recipe.dropout == "auto" else [recipe.dropout]
-    epochs = recipe.most_epochs(rows)
-    found = [replace(recipe, epochs=epochs, dropout=dropout) for dropout in dropouts]
-    if recipe.epochs == "auto":
-        found.append(replace(found[0], epochs=math.ceil(epochs / _SHORTER)))
-    return found
+    most = recipe.most_epochs(rows)
+    lengths = [most, math.ceil(most / _SHORTER)] if recipe.epochs == "auto" else [most]
+    return [replace(recipe, epochs=epochs, dropout=p) for epochs in lengths for p in dropouts]
 
 
 def pilot_examples(recipe: Recipe, rows: int) -> float:

@@ -95,7 +95,7 @@ CHECKS: dict[str, checks.Check] = {
     "train.weight_decay": checks.nonnegative,
     "train.warmup": checks.number(lambda value: 0 <= value <= 1, "from 0 to 1"),
     "train.dropout": checks.auto_or(checks.share),
-    "train.sharpen": checks.positive,
+    "train.sharpen": checks.number(lambda value: value >= 1e-30, "of at least 1e-30"),
     "train.class_weight": _class_weight,
     "train.shift": checks.whole(0),
     "train.objective": checks.one_of(OBJECTIVES),

@@ -138,10 +138,8 @@ class ResponseGate(Gate):
     """γ softmax(W3 u + b3) + (1 − γ)/n: randomised response, whose ratio can reach e^ε."""
 
     def log_shares(self) -> tuple[float, float]:
-        """ln γ and ln((1 − γ)/n), with γ = (e^ε − 1)/(e^ε − 1 + n), free of overflow."""
-        log_total = math.log1p((self.experts - 1) * math.exp(-self.epsilon))
-        log_kept = math.log(-math.expm1(-self.epsilon)) if self.epsilon else -math.inf
-        return log_kept - log_total, -self.epsilon - log_total
+        """ln γ and ln((1 − γ)/n)."""
+        return response_log_shares(self.epsilon, self.experts)
 
     def ldp_log_probabilities(self, u: Tensor) -> Tensor:
         log_gamma, log_floor = self.log_shares()
@@ -159,6 +157,13 @@ GATES: dict[str, type[Gate]] = {
     "box": BoxGate,
     "response": ResponseGate,
 }
+
+
+def response_log_shares(epsilon: float, experts: int) -> tuple[float, float]:
+    """ln γ and ln((1 − γ)/n), with γ = (e^ε − 1)/(e^ε − 1 + n), free of overflow."""
+    log_total = math.log1p((experts - 1) * math.exp(-epsilon))
+    log_kept = math.log(-math.expm1(-epsilon)) if epsilon else -math.inf
+    return log_kept - log_total, -epsilon - log_total
 
 
 def _find_first_layers(gate: Gate, weights: dict[str, Tensor], prefix: str, *others: Any) -> None:

@@ -12,6 +12,7 @@ from moebench.core.images import Image
 from moebench.model.argmax import error_of_chances
 from moebench.model.experts import LinearExperts, has_kl
 from moebench.model.gates import Gate, ResponseGate
+from moebench.model.guided import guided_objective
 from moebench.model.networks import PLAIN_NETWORKS, TabularNetwork
 
 
@@ -60,27 +61,10 @@ class Mixture(nn.Module):
     def forward(self, x: Tensor, y: Tensor, guided: bool = False) -> Tensor:
         """Each row's loss to train by, the summand of Equation 1: the chance of a wrong answer."""
         if guided:
-            return self._guided(x, y)
+            return guided_objective(self, x, y)
         gate = self.gate.log_probabilities(x).exp()
         losses = self.linear.losses(x, y) if self.linear else wrong_share(self.answers(x), y)
         return (gate * losses).sum(-1)
-
-    def _guided(self, x: Tensor, y: Tensor) -> Tensor:
-        """The sum of three terms, under which the gate learns before the experts settle.
-
-        Expert i stands for class i, counted round if there are more of one than of the other. The
-        gate's scores learn to name an expert of the row's class. The gate also minimises the
-        mixture's loss, and each expert its log loss on its share of the row.
-        """
-        gate, u = self.gate, self.gate.network(x)
-        is_replaced = type(gate).log_probabilities is not Gate.log_probabilities
-        shares = (gate.log_probabilities(x) if is_replaced else gate.route(u)).exp()
-        scores, groups = gate.layer3(u), min(gate.experts, self.classes)
-        is_other = torch.arange(gate.experts, device=y.device) % groups != y[..., None] % groups
-        naming = scores.logsumexp(-1) - scores.masked_fill(is_other, -torch.inf).logsumexp(-1)
-        is_label = y[..., None, None] == torch.arange(self.classes, device=y.device)
-        log_right = (self.log_beliefs(x) * is_label).sum(-1)
-        return naming - (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
 
     def log_beliefs(self, x: Tensor) -> Tensor:
         """What each expert makes of the label, [..., n, K], as the guided objective trains it."""

@@ -29,10 +29,14 @@ class MLPNetwork(nn.Module):
 class TabularNetwork(MLPNetwork):
     """The paper's network, whose first layer also gets `ramps` of the numeric features.
 
-    In training, a share `dropout` of the ramps and of the first layer's units is left out.
+    In training, a share `dropout` of the ramps and of the first layer's units is left out. So are
+    the ramps of a feature that `train.dropout` hides.
     """
 
-    kept: Tensor | None  # [rows, hidden + ramps]; an engine sets it to 0 or 1/(1 − dropout)
+    # An engine sets both in training. `kept` is [rows, hidden + ramps]: 0 for what is left out,
+    # and the factor that makes up for it elsewhere. `boost` is that factor for the features.
+    kept: Tensor | None
+    boost = 1.0
 
     def __init__(
         self, in_features: int, hidden: int, ramps: int = RAMPS, dropout: float = 0.1
@@ -44,7 +48,7 @@ class TabularNetwork(MLPNetwork):
         self.register_buffer("kept", None, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        ramps, hidden = self.ramps(x), len(self.ramp_weight)
+        ramps, hidden = self.ramps(x, self.boost), len(self.ramp_weight)
         if self.kept is not None:
             ramps = ramps * self.kept[..., hidden:]
         units = (x @ self.layer1.weight.T + ramps @ self.ramp_weight.T + self.layer1.bias).relu()

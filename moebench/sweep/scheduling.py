@@ -36,7 +36,7 @@ class Batch:
 
     runs: list[Run]
     choice: Choice | None
-    settled: Settled  # shared by batches that differ in ε and seed alone, so pilots run once
+    settled: Settled  # shared by batches that differ in ε and seed alone, to reuse their pilots
 
     @property
     def engine(self) -> str:
@@ -79,7 +79,7 @@ def batches_of(
 
 
 def _company(run: Run, choice: Choice | None) -> object:
-    """Equal for the runs of a family that are trained together. A GPU takes them all."""
+    """Equal for the runs of a family that are trained together. A GPU takes every ε at once."""
     training = run.learner.training
     if not (choice and training) or choice[0].name == "numba":
         return run.run_id

@@ -69,7 +69,7 @@ def test_batch_statistics_are_learned_then_frozen_and_frozen_weights_stay():
     state = torch.get_rng_state()
     model = LDPMixtureClassifier(network=parts.Normalised, epochs=2, dropout=0).fit(X, Y)
     assert torch.equal(torch.get_rng_state(), state)
-    assert model.gate_.network.layers[1].num_batches_tracked == 2 * 4
+    assert model.gate_.network.layers[1].num_batches_tracked == 2 * 2
     assert model.predict_proba(X[:1]) == pytest.approx(model.predict_proba(X)[:1], abs=1e-5)
     start, end = (
         LDPMixtureClassifier(network=parts.RandomFeatures, epochs=n).fit(X, Y) for n in (0, 2)

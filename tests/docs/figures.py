@@ -7,6 +7,7 @@ import functools
 import math
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from moebench.report.text import rounded_up
@@ -19,6 +20,8 @@ NAMES = {
     **{f"mnist_{pair}": f"MNIST {pair}" for pair in ("0v8", "1v7", "5v6", "4v9", "3v8")},
 }
 PAPERS_SETS = list(NAMES)[:6]
+CONFIRMING = ["bank", "mushroom", "pendigits", "phishing", "splice", "vehicle"]
+CONTENDERS = ("`boosting`", "`tuned`, No LDP", "`tuned`, ε = 5", "`tuned_v1`, No LDP", "`linear`")
 
 
 @functools.cache
@@ -92,27 +95,53 @@ def models():
     runs, sets = read("gates"), [*PAPERS_SETS, "mnist_3v8"]
     rows = [["the paper's best cell", *papers_best(sets)]]
     rows += [["`paper`, ε = 5", *by_data_set(runs.query("model == 'paper'"), "test_loss", sets)]]
-    for (gate, epsilon), cell in runs.query("model == 'tuned'").groupby(["model.gate", "epsilon"]):
-        name = f"`tuned`, {'' if gate == 'response' else f'`{gate}`, '}{epsilon_name(epsilon)}"
+    cells = runs.query("model in ('tuned', 'tuned_v1')").groupby(["model", "model.gate", "epsilon"])
+    for (model, gate, epsilon), cell in cells:
+        name = f"`{model}`, {'' if gate == 'response' else f'`{gate}`, '}{epsilon_name(epsilon)}"
         rows.append([name, *by_data_set(cell, "test_loss", sets)])
     for name in ("linear", "logistic", "boosting", "mlp"):
         rows.append([f"`{name}`", *by_data_set(runs[runs.model == name], "test_loss", sets)])
     return table(["Test loss", *map(NAMES.get, sets)], rows)
 
 
-def training_times():
-    cells = {"paper": read("gates").query("model == 'paper'"), "tuned": tuned()}
-    rows = [[f"`{k}`", *by_data_set(cell, "seconds", PAPERS_SETS, 2)] for k, cell in cells.items()]
-    return table(["Seconds a run", *map(NAMES.get, PAPERS_SETS)], rows)
+def _beside_boosting(column):
+    """Each table's mean, with a column for each contender."""
+    runs = read("versus_boosting").assign(log_loss=lambda runs: -runs.test_neg_log_loss)
+    names = [
+        f"`{run.model}`" + (f", {epsilon_name(run.epsilon)}" if run.epsilon > 0 else "")
+        for run in runs.itertuples()
+    ]
+    return runs.assign(name=names).pivot_table(column, "dataset", "name")
+
+
+def scores():
+    def row(title, column, name, offset=0.01):
+        means = _beside_boosting(column) + offset
+        logs = np.log(means[name] / means["`boosting`"])
+        parts = logs, logs.drop(CONFIRMING), logs[CONFIRMING]
+        return [f"{name}: {title}", *(f"{math.exp(part.mean()):.2f}" for part in parts)]
+
+    rows = [row("test loss", "test_loss", name) for name in CONTENDERS[1:]]
+    rows += [row("log loss", "log_loss", name) for name in CONTENDERS[1:4]]
+    rows.append(row("time to fit", "seconds", CONTENDERS[1], 0))
+    return table(["Score", "All 17 tables", "11 of development", "6 unseen"], rows)
+
+
+def losses_beside_boosting():
+    means = _beside_boosting("test_loss")[list(CONTENDERS)]
+    means = pd.concat([means.drop(CONFIRMING), means.loc[CONFIRMING]])
+    rows = [
+        [name + " (unseen)" * (name in CONFIRMING), *(f"{loss:.4f}" for loss in losses)]
+        for name, losses in means.iterrows()
+    ]
+    return table(["Test loss", *CONTENDERS], rows)
 
 
 def images():
-    changes = {"train.shift": 0, "model.experts": 4, "model.hidden": 64, "train.warmup": 0.3}
     rows = []
     for _, run in read("images").iterrows():
-        keys = list(changes)[: 4 if run.model == "tuned" else 1]
         words = [f"`{run.model}`", *([epsilon_name(run.epsilon)] if run.epsilon < math.inf else [])]
-        words += [f"`{key}={run[key]:g}`" for key in keys if run[key] != changes[key]]
+        words += [f"`train.shift={run['train.shift']:g}`"] if run["train.shift"] else []
         column = "bound_split" if run.bound_split >= 0 else "bound_validation"
         words += ["`model.kind=certified`"] * (column == "bound_split")
         certificate = rounded_up(run[column], 4) + " (split)" * (column == "bound_split")
@@ -270,6 +299,10 @@ def bench_step():
     return _bench("step")
 
 
+def bench_batch():
+    return _bench("batch")
+
+
 def bench_scaling():
     return _bench("scaling")
 
@@ -293,6 +326,7 @@ def bench_aggregation():
 QUOTED = {
     "docs/performance.md": [
         bench_step,
+        bench_batch,
         bench_scaling,
         bench_classes,
         bench_start_up,
@@ -301,7 +335,7 @@ QUOTED = {
     ],
     "README.md": [main_job, headline, tally],
     "docs/reproduction.md": [tally, agreement, label_leak, unused_epsilon, without_ldp],
-    "docs/models.md": [images, models, training_times],
+    "docs/models.md": [scores, losses_beside_boosting, images, models],
     "docs/certificates.md": [bounds_against_epsilon, bounds_against_experts, split_bounds],
     "docs/aggregation.md": [simulation, aggregated_regressors, aggregated_mixtures],
 }

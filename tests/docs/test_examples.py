@@ -60,7 +60,7 @@ def test_configuration_lists_every_key_and_choice():
     assert [name for name in (*keys, *names) if f"`{name}`" not in text] == []
 
 
-@pytest.mark.parametrize(("column", "preset"), [(0, "paper"), (1, "tuned"), (2, "certified")])
+@pytest.mark.parametrize(("column", "preset"), [(0, "paper"), (1, "tuned"), (2, "tuned_v1")])
 def test_configuration_gives_the_presets_values(column, preset):
     text = (ROOT / "docs/configuration.md").read_text()
     rows = re.findall(

@@ -67,6 +67,9 @@ def trained_by_autograd(job, recipe):
                 network.kept = torch.tensor(draws >= network.dropout).double() / (
                     1 - network.dropout
                 )
+                shown = torch.tensor(kept)[batch][:, network.ramps.columns]
+                network.boost = 1 / (1 - recipe.dropout)
+                network.kept[:, len(network.ramp_weight) :] *= shown.double() * network.boost
             if recipe.schedule == "one_cycle":
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = rate * np.interp((step + 0.5) / steps, [0, 0.1, 1], [0, 1, 0])

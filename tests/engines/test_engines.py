@@ -1,5 +1,8 @@
 import copy
 import math
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from moebench.engines import shuffle
 from moebench.engines.loop import Watcher, train
+from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
@@ -207,3 +211,20 @@ def test_dropout_drops_its_share_of_features_independently():
     kept = shuffle.scramble(keys[:, None] + np.arange(6)) >= shuffle.dropout_threshold(0.3)
     assert kept.mean(0) == pytest.approx(0.7, abs=0.01)
     assert np.corrcoef(kept.T) == pytest.approx(np.eye(6), abs=0.02)
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(wide_registers() < 32, reason="this CPU has the narrow tiles already")
+def test_narrow_tiles_give_the_same_bits(tmp_path):
+    script = """
+import sys, torch
+from moebench.engines.numba.compiling import wide_registers
+from tests.engines.test_engines import GUIDED, CompiledEngine, new_job, replace, train
+job = new_job("response", 3.0, 170, 90, 4, 150, classes=5, density=0.3, network="tabular")
+train([job], replace(GUIDED, batch_size=100), CompiledEngine, "cpu")
+torch.save(job.model.state_dict(), f"{sys.argv[1]}/{wide_registers()}")
+"""
+    for cpu in ({}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}):
+        subprocess.run([sys.executable, "-c", script, tmp_path], env=os.environ | cpu, check=True)
+    wide, narrow = (torch.load(tmp_path / name) for name in ("32", "8"))
+    torch.testing.assert_close(narrow, wide, rtol=0, atol=0)

@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,10 +12,13 @@ import torch
 from sklearn.datasets import load_digits
 
 from moebench import LDPMixtureClassifier
+from moebench.engines.loop import train
 from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from tests.components import parts
+from tests.engines import reference
+from tests.engines.test_engines import GUIDED
 from tests.engines.test_fused import (
     GATES,
     RECIPE,
@@ -85,6 +89,18 @@ def test_the_cuda_graph_trains_as_the_cpu_does(gate, epsilon, recipe):
     for weights, expected in zip(on_cuda, on_cpu, strict=True):
         for name in expected:
             np.testing.assert_allclose(weights[name], expected[name], 0, 5e-5, err_msg=name)
+
+
+def test_the_cuda_graph_trains_the_tuned_recipe_at_every_epsilon():
+    recipe = replace(GUIDED, lr=1e-3)
+    cases = enumerate([0, 2, math.inf])
+    jobs = [reference.new_job("response", e, seed=seed, network="tabular") for seed, e in cases]
+    on_cuda, on_cpu = copy.deepcopy(jobs), copy.deepcopy(jobs)
+    train(on_cuda, recipe, StackedEngine, CUDA)
+    train(on_cpu, recipe, StackedEngine, "cpu")
+    for found, expected in zip(on_cuda, on_cpu, strict=True):
+        weights = found.model.state_dict(), expected.model.state_dict()
+        torch.testing.assert_close(*weights, rtol=0, atol=5e-5)
 
 
 def test_estimators_in_many_threads_share_the_card():

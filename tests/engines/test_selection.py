@@ -64,7 +64,7 @@ def test_a_new_gate_is_one_class(monkeypatch, moebench):
     monkeypatch.setitem(gates.GATES, "even", Even)
     runs = moebench("model=tuned model.gate=even runs=2 train.epochs=3").csv()
     assert set(runs.engine) == {"torch"}
-    assert list(runs.effective_experts) == pytest.approx(list(runs["model.experts"]))
+    assert list(runs.effective_experts) == pytest.approx([2, 2])
 
 
 @pytest.mark.parametrize(

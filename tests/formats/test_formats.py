@@ -4,9 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
 
 from moebench import LDPMixtureClassifier
 from moebench.results.record import Record
@@ -40,6 +41,7 @@ def test_saved_models_give_the_losses_that_they_gave(sample):
     for run in runs.itertuples():
         model = LDPMixtureClassifier.load(sample / "models" / run.run_id)
         assert model.probit_loss(rows, rows.outcome) == pytest.approx(run.test_loss, abs=1e-9)
+        assert (model.predict_proba(rows) == model.answer_proba(rows)).all()
 
 
 def test_a_certified_model_of_format_1_does_not_guess_its_priors():
@@ -80,7 +82,7 @@ def test_what_the_first_release_wrongly_called_strict_is_not(moebench):
 
 
 def test_a_run_of_the_first_release_keeps_its_id_and_its_cell(moebench):
-    line = "model=certified epsilon=inf train.epochs=2 runs=2"
+    line = "model=certified_v1 epsilon=inf train.epochs=2 runs=2"
     old = {
         entry["run_id"] for entry in json.loads((FIRST_FOLDER / "plan.json").read_text())["entries"]
     }
@@ -94,3 +96,10 @@ def test_a_saved_model_of_three_classes_of_images_gives_the_chances_that_it_gave
     model, then = LDPMixtureClassifier.load(sample), pd.read_csv(sample / "chances.csv")
     assert list(model.classes_) == list(then) and model.priors_.shape == (2, 3, 65)
     assert model.predict_proba(x[y < 3][:5]) == pytest.approx(then.to_numpy(), abs=1e-5)
+
+
+def test_a_saved_model_with_ramps_gives_the_probabilities_that_it_gave():
+    sample, x = Path(__file__).with_name("model-2-ramps"), load_iris().data[45:135:9]
+    model, then = LDPMixtureClassifier.load(sample), pd.read_csv(sample / "probabilities.csv")
+    found = [*model.predict_proba(x).T, *model.answer_proba(x).T]
+    assert pytest.approx(np.array(found), abs=1e-9) == then.to_numpy().T

@@ -9,11 +9,13 @@ import pytest
 import torch
 
 import moebench
+from moebench.results.upgrade import FIRST_NAMES
 
 RELEASE = Path(__file__).with_name("release-0.1")
 LINE = (
-    "-m dataset=heart,breast_cancer model=paper,tuned,certified,aggregate,linear,logistic,boosting,"
-    "mlp epsilon=1,inf model.epsilons=[1,inf] train.epochs=3 runs=1 seed=3"
+    "-m dataset=heart,breast_cancer model=paper,tuned_v1,certified_v1,aggregate,linear_v1,logistic,"
+    "boosting,mlp model.members=tuned_v1 epsilon=1,inf model.epsilons=[1,inf] "
+    "train.epochs=3 runs=1 seed=3"
 )
 IMPORTS = {
     "moebench": "BoxGate FrobeniusGate LDPMixtureClassifier QAggregationClassifier "
@@ -33,7 +35,7 @@ PARAMETERS = (
 def test_run_ids_columns_and_numbers(moebench):
     outcome = moebench(LINE)
     then = pd.read_csv(RELEASE / "runs.csv").drop(columns="seconds")
-    now = outcome.csv()[then.columns]
+    now = outcome.csv()[then.columns].replace(FIRST_NAMES)
     # Other processors round differently, which may move a row across a rival's boundary.
     for is_rival, tolerance in ((False, 1e-4), (True, 0.02)):
         rows = (then.engine == "scikit-learn") == is_rival
@@ -78,6 +80,6 @@ def test_a_gate_added_by_the_documented_hook(moebench, monkeypatch):
             return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
 
     monkeypatch.setitem(GATES, "clamped", ClampedGate)
-    (run,) = moebench("model=tuned model.gate=clamped runs=1 train.epochs=3").csv().itertuples()
+    (run,) = moebench("model=tuned_v1 model.gate=clamped runs=1 train.epochs=3").csv().itertuples()
     assert (run.run_id, run.engine) == ("c10f2fea83337680c118", "torch")
     assert run.test_loss == pytest.approx(0.206152, abs=1e-4)

@@ -42,7 +42,7 @@ def scoring(data, preset, every):
     started = time.perf_counter()
     model.fit(x[:count], y[:count])
     fitted = time.perf_counter()
-    model.predict_proba(x)
+    model.answer_proba(x)
     scored = time.perf_counter() - fitted
     training = fitted - started - scored * count / len(y)  # `fit` scores its own rows
     print(

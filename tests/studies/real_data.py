@@ -64,7 +64,7 @@ def classification_sets():
 def mixture_predictions(features, y, seed, others):
     for epsilon in EPSILONS:
         mixture = moebench.LDPMixtureClassifier(epsilon=epsilon, preset="tuned", random_state=seed)
-        yield 2 * mixture.fit(features, y).predict_proba(others)[:, 1] - 1
+        yield 2 * mixture.fit(features, y).answer_proba(others)[:, 1] - 1
 
 
 def one_run(features, y, predict, seed):

@@ -67,7 +67,7 @@ def learning_curves(panels: Panels) -> Chart:
 
     caption = (
         "Test loss (solid) and train loss (dashed) during training, on samples of the rows, as "
-        "a mean over the epochs that all the runs reached."
+        "a mean over the runs of the commonest length."
     )
     chart = Chart("learning_curves", caption, "epoch", "loss", panels.of(traces), "count")
     return replace(chart, dashed_means="train loss")
@@ -106,6 +106,8 @@ def _mean_curve(cell: Cell, metric: str) -> list[Point]:
         dict(zip(curve["epoch"], curve.get(metric, []), strict=False))
         for curve in _details(cell, "curve")
     ]
+    last = statistics.mode(max(run, default=0) for run in runs)  # pilots may choose several
+    runs = [run for run in runs if max(run, default=0) == last]
     epochs = sorted(set.intersection(*map(set, runs)))
     if len(epochs) < _LEAST_EPOCHS:
         return []

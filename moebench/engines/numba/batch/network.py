@@ -44,8 +44,10 @@ def forward(
         source, centre, slope = rows.ramp_sources[k], rows.ramp_lines[k, 0], rows.ramp_lines[k, 1]
         salt = FIRST_UNIT + h + rows.ramp_numbers[k]
         for at in range(0, width, WIDE_LANES):
-            line = (load_wide(b.x, source * BLOCK + at) - centre) * slope
-            value = minimum(1.0, maximum(-1.0, line)) * dropout.boost
+            line = (load_wide(b.x, source * BLOCK + at) * (1 / rows.boost) - centre) * slope
+            value = minimum(1.0, maximum(-1.0, line)) * (dropout.boost * rows.boost)
+            if rows.threshold:
+                value = dropped(value, b.keys, at, rows.inputs[source], rows.threshold)
             store(
                 b.x, (dense + k) * BLOCK + at, dropped(value, b.keys, at, salt, dropout.threshold)
             )
