@@ -85,10 +85,10 @@ def test_save_and_load(tmp_path, preset):
 
 
 @pytest.mark.parametrize("preset", ["tuned", "aggregate"])
-def test_sampled_predictions_follow_predict_proba(preset):
+def test_sampled_predictions_follow_answer_proba(preset):
     model = LDPMixtureClassifier(1, preset=preset, epochs=1, sharpen=1).fit(X, Y)
     draws = model.predict_sampled(np.repeat(X[18:22], 20_000, axis=0), random_state=0)
-    chances = model.predict_proba(X[18:22])[:, 1]
+    chances = model.answer_proba(X[18:22])[:, 1]
     assert draws.reshape(4, -1).mean(1) == pytest.approx(chances, abs=0.015)
     assert model.gate_proba(X).sum(1) == pytest.approx(1)
 

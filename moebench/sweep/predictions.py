@@ -16,4 +16,7 @@ def predictions_file(run: Run, predictor: Predictor) -> bytes:
     labels = np.array(data.classes)[data.labels[rows]]
     columns = data.source_rows[rows], names, labels, *predictor.beliefs(data.rows(rows)).T
     header = "row", "part", "label", *(f"p_{name}" for name in data.classes)
+    if run.learner.train.is_guided:  # its loss is not that of those probabilities
+        columns += (*predictor.probabilities(data.rows(rows)).T,)
+        header += (*(f"answer_{name}" for name in data.classes),)
     return csv_text(header, zip(*(column.tolist() for column in columns), strict=True)).encode()

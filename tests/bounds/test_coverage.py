@@ -34,7 +34,7 @@ class NoisyHalfPlane:
         return self.points[chosen], rng.random(self.rows) < self.chances[chosen]
 
     def true_risk(self, model):
-        answers = model.predict_proba(self.points)[:, 1]
+        answers = model.answer_proba(self.points)[:, 1]
         return np.mean(answers * (1 - self.chances) + (1 - answers) * self.chances)
 
 
@@ -65,7 +65,7 @@ class FiveSectors:
         return self.points[chosen], rng.multinomial(1, self.chances[chosen]).argmax(1)
 
     def true_risk(self, model):
-        return 1 - (model.predict_proba(self.points) * self.chances).sum(1).mean()
+        return 1 - (model.answer_proba(self.points) * self.chances).sum(1).mean()
 
 
 class FairDie(FairCoin):

@@ -63,6 +63,7 @@ def test_metrics_and_saved_models_agree_with_the_saved_predictions(moebench, mod
     if model != "logistic":
         saved = LDPMixtureClassifier.load(outcome.out / "models" / run.run_id)
         assert list(saved.classes_) == list(names)
+        chances = test[["answer_red", "answer_rosé", "answer_white"]].to_numpy()
         assert run.test_loss == pytest.approx(1 - chances[pd.get_dummies(test.label)].mean())
         rows = WINE.iloc[test.row]
         assert saved.probit_loss(rows, rows.grape) == pytest.approx(run.test_loss)

@@ -37,12 +37,13 @@ def test_predictions_give_every_number_again(moebench):
     for run, rows in zip(outcome.csv().itertuples(), predictions(outcome), strict=True):
         assert list(rows.row) == list(range(303)) and rows.part.equals(predictions(outcome)[0].part)
         assert (run.n_train, run.n_val, run.n_test) == (181, 46, 76)
-        right = np.where(rows.label == rows.columns[-1][2:], rows.iloc[:, -1], rows.iloc[:, -2])
+        is_positive = rows.label == rows.columns[4].removeprefix("p_")
+        right = np.where(is_positive, rows.iloc[:, -1], rows.iloc[:, -2])
         for part, some in rows.assign(right=right).groupby("part"):
             loss = (some.right < 0.5).mean() if run.model == "logistic" else 1 - some.right.mean()
             assert getattr(run, f"{part}_loss") == pytest.approx(loss)
             if run.model != "svm":
-                area = roc_auc_score(some.label == rows.columns[-1][2:], some.iloc[:, -2])
+                area = roc_auc_score(is_positive[some.index], some.iloc[:, 4])
                 assert getattr(run, f"{part}_roc_auc") == pytest.approx(area)
         assert run.bound_validation == pytest.approx(
             bounds.binomial_bound(run.val_errors, rows=46, delta=0.05)

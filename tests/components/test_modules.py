@@ -53,7 +53,7 @@ def test_sampled_answers_and_sparse_rows(expert):
     model = LDPMixtureClassifier(expert=expert, epochs=2, sharpen=1, dropout=0)
     wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 200))], format="csr")
     draws = model.fit(wide, Y).predict_sampled(wide[np.arange(3).repeat(5000)], random_state=0)
-    chances = model.predict_proba(wide[:3])[:, 1]
+    chances = model.answer_proba(wide[:3])[:, 1]
     assert draws.reshape(3, -1).mean(1) == pytest.approx(chances, abs=0.03)
 
 
