@@ -222,13 +222,13 @@ def _bounds_against(key, runs):
     ]
     rows = [
         [f"{value:g}", f"{cell.test_loss.mean():.4f}", *(bound(cell[c]) for c in columns)]
-        for value, cell in runs.query("model == 'paper'").groupby(key)
+        for value, cell in runs.query("model == 'paper'").astype({key: float}).groupby(key)
     ]
     return table([f"`{key}`", "test loss", *(f"`{c}`" for c in columns)], rows)
 
 
 def bounds_against_epsilon():
-    return _bounds_against("epsilon", read("bounds").query("`model.experts` == 100"))
+    return _bounds_against("epsilon", read("bounds").query("`model.experts` == '100'"))
 
 
 def bounds_against_experts():
