@@ -93,6 +93,7 @@ def test_sampled_predictions_follow_answer_proba(preset):
     assert model.gate_proba(X).sum(1) == pytest.approx(1)
 
 
+@pytest.mark.heavy
 def test_on_xor_the_loss_falls_as_epsilon_grows():
     x = np.random.default_rng(0).normal(size=(3000, 2))
     y = x[:, 0] * x[:, 1] > 0

@@ -45,6 +45,7 @@ def test_every_model_learns_three_classes_and_is_reported(moebench):
 
 
 @pytest.mark.parametrize("model", ["tuned", "aggregate", "tuned model.expert=mlp", "logistic"])
+@pytest.mark.heavy
 def test_metrics_and_saved_models_agree_with_the_saved_predictions(moebench, model):
     words = "metrics=[f1_macro,roc_auc_ovr,neg_log_loss] save_predictions=true save_models=true"
     outcome = moebench(
@@ -136,6 +137,7 @@ def test_a_class_that_the_training_rows_lack_is_a_miss_and_nothing_is_strict(moe
     assert not run.bounds_strict and "A class is known only" in run.not_strict_because
 
 
+@pytest.mark.heavy
 def test_a_loaders_images_state_their_shape_and_shifts_are_named_everywhere(moebench):
     line = f"{DIGITS} model=conv train.shift=1 val_size=0.2 save_models=true"
     outcome = moebench(line)

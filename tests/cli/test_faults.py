@@ -63,6 +63,7 @@ def assert_heals(moebench, line, kept=None):
 @pytest.mark.parametrize(
     "sent", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.heavy)]
 )
+@pytest.mark.heavy
 def test_an_interrupted_sweep_resumes(moebench, sent):
     process = start(f"{SLOW} out=out")
     wait_for_a_record(process)

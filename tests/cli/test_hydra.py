@@ -275,6 +275,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(moebench, line, message)
     assert len(outcome.stderr.splitlines()) == 1 and not list(Path().iterdir())
 
 
+@pytest.mark.heavy
 def test_what_is_stored_or_only_listed_loads_no_torch(moebench):
     moebench(QUICK)
     script = f"""

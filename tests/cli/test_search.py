@@ -12,6 +12,7 @@ SEARCH = "hydra/sweeper=optuna model=tuned runs=2 train.epochs=3 train.dropout=0
 SPACE = "train.lr=tag(log,interval(0.0001,1)) model.gate=box,response hydra.sweeper.n_trials=5"
 
 
+@pytest.mark.heavy
 def test_a_search_finds_the_least_val_loss_and_resumes_from_the_store(moebench):
     outcome = moebench(f"-m {SEARCH} {SPACE}")
     cells, runs = outcome.csv("summary.csv"), outcome.csv()
@@ -27,6 +28,7 @@ def test_a_search_finds_the_least_val_loss_and_resumes_from_the_store(moebench):
     pd.testing.assert_frame_equal(runs, again.csv())
 
 
+@pytest.mark.heavy
 def test_the_test_labels_steer_no_search(moebench):
     frame = pd.read_csv(HEART, comment="#")
     frame[:200].to_csv("train.csv", index=False)

@@ -207,6 +207,7 @@ def test_a_diverged_run_is_a_named_failure_and_the_others_go_on(moebench):
     assert len(list(Path("outputs/store/records").iterdir())) == 2
 
 
+@pytest.mark.heavy
 def test_table_one_delivers_the_rows_that_it_can_have(moebench):
     outcome = moebench("experiment=table1 runs=1 train.epochs=1")
     assert outcome.status == 1

@@ -192,6 +192,7 @@ def test_runs_that_a_new_plan_leaves_out_can_still_be_reported(moebench):
     assert snapshot("out/models") == models
 
 
+@pytest.mark.heavy
 def test_a_merged_record_gets_its_own_model(moebench, monkeypatch):
     moebench(QUICK, "save_models=true", out="a")
     monkeypatch.setattr("moebench.sweep.run.provenance", lambda gpu: {"finished": "9999"})

@@ -172,6 +172,7 @@ def test_our_own_code_counts_without_its_comments(tmp_path):
     assert plain not in [digest(f"def f(x):\n    return x + {one}\n") for one in ("1.0", "'1'", 2)]
 
 
+@pytest.mark.heavy
 def test_the_store_passes_over_exactly_the_runs_of_an_edited_component(moebench, monkeypatch):
     shutil.copytree(ROOT / "docs/lab", "lab")
     line = "--config-dir lab -m dataset=moons model=tuned,svm runs=2 train.epochs=1"

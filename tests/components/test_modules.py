@@ -32,6 +32,7 @@ def test_our_own_parts_written_anew_give_the_kernels_losses_and_bounds(moebench)
     assert ours.bound_envelope.max() < 1 and theirs.bound_rademacher.isna().all()
 
 
+@pytest.mark.heavy
 def test_one_mlp_expert_learns_what_no_linear_one_can_and_has_no_pac_bayes_bound():
     settings = {"epsilon": 1, "experts": 1, "dropout": 0}
     linear, mlp = (LDPMixtureClassifier(**settings, expert=e).fit(X, Y) for e in ("linear", "mlp"))

@@ -292,6 +292,7 @@ def test_a_sparse_data_set_never_comes_as_a_dense_copy(server):
     assert load(source="openml", id=7).features.nnz == 2
 
 
+@pytest.mark.heavy
 def test_parallel_jobs_download_once(server):
     server.add_data(7, ARFF)
     code = "from tests.data.samples import load; print(load(source='openml', id=7).fingerprint)"

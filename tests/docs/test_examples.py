@@ -12,7 +12,7 @@ from moebench.learners.presets import CONF, choices, flatten, mixture_preset, sc
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = ("models.md", "hydra.md", "comparing.md")
+SLOW = ("models.md", "hydra.md", "comparing.md", "python.md", "extending.md")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -51,6 +51,7 @@ def test_a_certified_model_of_format_1_does_not_guess_its_priors():
     assert (model.priors_, model.kls_, model.bound_rows_) == (None, None, None)
 
 
+@pytest.mark.heavy
 def test_a_folder_of_the_first_release_is_ours_but_for_the_users_files(moebench):
     shutil.copytree(FIRST_FOLDER, "old")
     for name in ("table.tex", "table.csv", "report.html", "settings.yaml"):

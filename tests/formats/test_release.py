@@ -42,7 +42,9 @@ def test_run_ids_columns_and_numbers(moebench):
         pd.testing.assert_frame_equal(now[rows], then[rows], rtol=1e-3, atol=tolerance)
     for line in (RELEASE / "headers.txt").read_text("utf-8").splitlines():
         name, header = line.split(": ")
-        assert list(outcome.csv(name)) == header.split(","), name
+        assert [FIRST_NAMES.get(each, each) for each in outcome.csv(name)] == header.split(","), (
+            name
+        )
 
 
 @pytest.mark.parametrize("module", IMPORTS)

@@ -19,6 +19,7 @@ def loss(x, **settings):
 
 @pytest.mark.parametrize("engine", ["numba", "torch"])
 @pytest.mark.parametrize("recipe", [{}, {"batch_size": 8, "optimizer": "adam", "dropout": 0.2}])
+@pytest.mark.heavy
 def test_without_a_gate_to_see_it_a_rows_length_changes_nothing(engine, recipe):
     settings = {"epsilon": 0, "experts": 3, "engine": engine, **recipe}
     mixed = 10.0 ** np.random.default_rng(1).uniform(-28, 28, size=(len(X), 1))

@@ -46,6 +46,7 @@ def test_a_rows_answer_does_not_depend_on_its_batch(epsilon):
         assert alone == pytest.approx(together[some], abs=1e-4)
 
 
+@pytest.mark.heavy
 def test_it_learns_digits_and_is_saved_whole(tmp_path):
     settings = SMALL | {"epochs": 15, "batch_size": 32, "shift": 1, "hidden": 64, "experts": 8}
     model = LDPMixtureClassifier(np.inf, **settings).fit(X[::2], Y[::2])

@@ -51,6 +51,7 @@ def test_users_text_stays_text():
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.heavy
 def test_the_page_stands_alone(tmp_path):
     cells = [settings(epsilon=e, protocol="paper") for e in ("inf", 0.0, 2.0)]
     cells.append(settings(model="aggregate", epsilon=None))

@@ -44,7 +44,7 @@ def test_values_of_an_override(key, text, multirun, values):
 
 def test_only_the_papers_model_takes_its_epochs_from_the_data_and_the_command_line_wins():
     cells = sweep_of("-m dataset=heart,mnist_1v7 model=paper,tuned").cells
-    assert [cell.learner.train.epochs for cell in cells] == [1000, 50, 300, 50]
+    assert [cell.learner.train.epochs for cell in cells] == [1000, "auto", 300, "auto"]
     cells = sweep_of("experiment=table1 dataset=ads train.epochs=7").cells
     assert [(cell.dataset.label, cell.learner.train.epochs) for cell in cells] == [("ads", 7)] * 6
 

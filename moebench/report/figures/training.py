@@ -67,7 +67,8 @@ def learning_curves(panels: Panels) -> Chart:
 
     caption = (
         "Test loss (solid) and train loss (dashed) during training, on samples of the rows, as "
-        "a mean over the runs of the commonest length."
+        "a mean over the epochs that all the runs reached. Where pilots chose several lengths, "
+        "the commonest is shown."
     )
     chart = Chart("learning_curves", caption, "epoch", "loss", panels.of(traces), "count")
     return replace(chart, dashed_means="train loss")
@@ -102,12 +103,17 @@ def _few(cells: list[Cell], detail: str) -> list[Cell]:
 
 
 def _mean_curve(cell: Cell, metric: str) -> list[Point]:
+    curves = [
+        (record.metrics.get("epochs_chosen"), record.details["curve"])
+        for record in cell.records.values()
+        if record.details.get("curve")
+    ]
+    commonest = statistics.mode(length for length, _ in curves)
     runs = [
         dict(zip(curve["epoch"], curve.get(metric, []), strict=False))
-        for curve in _details(cell, "curve")
+        for length, curve in curves
+        if length == commonest
     ]
-    last = statistics.mode(max(run, default=0) for run in runs)  # pilots may choose several
-    runs = [run for run in runs if max(run, default=0) == last]
     epochs = sorted(set.intersection(*map(set, runs)))
     if len(epochs) < _LEAST_EPOCHS:
         return []
