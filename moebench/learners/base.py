@@ -40,6 +40,7 @@ class TrainingData:
     doubts: Sequence[str] = ()  # why the rows may not be independent draws
     repeats: str = "unknown"  # the user's word on repeated rows
     groups: np.ndarray | None = None  # each row's; any further split keeps a group whole
+    are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
 
 
 @dataclass(frozen=True)

@@ -225,7 +225,7 @@ def _settings(cell: Cell, data: Dataset | str) -> dict[str, Any]:
     settings: dict[str, Any] = {"dataset": cell.dataset.label, "model": cell.learner.model.name}
     settings |= cell.learner.columns() | cell.metric_columns()
     settings |= cell.splitting.settings(not isinstance(data, str) and data.has_fixed_split)
-    if _follows_paper(cell):
+    if _follows_paper(cell) and (isinstance(data, str) or data.groups is None):
         settings["protocol"] = "paper"
     return settings | cell.dataset.as_columns()
 
@@ -238,7 +238,8 @@ def _follows_paper(cell: Cell) -> bool:
     untouched = DataSettings(source=source, digits=cell.dataset.digits, paper_epochs=epochs)
     return (
         len(cell.dataset.digits) <= 2
-        and replace(cell.dataset, paper_epochs=epochs) == untouched
+        and cell.dataset.repeats != "copies"
+        and replace(cell.dataset, paper_epochs=epochs, repeats=untouched.repeats) == untouched
         and cell.splitting == Splitting()
         and is_the_papers(cell.learner, epochs)
     )

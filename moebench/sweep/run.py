@@ -114,6 +114,7 @@ def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingDat
         _doubts(run, labels),
         run.cell.dataset.repeats,
         None if data.groups is None else data.groups[rows],
+        bool(run.cell.dataset.group),
     )
 
 
@@ -130,9 +131,8 @@ def measured(
 
     estimator = predictor.as_estimator(classifier_of)
     # Each gets rows of its own, in case it changes them.
-    return {
-        metric.name: metric.measure(estimator, data.rows(rows), labels.copy()) for metric in metrics
-    }
+    found = {each.name: each.measure(estimator, data.rows(rows), labels.copy()) for each in metrics}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def engine_name(choice: Choice | None) -> str:
