@@ -26,7 +26,7 @@ class Examples:
     names: list[str] | None = None  # of sparse columns
     fixed_split: Split | None = None
     folds: tuple[Split, ...] = ()
-    stratified: bool = False
+    split_doubt: str = ""  # why its own split does not give independent draws
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
     decimal: str = "."
     place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
@@ -67,8 +67,8 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
     doubts = [repeats.doubt] if repeats.doubt else []
-    if examples.stratified:
-        doubts.append("The task's folds are stratified, so their rows are not independent draws.")
+    if examples.split_doubt:
+        doubts.append(examples.split_doubt)
 
     position = np.full(len(numbers), -1)
     position[kept] = np.arange(len(kept))
@@ -134,10 +134,10 @@ def _numbered(groups: pd.Series, fixed_splits: Sequence[Split]) -> np.ndarray:
 def _independence_tag(repeats: Repeats, word: str, examples: Examples, thinned: bool) -> bool | str:
     """What the fingerprint holds about the rows' independence, which the content may not show."""
     if word != "unknown" and repeated(repeats.hashes).any():
-        return f"{word}, stratified" if examples.stratified else word
+        return f"{word}, stratified" if examples.split_doubt else word
     # The doubt about a whole built-in set follows from its content, and its run ids are published.
     is_built_in = not (examples.is_users or thinned)
-    return is_built_in or not (repeats.doubt or examples.stratified)
+    return is_built_in or not (repeats.doubt or examples.split_doubt)
 
 
 def _keep(features: Features, rows: np.ndarray) -> Features:

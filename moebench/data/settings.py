@@ -43,7 +43,7 @@ _KEYS_OF_SOURCE = {
     "mnist": (*_EVERY_SOURCE, "digits"),
     "fashion_mnist": (*_EVERY_SOURCE, *_CLASSES),
     "file": (*_USERS_TABLE, "path", "test_path", "max_bytes", "format", *READER_KEYS),
-    "openml": (*_USERS_TABLE, "id", "task"),
+    "openml": (*_USERS_TABLE, "id", "task", "deactivated"),
     "python": (*(key for key in _USERS_TABLE if key != "target"), "loader"),
 }
 SOURCES = tuple(_KEYS_OF_SOURCE)
@@ -61,6 +61,7 @@ class DataSettings:
     test_path: str | None = None
     id: int | None = None
     task: int | None = None
+    deactivated: bool = False  # whether one that OpenML has withdrawn is accepted
     digits: tuple[int, ...] = ()
     loader: Component | None = None
 
@@ -241,7 +242,7 @@ _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(_SINGLE_TEXT_KEYS, _text),
     **dict.fromkeys(_LIST_TEXT_KEYS, _texts),
     **dict.fromkeys(("paper_epochs", "id", "task", "max_bytes", *_LIMITS), checks.whole(1)),
-    **dict.fromkeys(("deduplicate", "header", "match_case"), checks.switch),
+    **dict.fromkeys(("deduplicate", "header", "match_case", "deactivated"), checks.switch),
     "source": checks.one_of(SOURCES),
     "scale": checks.one_of(SCALES),
     "repeats": checks.one_of(REPEATS),

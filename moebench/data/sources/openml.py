@@ -47,7 +47,10 @@ def from_openml(settings: DataSettings) -> Examples:
     examples.warnings += warnings
     if task is not None:
         examples.folds = _folds(task, f"OpenML task {settings.task}", len(examples.target))
-        examples.stratified = task.facts["stratified"]
+        if task.facts["stratified"]:
+            examples.split_doubt = (
+                "The task's folds are stratified, so their rows are not independent draws."
+            )
         reading.notes.append(f"Seeds 0 to {len(examples.folds) - 1} take the task's own folds.")
     return examples
 
