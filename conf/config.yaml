@@ -11,6 +11,7 @@ epsilon: 2 # inf for no LDP
 runs: null # 10, or one for each fold; run k has seed `seed + k`
 seed: 0
 test_size: 0.25
+test_seed: null # draws one set of test rows for all runs; in a search it is `seed`
 val_size: 0 # the share of the training rows that nothing is fitted on
 folds: null # k-fold cross-validation in place of random splits
 stratify: false

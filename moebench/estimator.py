@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -26,12 +27,12 @@ from moebench.core.components import TARGET, Component
 from moebench.core.errors import UserError
 from moebench.core.images import check_pixels, image_shape
 from moebench.core.limits import Limits
-from moebench.data.dataset import Features, take_rows
+from moebench.data.dataset import take_rows
 from moebench.data.extent import Extent
-from moebench.data.labels import classes_of, find_label
+from moebench.data.labels import classes_of, positions_among
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.repeats import Repeats, settle_repeats, settle_test_rows
 from moebench.data.settings import REPEATS
+from moebench.data.training_rows import TrainingRows, judge_test_rows
 from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.losses import likeliest, score
 from moebench.evaluation.strictness import doubted
@@ -108,9 +109,10 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         What trains. "auto" takes the fastest that supports the settings.
     random_state : int, RandomState or None, default=0
         Decides the starting weights, the order of the rows and every split of them.
-    repeats : {"unknown", "coincide", "copies"}, default="unknown"
-        Your word on repeated rows: "coincide" keeps them, and "copies" keeps one of each. Without
-        it no bound is strict if over 1% of the rows repeat.
+    repeats : {"unknown", "coincide", "copies", "ignore"}, default="unknown"
+        Your word on rows with equal features: "coincide" keeps them as separate records, and
+        "copies" keeps one of each. Otherwise no bound is strict if any row repeats, and equal rows
+        stay together in the model's own splits, unless you say "ignore".
     class_weight : "balanced" or mapping, optional
         The weight of each class's rows in training; "balanced" gives all classes the same total.
         Losses and bounds stay unweighted.
@@ -222,6 +224,15 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
+        self._forget()
+        try:
+            self._fit(X, y)
+        except BaseException:
+            self._forget()
+            raise
+        return self
+
+    def _fit(self, X: Any, y: Any) -> None:
         X, y = validate_data(self, self._table(X), y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
@@ -230,37 +241,33 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         learner, seed = self._learner(classes), self._seed()
         ranked = candidates(learner.training, self.engine, self.device, 0)
         word = checks.one_of(REPEATS)("repeats", self.repeats)
-        repeats = settle_repeats(_as_features(X), labels, word, "repeats")
-        if len(repeats.kept) < len(labels):
-            X, labels = take_rows(X, repeats.kept), labels[repeats.kept]
         preprocessor = Preprocessor.for_table(X, self.scale, learner.image)
         check_pixels("image", learner.image, X.shape[1], len(preprocessor.categorical))
+        rows = TrainingRows.of(X, labels, preprocessor, word)
+        if len(kept := rows.repeats.kept) < len(labels):
+            X, labels = take_rows(X, kept), labels[kept]
         learner.check(len(labels), Extent.of(X, preprocessor), Limits.parse(self.limits or {}))
-        doubts = [repeats.doubt] if repeats.doubt else []
+        data = TrainingData(X, labels, preprocessor, kept, rows.doubts, word, rows.groups)
         with threadpool_limits(1):  # sums in the command line's order, so with its bits
-            fit = learner.prepare(
-                TrainingData(X, labels, preprocessor, repeats.kept, doubts, word), seed
-            )
+            fit = learner.prepare(data, seed)
             train_together([fit], first_that_agrees(ranked, learner.training, warnings.warn))
-            self._adopt(fit.finish(), classes.tolist(), repeats)
+            self._adopt(fit.finish(), classes.tolist(), rows)
         self.classes_ = classes
-        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability that the label is each of `classes_`, under the guided objective.
+        """The probability that the label is each of `classes_`: the experts', weighed by g(x).
 
-        Under the other, it is `answer_proba`.
+        Only the guided objective trains for it. Under the other, it is `answer_proba`.
         """
-        rows = self._rows(X)
-        return self._predictor.beliefs_of_features(rows)[:, np.argsort(self._answers)]
+        return self._beliefs(X)[:, np.argsort(self._answers)]
 
     def answer_proba(self, X: Any) -> np.ndarray:
         """The chance that the randomised predictor answers with each of `classes_`."""
         return self._chances(X)[:, np.argsort(self._answers)]
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest answer. Its true error is at most twice the certificates."""
-        return self._named(likeliest(self._chances(X)))
+        """The likeliest label by `predict_proba`."""
+        return self._named(likeliest(self._beliefs(X)))
 
     def predict_sampled(self, X: Any, random_state: Any = None) -> np.ndarray:
         """One draw of the randomised predictor for each row: an expert, and then its answer."""
@@ -273,9 +280,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         return self._predictor.gate_probabilities(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. A label that is no class is an error, not a miss."""
-        check_is_fitted(self)
-        return super().score(X, self._named(self._labels(X, y)), sample_weight)
+        """The accuracy of `predict`. A class that it was not trained on counts as an error."""
+        answers = likeliest(self._beliefs(X))
+        return float(accuracy_score(self._labels(answers, y), answers, sample_weight=sample_weight))
 
     def probit_loss(self, X: Any, y: Any) -> float:
         """The randomised predictor's error rate on these rows: the tables' R_S and R_T."""
@@ -294,9 +301,13 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             return found
         chances = self._chances(X_test)
         labels = self._labels(chances, y_test)
-        table = _as_features(self._predictor.preprocessor.select(self._table(X_test)))
-        word = self._predictor.repeats
-        kept, doubt = settle_test_rows(table, labels, self._repeats, word, "repeats")
+        kept, doubt = judge_test_rows(
+            self._training_rows,
+            self._table(X_test),
+            labels,
+            self._predictor.preprocessor,
+            self._predictor.repeats,
+        )
         loss, delta = score(chances[kept], labels[kept]).loss, self._predictor.learner.delta
         found |= holdout(loss, len(kept), delta, self._predictor.loss_error)
         return doubted(found, doubt) if doubt else found
@@ -330,9 +341,19 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         model.set_params(**known, random_state=ensemble.seed)
         model._adopt(ensemble, answers, None)
         model.n_features_in_ = preprocessor.n_columns
-        if preprocessor.names:
+        if preprocessor.names and preprocessor.are_names_text:
             model.feature_names_in_ = np.array(preprocessor.names, dtype=object)
         return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, like a saved model, holds none of the training rows."""
+        state = super().__getstate__()
+        return state | dict.fromkeys(state.keys() & {"_training_rows"})
+
+    def _forget(self) -> None:
+        private = ("_predictor", "_answers", "_training_rows")
+        for name in [name for name in vars(self) if name.endswith("_") or name in private]:
+            delattr(self, name)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -361,9 +382,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         is_seed = isinstance(self.random_state, int | np.integer)
         return int(self.random_state if is_seed else random.randint(2**31))
 
-    def _adopt(self, predictor: Ensemble, answers: list[Any], repeats: Repeats | None) -> None:
+    def _adopt(self, predictor: Ensemble, answers: list[Any], rows: TrainingRows | None) -> None:
         """`answers` are the classes in the predictor's order, which need not be the sorted one."""
-        self._predictor, self._answers, self._repeats = predictor, np.array(answers), repeats
+        self._predictor, self._answers, self._training_rows = predictor, np.array(answers), rows
         self.classes_ = np.sort(self._answers)
         lone = predictor.members[0] if len(predictor.members) == 1 else None
         self.gate_, self.experts_ = lone and lone.gate, lone and lone.experts
@@ -385,6 +406,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         """Data frames keep their text columns; all else becomes an array or a CSR matrix."""
         if isinstance(X, pd.DataFrame) and X.size:
             return X
+        if _has_words(X):
+            return pd.DataFrame(X).infer_objects()
         X = check_array(X, accept_sparse="csr", ensure_all_finite="allow-nan", estimator=self)
         return sparse.csr_array(X) if sparse.issparse(X) else X
 
@@ -402,16 +425,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         rows = self._rows(X)
         return self._predictor.probabilities_of_features(rows)
 
+    def _beliefs(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        return self._predictor.beliefs_of_features(rows)
+
     def _labels(self, rows: Any, y: Any) -> np.ndarray:
-        """Each row's class, as the predictor numbers them."""
         y = column_or_1d(y)
         check_consistent_length(rows, y)
-        codes, distinct = pd.factorize(y, use_na_sentinel=False)
-        places = [find_label(label, self._answers.tolist()) for label in distinct.tolist()]
-        if None in places:
-            label = distinct.tolist()[places.index(None)]
-            raise UserError(f"y holds {label!r}, which is not in {self.classes_.tolist()}.")
-        return np.array(places, np.int64)[codes]
+        return positions_among(y, self._answers.tolist())
 
 
 def classifier_of(ensemble: Ensemble) -> LDPMixtureClassifier:
@@ -432,5 +453,9 @@ def _parameter(setting: Any) -> Any:
     )
 
 
-def _as_features(X: Any) -> Features:
-    return X if sparse.issparse(X) else pd.DataFrame(X)
+def _has_words(X: Any) -> bool:
+    """Whether X is an array or a list of rows, and has text among its cells."""
+    if not isinstance(X, np.ndarray | list) or np.asarray(X).dtype.kind not in "OU":
+        return False
+    table = np.asarray(X, dtype=object)
+    return table.ndim == 2 and any(isinstance(cell, str) for cell in table.flat)

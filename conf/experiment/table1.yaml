@@ -1,5 +1,7 @@
 # @package _global_
 # Table 1 of Akretche, LeBlanc and Marchand (arXiv:2410.10397): 360 runs.
+dataset:
+  repeats: ignore # as the paper splits, though rows of Ads repeat
 hydra:
   sweeper:
     params:

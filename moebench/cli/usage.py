@@ -51,7 +51,7 @@ def main(argv: list[str]) -> int:
         "model.*": "experts (100), hidden (64), intercept (false)",
         "train.*": "epochs, lr, batch_size, optimizer and more; set by the model",
         "runs, seed": "10, 0; run k has the seed `seed + k`",
-        "test_size": "0.25",
+        "test_size": "0.25; with test_seed=N all runs share their test rows",
         "val_size": "0: the share of the training rows that nothing is fitted on",
         "select": "swept keys to choose by val_loss for each seed, such as [train.lr,epsilon]",
         "folds, stratify": "null, false: k-fold cross-validation; class shares kept in each part",

@@ -1,6 +1,7 @@
 """The steps that every source shares, from its rows and target to a checked `Dataset`."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,12 +10,17 @@ from scipy import sparse
 
 from moebench.core.errors import UserError, counted
 from moebench.core.images import Image, check_pixels
-from moebench.data import audit, cells
+from moebench.data import audit, cells, grouping
 from moebench.data.dataset import Dataset, Features, Split, take_rows
+from moebench.data.hashes import repeated
 from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.repeats import Repeats, repeat_warnings, repeated, settle_repeats
+from moebench.data.repeats import Repeats, settle_repeats
+from moebench.data.roles import Column, find_roles, label_columns, subject_columns
+from moebench.data.screening import doubts_about, refuse_ambiguous, screen
 from moebench.data.settings import DataSettings
+
+_KEY = "dataset.repeats"
 
 
 @dataclass
@@ -31,6 +37,10 @@ class Examples:
     decimal: str = "."
     place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
     groups: pd.Series | None = None
+    chosen: Collection[str] = ()  # the columns whose kind the user has stated
+    dropped_ids: Collection[Column] = ()  # that recur: dropping one leaves its rows related
+    per_cent: Collection[str] = ()  # the columns whose signs were dropped
+    dates: Collection[str] = ()  # the columns of dates that were made numbers
     image: Image = ()  # where the source states it
     is_users: bool = False  # and not built in
     notes: list[str] = field(default_factory=list)
@@ -38,59 +48,62 @@ class Examples:
 
 
 def assemble(examples: Examples, settings: DataSettings) -> Dataset:
-    first_test_row = examples.fixed_split and len(examples.fixed_split[0])
-    numbers, classes = to_classes(examples.target, settings, examples.place, first_test_row)
-    notes, warnings = list(examples.notes), list(examples.warnings)
-    unlabelled = int(examples.target.isna().sum())
-    if unlabelled:
-        first = int(examples.target.isna().argmax())
-        where = f", starting with {examples.place(first)}" if examples.place else ""
-        warnings.append(
-            f"Left out {counted(unlabelled, 'row')} without a label in column "
-            f"{examples.target.name!r}{where}. If they are examples, fill the labels in."
-        )
-    if others := int(np.sum(numbers < 0)) - unlabelled:
-        notes.append(f"Left out {counted(others, 'row')} of other classes.")
+    """Adds to the notes and warnings of `examples`."""
+    notes, warnings, word = examples.notes, examples.warnings, settings.repeats
+    numbers, classes = _classes(examples, settings)
     kept = np.flatnonzero(numbers >= 0)
-    features, labels = _keep(examples.features, kept), numbers[kept]
+    features, labels, names = _keep(examples.features, kept), numbers[kept], examples.names
+    n_train = examples.fixed_split and int(np.isin(kept, examples.fixed_split[0]).sum())
 
     image = settings.image or examples.image
+    is_all_pixels = bool(image) and math.prod(image) == features.shape[1]
+    roles = {} if is_all_pixels else find_roles(features, labels, names, n_train)
+    if examples.target.nunique() > len(classes) and not image:  # and some labels were joined
+        roles |= label_columns(features, pd.factorize(examples.target.iloc[kept])[0], names)
+    screened = screen(features, names, roles, examples.chosen, settings)
+    features, roles = screened.features, screened.roles
+    notes += screened.notes
+    warnings += screened.warnings
     categorical = 0 if sparse.issparse(features) else features.select_dtypes("category").shape[1]
     check_pixels("dataset.image", image, features.shape[1], categorical)
 
-    word = settings.repeats
-    n_train = examples.fixed_split and int(np.isin(kept, examples.fixed_split[0]).sum())
-    repeats = settle_repeats(
-        features, labels, word, "dataset.repeats", settings.deduplicate, examples.names, n_train
-    )
+    repeats = settle_repeats(features, labels, roles, word, _KEY, settings.deduplicate, n_train)
     if removed := len(labels) - len(repeats.kept):
         notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
-    doubts = [repeats.doubt] if repeats.doubt else []
-    if examples.split_doubt:
-        doubts.append(examples.split_doubt)
+    if not (image or settings.group or word in ("coincide", "ignore")):
+        first = np.flatnonzero(~repeated(repeats.inputs))
+        found = subject_columns(take_rows(features, first), labels[first], names)
+        asked = {at: column for at, column in found.items() if column.name not in examples.chosen}
+        refuse_ambiguous(features, asked, settings)
+        roles |= found
+    doubts = [*filter(None, [repeats.doubt, examples.split_doubt])]
+    doubts += doubts_about([*roles.values(), *examples.dropped_ids], word, _KEY)
+    # The content does not show these, and the store must not give one run the verdict of another.
+    tag = " ".join([*[word] * bool(repeats.count or removed), *doubts])
 
     position = np.full(len(numbers), -1)
     position[kept] = np.arange(len(kept))
-    fixed_split = examples.fixed_split and _renumber(examples.fixed_split, position)
-    folds = tuple(_renumber(fold, position) for fold in examples.folds)
+    given = [examples.fixed_split] if examples.fixed_split else examples.folds
+    splits = [_renumber(split, position) for split in given]
+    groups = None
+    if examples.groups is not None:
+        groups = grouping.named_groups(examples.groups.iloc[kept], splits)
+        count = counted(int(groups.max()) + 1, "group")
+        notes.append(f"Column {examples.groups.name!r} is no feature; its {count} stay whole.")
+        if groups.max() + 1 < len(groups):
+            doubts.append("Rows that share a dataset.group are not independent draws.")
+    groups = grouping.with_repeats(groups, repeats)
+    purged = [grouping.purged(split, repeats) for split in splits]
+    warnings += _about_repeats(repeats, word, splits, purged)
+    fixed_split = purged[0] if examples.fixed_split else None
 
     if fixed_split and np.ptp(labels[fixed_split[0]]) == 0:
         raise UserError(
             f"The training rows in {settings.path or settings.label} are all of one class; two "
             f"classes are needed. Do the two files spell {cells.listing(classes)} alike?"
         )
-
-    groups = None
-    if examples.groups is not None:
-        groups = _numbered(examples.groups.iloc[kept], [fixed_split] if fixed_split else folds)
-        count = counted(int(groups.max()) + 1, "group")
-        notes.append(f"Column {examples.groups.name!r} is no feature; its {count} stay whole.")
-        if groups.max() + 1 < len(groups):
-            doubts.append("Rows that share a dataset.group are not independent draws.")
-
-    warnings += repeat_warnings(repeats, word, folds[0] if folds else fixed_split)
-    warnings += audit.leak_warnings(features, labels, examples.names)
+    warnings += audit.leak_warnings(features, labels, names)
     warnings += audit.rare_class_warnings(labels, classes)
     if fixed_split:
         warnings += audit.untrained_class_warnings(labels[fixed_split[0]], classes)
@@ -102,11 +115,13 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         classes,
         _template(features, examples, settings),
         fixed_split,
-        folds,
+        () if fixed_split else tuple(purged),
         kept,
         tuple(doubts),
-        _independence_tag(repeats, word, examples, thinned=bool(removed)),
+        tag,
         groups=groups,
+        are_groups_named=examples.groups is not None,
+        repeats_ignored=repeats.count * (word == "ignore"),
         image=image,
         is_image_given=bool(image) and examples.is_users,
         notes=notes,
@@ -114,30 +129,37 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     )
 
 
-def _numbered(groups: pd.Series, fixed_splits: Sequence[Split]) -> np.ndarray:
-    """In order of appearance, so that their names change no split."""
-    codes, subject = pd.factorize(groups)[0], f"dataset.group: column {groups.name!r}"
-    if gaps := int((codes < 0).sum()):
-        raise UserError(
-            f"{subject} is empty in {counted(gaps, 'row')}, the first of which is example "
-            f"{groups.index[codes.argmin()] + 1}. Give every row its group."
+def _classes(examples: Examples, settings: DataSettings) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's class, or -1 if the row is left out; and the classes' names."""
+    first_test_row = examples.fixed_split and len(examples.fixed_split[0])
+    numbers, classes = to_classes(examples.target, settings, examples.place, first_test_row)
+    unlabelled = int(examples.target.isna().sum())
+    if unlabelled:
+        first = int(examples.target.isna().argmax())
+        where = f", starting with {examples.place(first)}" if examples.place else ""
+        examples.warnings.append(
+            f"Left out {counted(unlabelled, 'row')} without a label in column "
+            f"{examples.target.name!r}{where}. If they are examples, fill the labels in."
         )
-    for train, test in fixed_splits:
-        if (shared := np.isin(codes[test], codes[train])).any():
-            raise UserError(
-                f"{subject} has {cells.listing(groups.iloc[test[shared]].unique(), 3)} among both "
-                "the training rows and the fixed test rows. Move each group to one side."
-            )
-    return codes
+    if others := int(np.sum(numbers < 0)) - unlabelled:
+        examples.notes.append(f"Left out {counted(others, 'row')} of other classes.")
+    return numbers, classes
 
 
-def _independence_tag(repeats: Repeats, word: str, examples: Examples, thinned: bool) -> bool | str:
-    """What the fingerprint holds about the rows' independence, which the content may not show."""
-    if word != "unknown" and repeated(repeats.hashes).any():
-        return f"{word}, stratified" if examples.split_doubt else word
-    # The doubt about a whole built-in set follows from its content, and its run ids are published.
-    is_built_in = not (examples.is_users or thinned)
-    return is_built_in or not (repeats.doubt or examples.split_doubt)
+def _about_repeats(
+    repeats: Repeats, word: str, given: list[Split], purged: list[Split]
+) -> list[str]:
+    """A warning that says what was done about them, unless the user has settled that."""
+    if not (repeats.count and repeats.doubt):
+        return []
+    count = f"{repeats.count:,} of {len(repeats.inputs):,} rows have the features of an earlier row"
+    if word == "ignore":
+        return [f"{count}. dataset.repeats=ignore splits them apart, so test losses may flatter."]
+    done = "Equal rows stay on one side of every split that moebench draws"
+    if lost := max((len(a[0]) - len(b[0]) for a, b in zip(given, purged, strict=True)), default=0):
+        done += f", and {'up to ' * bool(given[1:])}{counted(lost, 'training row')} that the given"
+        done += " test rows repeat are left out"
+    return [f"{count}. {done}. No bound is strict: {repeats.doubt[0].lower()}{repeats.doubt[1:]}"]
 
 
 def _keep(features: Features, rows: np.ndarray) -> Features:
@@ -163,13 +185,17 @@ def _renumber(split: Split, position: np.ndarray) -> Split:
 
 
 def _template(features: Features, examples: Examples, settings: DataSettings) -> Preprocessor:
-    if settings.scale == "auto" and examples.divisor is not None:
-        template = Preprocessor.for_table(features, "none")
+    is_fixed = settings.scale == "auto" and examples.divisor is not None
+    scale, image = "none" if is_fixed else settings.scale, settings.image or examples.image
+    template = Preprocessor.for_table(features, scale, image)
+    if is_fixed and examples.divisor:
         template.divisor = examples.divisor
-        return template
-    template = Preprocessor.for_table(features, settings.scale, settings.image or examples.image)
     template.decimal, template.match_case = examples.decimal, settings.match_case
-    template.missing = list(settings.missing or cells.MISSING)
+    template.missing, template.is_parsed = list(settings.missing or cells.MISSING), True
+    template.per_cent, template.dates = (
+        [at for at, name in enumerate(template.names or ()) if name in some]
+        for some in (examples.per_cent, examples.dates)
+    )
     return template
 
 

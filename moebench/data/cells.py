@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ MISSING_NUMBER = (
     *("", "-", "--", "–", "—", ".", "none", *MISSING),
     *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),  # a spreadsheet's errors
 )
+NEVER_GAPS = ("Na", "Nan")  # sodium, a name: no program spells a gap so
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as CJK keyboards type
 _PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _INVISIBLE = "\ufeff\u200b"
@@ -27,7 +28,6 @@ NUMBER_LIKE = re.compile(
 )
 DIGITS = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _CODE = re.compile(r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*")
-_PADDED = re.compile("0[0-9]")
 _TWO_ANSWERS = re.compile(r"([1-9]|1[0-2]),(?!\1$)([1-9]|1[0-2])")
 
 
@@ -88,9 +88,13 @@ def may_be_lists(texts: Iterable[str]) -> bool:
     return all(map(_TWO_ANSWERS.fullmatch, pairs)) and any(pair[-1] != "5" for pair in pairs)
 
 
-def zero_padded(values: Sequence[Any]) -> str | None:
-    """One of the first cells that is padded like a code, such as 041."""
-    return next((v for v in values[:100] if isinstance(v, str) and _PADDED.match(v)), None)
+def are_padded_codes(column: pd.Series, numbers: np.ndarray) -> bool:
+    """Whether numbers in text have leading zeros, and are not just fractions of one width."""
+    if holds_numbers(column.dtype):
+        return False
+    texts = pd.Series(column.dropna().unique()).astype(str)
+    is_measured = (numbers % 1 > 0).any() and len(texts) > len(column) / 2
+    return bool(texts.str.match(r"\s*0[0-9]").any()) and not is_measured
 
 
 def holds_numbers(dtype: Any) -> bool:
@@ -147,6 +151,11 @@ def _undress(text: pd.Series) -> pd.Series:
     return text.mask(grouped, text.str.replace(mark, "", regex=True))
 
 
+def may_be_fractions(bare: float, per_cent: float) -> bool:
+    """Whether numbers of the first size may be fractions, beside per cent of the second."""
+    return abs(bare) <= max(1, abs(per_cent) / 10)
+
+
 def check_per_cent(column: pd.Series, numbers: np.ndarray) -> bool:
     """Whether the column has per cent signs. Refuses 16% beside 0.17, which `numbers` has as 16."""
     if holds_numbers(column.dtype):
@@ -154,7 +163,7 @@ def check_per_cent(column: pd.Series, numbers: np.ndarray) -> bool:
     signed = column.astype(str).str.contains("%", regex=False, na=False).to_numpy(dtype=bool)
     sizes = np.abs(numbers)
     marked, bare = sizes[signed & (sizes > 0)], sizes[~signed & (sizes > 0)]
-    if len(marked) and len(bare) and np.median(bare) <= max(1, np.median(marked) / 10):
+    if len(marked) and len(bare) and may_be_fractions(np.median(bare), np.median(marked)):
         raise UserError(
             f"Column {column.name!r} has {column[signed].iloc[0]!r} beside numbers such as "
             f"{bare[0]:g}, which may be fractions or per cent. Write all its cells in one way."
@@ -162,10 +171,26 @@ def check_per_cent(column: pd.Series, numbers: np.ndarray) -> bool:
     return bool(signed.any())
 
 
+def real_words(*files: pd.Series) -> set[str]:
+    """Values that are spelled like a gap, but are none: `NA` is a word where gaps are empty."""
+    words = set[str]()
+    for column in files:
+        texts = {tidy(value) for value in column.dropna().unique() if isinstance(value, str)}
+        has_empty_cells = "" in texts or column.isna().any()
+        words |= {t for t in texts if t in NEVER_GAPS or (has_empty_cells and t in ("NA", "null"))}
+    return words
+
+
 def to_categories(
-    column: pd.Series, missing: Iterable[str] = MISSING, match_case: bool = False
+    column: pd.Series,
+    missing: Iterable[str] = MISSING,
+    match_case: bool = False,
+    words: Collection[str | None] = (),
 ) -> pd.Categorical:
-    """The column as sorted text categories. Spellings that differ in case take the commonest."""
+    """The column as sorted text categories. Spellings that differ in case take the commonest.
+
+    `words` are categories even if `missing` has them.
+    """
     codes, distinct = pd.factorize(column)
     markers = {"", *(spelling(marker).casefold() for marker in missing)}
     values = distinct.tolist()
@@ -174,10 +199,12 @@ def to_categories(
     every = column.cat.categories.tolist() if column.dtype == "category" else values
     are_codes = any(_CODE.fullmatch(str(value).strip()) for value in every)
     texts = [tidy(value) for value in values] if are_codes else spelled
-    keys = texts if match_case else [text.casefold() for text in texts]
+    keys = list(texts) if match_case else [text.casefold() for text in texts]
     commonest: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(texts)), kind="stable"):
-        if spelled[at].casefold() not in markers:
+        if spelled[at].casefold() in markers and spelled[at] not in words:
+            keys[at] = ""
+        else:
             commonest.setdefault(keys[at], texts[at])
     order = sorted(commonest, key=category_order)
     position = {key: at for at, key in enumerate(order)}
@@ -210,8 +237,13 @@ def respell(column: pd.Series, known: Iterable[str]) -> pd.Series:
     return column.astype(object).map(lambda v: changes.get(v, v)) if changes else column
 
 
-def compare_categories(column: pd.Series, known: Iterable[str], leave_out: str) -> str:
-    """Refuses new rows that spell all their categories otherwise. A warning if many rows do."""
+def compare_categories(
+    column: pd.Series, known: Iterable[str], remedy: str, insist: bool = False
+) -> str:
+    """Refuses new rows that spell all their categories otherwise.
+
+    Where only one category seems to be spelled anew it gives a warning, unless told to `insist`.
+    """
     counts, known = column.value_counts(), list(known)
     counts = counts[counts > 0]
     new, absent = counts[~counts.index.isin(known)], [k for k in known if k not in counts.index]
@@ -222,11 +254,11 @@ def compare_categories(column: pd.Series, known: Iterable[str], leave_out: str) 
         f"not their {listing(absent, 3)}. If these mean the same, spell them alike"
     )
     is_other_kind = set(map(looks_numeric, known)).isdisjoint(map(looks_numeric, new.index))
-    if len(new) == len(counts) and (is_other_kind or 2 <= len(new) <= new.sum() / 2):
-        raise UserError(f"{message}; if not, {leave_out}.")
-    return (
-        f"{message}: an unseen category sets no feature." if new.max() >= counts.sum() / 10 else ""
-    )
+    is_all_new = len(new) == len(counts) and (is_other_kind or 2 <= len(new) <= new.sum() / 2)
+    is_common = new.max() >= counts.sum() / 10
+    if is_all_new or (insist and is_common and new.max() >= 3):
+        raise UserError(f"{message}; if not, {remedy}.")
+    return f"{message}: an unseen category sets no feature." if is_common else ""
 
 
 def category_order(text: str) -> tuple[bool, float, str, str]:

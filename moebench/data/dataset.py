@@ -28,8 +28,10 @@ class Dataset:
     folds: tuple[Split, ...]  # one for each seed
     source_rows: np.ndarray  # each row's position in the source, some of whose rows may be left out
     doubts: tuple[str, ...] = ()  # why the rows may not be independent draws
-    independence_tag: bool | str = True  # sets apart equal rows that differ in their doubts
-    groups: np.ndarray | None = None  # each row's, numbered from 0
+    independence_tag: str = ""  # sets apart equal rows that differ in their doubts
+    groups: np.ndarray | None = None  # each row's, numbered from 0; no split parts one
+    are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
+    repeats_ignored: int = 0  # rows that equal an earlier one, under dataset.repeats=ignore
     image: Image = ()
     is_image_given: bool = False  # by the user; a built-in one follows from the rows
     notes: list[str] = field(default_factory=list)
@@ -47,6 +49,13 @@ class Dataset:
     def rows(self, indices: np.ndarray) -> Features:
         return take_rows(self.features, indices)
 
+    def groups_among(self, rows: np.ndarray) -> np.ndarray | None:
+        """Equal rows are numbered as the estimator would number them, given these rows alone."""
+        if self.groups is None or self.are_groups_named:
+            return None if self.groups is None else self.groups[rows]
+        inputs, distinct = pd.factorize(self.groups[rows])
+        return inputs if len(distinct) < len(rows) else None
+
     def preprocessor(self) -> Preprocessor:
         return copy.deepcopy(self.template)
 
@@ -61,7 +70,8 @@ class Dataset:
 
         scaling = (self.template.scale, float(self.template.divisor))
         shape = tuple(map(int, self.features.shape))
-        digest.update(repr((shape, scaling, self.independence_tag, len(self.folds))).encode())
+        tag = self.independence_tag or True
+        digest.update(repr((shape, scaling, tag, len(self.folds))).encode())
         if len(self.classes) == 2:
             add("labels", 2 * self.labels - 1, "i1")
         else:

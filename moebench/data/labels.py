@@ -35,6 +35,21 @@ def find_label(label: object, classes: Sequence[object], match_case: bool = Fals
     return keys.index(wanted) if keys.count(wanted) == 1 else None
 
 
+def positions_among(y: np.ndarray, classes: list[Any]) -> np.ndarray:
+    """Each label's position, or -1 for a class that is new. Refuses labels of another kind."""
+    codes, distinct = pd.factorize(y, use_na_sentinel=False)
+    labels = distinct.tolist()
+    places = [find_label(label, classes) for label in labels]
+    new = [label for label, place in zip(labels, places, strict=True) if place is None]
+    kinds = {isinstance(label, str) for label in classes}
+    # Two labels or more, of which none is known, are rather the classes under other names.
+    is_renamed = len(new) == len(labels) >= len(classes)
+    for label in new:
+        if is_renamed or pd.isna(label) or isinstance(label, str) not in kinds:
+            raise UserError(f"y holds {label!r}, which is not in {sorted(classes)}.")
+    return np.array([-1 if place is None else place for place in places], np.int64)[codes]
+
+
 def _spelled_twice(labels: Iterable[object]) -> list[object]:
     """Among more than two labels, some that seem to be one class."""
     by_key: dict[str, list[object]] = {}
@@ -127,6 +142,31 @@ def classes_of(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             stacklevel=3,
         )
     return classes, labels.astype(np.int64)
+
+
+def real_labels(column: pd.Series, settings: DataSettings, is_declared: bool) -> set[str]:
+    """Labels that are spelled like a gap, but are classes: `Na`, or `NA` beside `EU`."""
+    if settings.missing:
+        return set()
+    counts = column.dropna().value_counts()
+    counts = counts.groupby(list(map(cells.tidy, counts.index))).sum()
+    named = {*settings.listed_classes, *settings.positive, *settings.negative}
+    words = cells.real_words(pd.Series(counts.index.drop("", errors="ignore"))) | named
+    others = counts[[not cells.looks_missing(label) for label in counts.index]]
+    are_codes = all(label.isupper() for label in others.index)
+    is_answer = not set.union(*_NO_AND_YES).isdisjoint(others.index.str.lower())
+    if is_declared or (are_codes and not is_answer and any(len(c) == 2 for c in others.index)):
+        return words | {"NA"}
+    is_common = counts.get("NA", 0) >= others.median() / 2
+    if are_codes and not is_answer and is_common and not named and others.index.str.len().max() > 1:
+        if settings.classes:
+            return words | {"NA"}
+        raise UserError(
+            f"The target, column {column.name!r}, has 'NA' in {counts['NA']:,} rows, beside "
+            f"{cells.listing(others.index)}. If it is a class, set dataset.classes=all; if it "
+            "means no label, set dataset.missing=NA."
+        )
+    return words
 
 
 def keeps_case(declared: pd.Series, settings: DataSettings) -> bool:

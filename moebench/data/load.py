@@ -44,12 +44,15 @@ def _choose_columns(examples: Examples, settings: DataSettings) -> Examples:
     dropped = {cells.find_name(frame.columns, n, "dataset.drop", where) for n in settings.drop}
     if len(dropped) == frame.shape[1]:
         raise UserError(f"dataset.drop holds every feature of {settings.source}; keep one.")
-    return replace(examples, features=frame.drop(columns=list(dropped)))
+    chosen = {*examples.chosen, *frame.select_dtypes("category")}
+    return replace(examples, features=frame.drop(columns=list(dropped)), chosen=chosen)
 
 
 _SOURCES: dict[str, Source] = {
     "heart": lambda settings, _: _choose_columns(builtin.heart(), settings),
-    "heart_label_leak": lambda settings, _: _choose_columns(builtin.heart(True), settings),
+    "heart_label_leak": lambda settings, _: _choose_columns(
+        replace(builtin.heart(True), chosen={"disease"}), settings
+    ),
     "breast_cancer": lambda settings, _: _choose_columns(builtin.breast_cancer(), settings),
     "ads": lambda _, data_dir: builtin.ads(data_dir),
     "mnist": lambda settings, data_dir: builtin.mnist(settings.digits, data_dir),

@@ -1,6 +1,7 @@
 """Imputing, scaling and one-hot encoding, learned from the rows given to `fit` and no others."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
@@ -13,13 +14,16 @@ from moebench.core import checks
 from moebench.core.errors import UserError
 from moebench.core.images import Image
 from moebench.data import cells
+from moebench.data.dates import to_seconds
 from moebench.data.readers.columns import is_categorical
 from moebench.data.settings import SCALES
 
-PREPROCESSOR_FORMAT = 1
+PREPROCESSOR_FORMAT = 2
 Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
+_ROUNDING = 1e-14  # by which values of a column may differ that never varied
+_FAR = 10  # times the largest value of the training rows
 
 
 @dataclass(eq=False)
@@ -32,6 +36,7 @@ class Preprocessor:
     scale: str  # one of SCALES, but not auto
     n_columns: int
     names: list[str] | None = None  # None where columns are known by position
+    are_names_text: bool = True  # and not integers or tuples, which `names` only spells
     categorical: list[int] = field(default_factory=list)  # positions
     sparse_rows: bool = False
     divisor: float = 1.0  # a scale known beforehand, for scale="none"
@@ -39,12 +44,17 @@ class Preprocessor:
     decimal: str = "."
     missing: list[str] = field(default_factory=lambda: list(cells.MISSING))
     match_case: bool = False  # whether an unseen `a` is another category than a known `A`
+    per_cent: list[int] | None = None  # the columns that had such signs; None if that is not known
+    dates: list[int] = field(default_factory=list)  # the columns of dates, which are made numbers
+    is_parsed: bool = False  # all rows come from one table that has been read; never saved
 
     # Learned by `fit`: for each numeric column, then for each categorical one. None is "missing".
     fill: np.ndarray | None = None
     centre: np.ndarray | None = None
     spread: np.ndarray | None = None
     categories: list[list[str | None]] = field(default_factory=list)
+    constant: list[int] = field(default_factory=list)  # the columns that never varied
+    largest: float = 0.0  # of all numbers, where the columns are not scaled one by one
 
     @classmethod
     def for_table(cls, X: Any, scale: str = "auto", image: Image = ()) -> "Preprocessor":
@@ -56,17 +66,28 @@ class Preprocessor:
         if sparse.issparse(table):
             return cls(scale, table.shape[1], sparse_rows=True)
         if isinstance(table, np.ndarray):
-            return cls(scale, table.shape[1], complete=not np.isnan(table).any())
+            return cls(scale, table.shape[1], complete=not np.isnan(table).any(), per_cent=[])
 
-        categorical = [
-            at
-            for at, dtype in enumerate(table.dtypes)
-            if not cells.holds_numbers(dtype) and is_categorical(table.iloc[:, at])
-        ]
-        named = all(isinstance(name, str) for name in table.columns) and table.columns.is_unique
-        names = list(table.columns) if named else None
-        complete = not table.isna().any(axis=None)
-        return cls(scale, table.shape[1], names, categorical, complete=complete)
+        texts = {
+            at: column
+            for at, (_, column) in enumerate(table.items())
+            if not cells.holds_numbers(column.dtype)
+        }
+        categorical = [at for at, column in texts.items() if is_categorical(column)]
+        return cls(
+            scale,
+            table.shape[1],
+            list(map(_spelled, table.columns)),
+            all(isinstance(name, str) for name in table.columns),
+            categorical,
+            complete=not table.isna().any(axis=None),
+            per_cent=[
+                at
+                for at, column in texts.items()
+                if at not in categorical
+                and cells.check_per_cent(column, cells.to_numbers(column)[0])
+            ],
+        )
 
     @property
     def looks_at_rows(self) -> bool:
@@ -93,8 +114,11 @@ class Preprocessor:
             self._fit_dense(self.numbers(table))
         self.categories = []
         for at in self.categorical:
-            column = cells.to_categories(table.iloc[:, at], self.missing, match_case=True)
+            given = table.iloc[:, at]
+            words = () if self._has_own_markers else cells.real_words(given)
+            column = cells.to_categories(given, self._gaps, True, words)
             self.categories.append([*column.categories, *([None] if column.isna().any() else [])])
+            self.constant += [at] * (len(self.categories[-1]) == 1)
         return self
 
     def transform(self, raw: Any) -> np.ndarray | sparse.csr_array:
@@ -104,14 +128,15 @@ class Preprocessor:
         with np.errstate(over="ignore"):  # reported by _check_range
             if self.sparse_rows:
                 matrix = self.sparse_numbers(table)
-                values = (matrix.data / self.spread[matrix.indices]).astype(np.float32)
-                _check_range(values)
+                values = self._pinned(matrix.data, matrix.indices) / self.spread[matrix.indices]
+                _check_range(values := values.astype(np.float32))
                 parts = (values, matrix.indices.copy(), matrix.indptr.copy())
                 return sparse.csr_array(parts, shape=matrix.shape)
             numbers = self.numbers(table)
             scaled = np.empty(numbers.shape, dtype=np.float32)
             for rows in _slices(*numbers.shape):
                 filled = np.where(np.isnan(numbers[rows]), self.fill, numbers[rows])  # type: ignore[arg-type]
+                filled = self._pinned(filled, np.arange(numbers.shape[1]))
                 scaled[rows] = (filled - self.centre) / self.spread
         _check_range(scaled)
         if not self.categorical:
@@ -120,6 +145,26 @@ class Preprocessor:
         if self.gives_sparse:
             return sparse.hstack([sparse.csr_array(scaled), indicators], format="csr")
         return np.hstack([scaled, indicators.toarray()])
+
+    def _pinned(self, values: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """A column that never varied has weights that nothing trained, and so keeps its value.
+
+        Under a scale for all columns it cannot: the bounds need features that no row decided, and
+        a pixel may be new. There a value is refused that would swamp the row.
+        """
+        is_constant = np.isin(self._numeric, self.constant)
+        if self.fill is None or not is_constant.any():
+            return values
+        if self.scale in ("standard", "maxabs"):
+            return np.where(is_constant[slots], self.fill[slots], values)
+        if (is_far := is_constant[slots] & (np.abs(values) > _FAR * self.largest)).any():
+            name = self._name(self._numeric[slots[is_far.nonzero()[-1][0]]])
+            raise UserError(
+                f"Column {name!r} never varied in training, but now holds {values[is_far][0]:g}, "
+                f"which would swamp the others under the scale {self.scale!r}. Leave the column "
+                "out, or use the scale 'standard'."
+            )
+        return values
 
     @staticmethod
     def canonical(
@@ -143,14 +188,15 @@ class Preprocessor:
 
     def to_dict(self) -> dict[str, Any]:
         state = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in asdict(self).items()}
+        del state["is_parsed"]
         return {"format": PREPROCESSOR_FORMAT, **state}
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> "Preprocessor":
         state = dict(state)
-        if (version := state.pop("format", None)) != PREPROCESSOR_FORMAT:
+        if (version := state.pop("format", None)) not in range(1, PREPROCESSOR_FORMAT + 1):
             raise UserError(
-                f"The saved preprocessing has format {version}; this moebench reads format "
+                f"The saved preprocessing has format {version}; this moebench reads up to "
                 f"{PREPROCESSOR_FORMAT}. Upgrade moebench to read it."
             )
         for key in ("fill", "centre", "spread"):
@@ -183,14 +229,26 @@ class Preprocessor:
         if self.scale == "global":
             spread[:] = np.nanmax(np.abs(numbers), initial=0) or 1
         self.fill, self.centre, self.spread = fill, centre, spread
+        self._note_constants(*(np.nan_to_num(end.reduce(numbers)) for end in (np.fmin, np.fmax)))
+
+    def _note_constants(self, least: np.ndarray, most: np.ndarray) -> None:
+        sizes = np.maximum(-least, most)
+        self.constant = self._numeric[most / 2 - least / 2 <= _ROUNDING * sizes].tolist()
+        self.largest = float(sizes.max(initial=0))
 
     def _fit_sparse(self, matrix: sparse.csr_array) -> None:
         n_rows, width = matrix.shape
-        if self.scale == "none":
+        if self.scale == "none" and self.divisor != 1:  # a known scale, which no value exceeds
             self.spread = np.full(width, self.divisor)
             return
-        size = np.zeros(width)
-        np.maximum.at(size, matrix.indices, np.abs(matrix.data, dtype=np.float64))
+        least, self.fill = (
+            end(axis=0).toarray().ravel().astype(float) for end in (matrix.min, matrix.max)
+        )
+        self._note_constants(least, self.fill)
+        if self.scale == "none":
+            self.spread = np.ones(width)
+            return
+        size = np.maximum(-least, self.fill)
         self.spread = _nonzero(np.full(width, size.max()) if self.scale == "global" else size)
         if self.scale == "standard":  # not centred, which would fill in every zero
             values = matrix.data / self.spread[matrix.indices]
@@ -203,16 +261,7 @@ class Preprocessor:
         """The rows with our columns, in our order."""
         table = _as_table(raw)
         if isinstance(table, pd.DataFrame) and self.names is not None:
-            if table.shape[1] > self.n_columns and table.columns.dtype.kind == "i":
-                table = table.rename(
-                    columns=lambda at: f"column_{at + 1}"
-                )  # as files without names
-            given = list(table.columns)
-            if given != self.names and any(isinstance(name, str) for name in given):
-                exact = set(given)
-                table = table[
-                    [n if n in exact else cells.find_name(given, n, "X") for n in self.names]
-                ]
+            table = _by_name(table, self.names)
         if table.shape[1] != self.n_columns:
             raise UserError(
                 f"X has {table.shape[1]} columns, but the model was fitted on {self.n_columns}."
@@ -226,31 +275,65 @@ class Preprocessor:
     def _has_own_markers(self) -> bool:
         return self.missing != list(cells.MISSING)
 
+    @property
+    def _gaps(self) -> list[str]:
+        return [] if self.is_parsed else self.missing
+
+    @property
+    def _numeric(self) -> np.ndarray:
+        """The positions of the numeric columns."""
+        return np.delete(np.arange(self.n_columns), self.categorical)
+
+    def _name(self, at: int) -> str | int:
+        return self.names[at] if self.names else int(at)
+
     def numbers(self, table: Rows) -> np.ndarray:
         """The numeric columns as float64, with NaN for missing cells."""
-        positions = np.delete(np.arange(self.n_columns), self.categorical)
+        positions, signed = self._numeric, []
         if isinstance(table, pd.DataFrame):
             table = table.iloc[:, positions] if self.categorical else table
             if self._has_own_markers or any(t != np.float64 for t in table.dtypes):
-                columns = {at: self._parse(c) for at, (_, c) in enumerate(table.items())}
+                columns = {}
+                for at, (_, column) in zip(positions.tolist(), table.items(), strict=True):
+                    columns[at] = self._parse(column, at)
+                    signed += [at] * cells.check_per_cent(column, columns[at])
                 table = pd.DataFrame(columns, index=range(len(table)))
         numbers = np.asarray(table, dtype=np.float64)
         if np.isinf(numbers).any():
             row, column = np.argwhere(np.isinf(numbers))[0]
-            name = self.names[positions[column]] if self.names else int(positions[column])
+            name = self._name(positions[column])
             raise UserError(f"X has an infinite value (inf) in column {name!r}, row {row}.")
+        self._check_units(numbers, signed)
         return numbers
 
-    def _parse(self, column: pd.Series) -> np.ndarray:
+    def _parse(self, column: pd.Series, at: int) -> np.ndarray:
         column = column.astype("Float64") if column.dtype.kind == "b" else column
         numbers, stray = cells.to_numbers(column, self.decimal, self.missing)
+        if at in self.dates and stray.any():
+            numbers, stray = to_seconds(column.where(stray))
         if stray.any():
             row = int(stray.argmax())
             raise UserError(
                 f"Column {column.name!r} holds numbers, but row {row} has {column.iloc[row]!r}."
             )
-        cells.check_per_cent(column, numbers)
         return numbers
+
+    def _check_units(self, numbers: np.ndarray, signed: list[int]) -> None:
+        """17% is read as 17, so it must not meet 0.17 between fitting and predicting."""
+        if self.per_cent is None or self.fill is None or self.is_parsed:
+            return
+        for at in set(signed).symmetric_difference(self.per_cent):
+            slot = int(np.searchsorted(self._numeric, at))
+            sizes = np.abs(numbers[:, slot])
+            if not (sizes > 0).any():
+                continue
+            then, now = self.fill[slot], np.median(sizes[sizes > 0])
+            if cells.may_be_fractions(*((then, now) if at in signed else (now, then))):
+                had, has = ("no ", "them") if at in signed else ("", "none")
+                raise UserError(
+                    f"Column {self._name(at)!r} had {had}per cent signs in training, and has {has} "
+                    "now, so one of the two may hold fractions. Write it as it was in training."
+                )
 
     def sparse_numbers(self, table: Rows) -> sparse.csr_array:
         matrix = sparse.csr_array(table if sparse.issparse(table) else self.numbers(table))
@@ -268,12 +351,16 @@ class Preprocessor:
         ones = np.empty((len(table), len(self.categorical)), dtype=np.int32)
         width = 0
         for slot, (at, known) in enumerate(zip(self.categorical, self.categories, strict=True)):
+            if at in self.constant:
+                ones[:, slot], width = width, width + 1
+                continue
             column = self._as_fitted(table.iloc[:, at], [text for text in known if text])
             exact = {text: width + k for k, text in enumerate(known)}
             places = [exact.get(text, -1) for text in column.categories]
-            # pandas.read_csv takes the word "None" for a missing cell; our own readers do not.
+            # pandas.read_csv takes these words for a missing cell; our own readers may not.
             is_text = table.dtypes.iloc[at] != "category"
-            places.append(exact.get(None, exact.get("None", -1) if is_text else -1))
+            word = exact.get("None", exact.get("NA", -1)) if is_text else -1
+            places.append(exact.get(None, word))
             ones[:, slot] = np.array(places)[column.codes]
             width += len(known)
         seen = ones >= 0
@@ -284,7 +371,7 @@ class Preprocessor:
 
     def _as_fitted(self, given: pd.Series, known: list[str]) -> pd.Categorical:
         """The column's categories, spelled as `fit` saw them."""
-        column = cells.to_categories(cells.respell(given, known), self.missing, match_case=True)
+        column = cells.to_categories(cells.respell(given, known), self._gaps, True, known)
         if not self.match_case:
             folded = {text.casefold(): text for text in known} | {text: text for text in known}
             column = pd.Categorical(
@@ -298,6 +385,32 @@ class Preprocessor:
             if warning := cells.compare_categories(named, known, "fit without the column"):
                 warnings.warn(warning, stacklevel=2)
         return column
+
+
+def _spelled(name: Any) -> str:
+    if isinstance(name, tuple):
+        return ", ".join(map(_spelled, name))
+    return name if isinstance(name, str) else cells.tidy(name)
+
+
+def _by_name(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Columns that are only numbered from 0, on either side, may be taken by position."""
+    given = list(map(_spelled, table.columns))
+    numbered = list(map(str, range(len(names))))
+    is_positional = numbered in (given, names) and not set(names) <= set(given)
+    if given == names or is_positional:
+        return table
+    if table.columns.dtype.kind == "i" and names[0].startswith("column_"):  # as files without names
+        given = [f"column_{at + 1}" for at in table.columns]
+    places = {name: at for at, name in enumerate(given)}
+    wanted = [name if name in places else cells.find_name(places, name, "X") for name in names]
+    counts = Counter(given) + Counter(wanted)
+    if twice := [name for name in wanted if counts[name] > 2]:
+        raise UserError(
+            f"Several columns are named {twice[0]!r}, so they cannot be matched by name. Give X "
+            "the columns that it had in training, in their order."
+        )
+    return table.iloc[:, [places[name] for name in wanted]]
 
 
 def _as_table(X: Any) -> Rows:

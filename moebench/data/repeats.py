@@ -1,24 +1,23 @@
-"""Repeated rows, and whether they leave the rows independent draws.
+"""Rows with equal features: which they are, and whether they leave the rows independent draws.
 
 The data cannot tell copies from coincidences, and either mistake gives a false bound: keeping
-copies counts rows twice, and removing coincidences changes the distribution. So beyond a stray
-few, only the user's word settles it.
+copies counts rows twice, and removing coincidences changes the distribution. So only the user's
+word settles it. Without that, equal rows stay on one side of every split, and no bound is strict.
 """
 
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from moebench.core.errors import counted
 from moebench.data import cells
-from moebench.data.dataset import Features, Split, take_rows
-from moebench.data.readers.columns import is_identifier, may_be_identifier
+from moebench.data.dataset import Features
+from moebench.data.hashes import repeated, row_hashes
+from moebench.data.overlap import rounded_copies
+from moebench.data.roles import Role, Roles
 
-STRAY_SHARE = 0.01  # of the rows
+_FEWEST_INPUTS = 20
 
 
 @dataclass(frozen=True)
@@ -26,159 +25,112 @@ class Repeats:
     """What is left of some rows once the user's word on their repeats has been followed."""
 
     kept: np.ndarray  # positions of the rows to use
-    hashes: np.ndarray  # of those rows, identifiers aside
-    identifiers: dict[int, str]  # the columns that are left aside, by position
+    inputs: np.ndarray  # for each of those, a number from 0 that equal rows share
+    are_kept_together: bool  # whether some rows share one, and a split must heed that
     doubt: str  # why the rows may not be independent draws; empty if nothing speaks against it
+
+    @property
+    def count(self) -> int:
+        """Of the rows that equal an earlier one."""
+        return len(self.inputs) - int(self.inputs.max()) - 1
+
+    @property
+    def crowding(self) -> str:
+        return crowding(self.inputs) if self.are_kept_together else ""
+
+
+def crowding(inputs: np.ndarray) -> str:
+    """Why no split is fair that keeps the rows of each number together; empty if one is."""
+    sizes = np.bincount(inputs)
+    if sizes.max() >= max(3, len(inputs) / 10):
+        return f"{sizes.max():,} of the {len(inputs):,} rows have the same features"
+    if len(sizes) < min(_FEWEST_INPUTS, len(inputs) / 2):
+        return f"the {len(inputs):,} rows have only {len(sizes)} different inputs"
+    return ""
 
 
 def settle_repeats(
     features: Features,
     labels: np.ndarray,
+    roles: Roles,
     word: str,
     key: str,
     deduplicate: bool = False,
-    names: list[str] | None = None,
     n_train: int | None = None,
 ) -> Repeats:
-    """`word` is the value of the setting `key`. `names` are those of a sparse matrix's columns.
+    """`word` is the value of the setting `key`. The rows after `n_train` are a test file's."""
+    everything, hashes = np.arange(len(labels)), row_hashes(features)
+    if word == "coincide":
+        return Repeats(everything, pd.factorize(hashes)[0], False, "")
+    aside = [at for at, column in roles.items() if column.role is not Role.LABEL]
+    originals = everything.copy()
+    if n_train:
+        train, test = np.split(everything[~repeated(hashes)], [(~repeated(hashes[:n_train])).sum()])
+        copies, sources = rounded_copies(features, train, test, aside)
+        originals[copies] = sources
+        inputs = pd.factorize(hashes)[0]
+        originals = originals[~repeated(inputs)][inputs]  # for copies of those copies too
 
-    With `n_train`, the rows after so many are a test set that came separately.
-    """
-    identifiers, sure = _identifiers(features, names, n_train)
-    hashes, kept = row_hashes(features, labels, identifiers), np.arange(len(labels))
+    kept, tags = everything, labels.astype(np.uint64)
+    if word == "copies" or deduplicate:
+        # Rows are doubted on a suspicion about a column, but are not removed on one.
+        sure = [at for at in aside if roles[at].role is Role.IDENTIFIER and word == "copies"]
+        sure = sure if len(sure) < features.shape[1] else []
+        kept = np.flatnonzero(~repeated((hashes - row_hashes(features, sure))[originals] + tags))
+    # Once the copies are gone, equal features with unlike labels are known to be separate records.
+    tags = tags[kept] * np.uint64(word == "copies")
+    found, hidden_by = _but_for_keys(features, hashes, roles, originals[kept], tags)
 
-    # Rows are doubted on a suspicion about a column, but are not removed on one.
-    if word == "copies":
-        kept = np.flatnonzero(~repeated(row_hashes(features, labels, sure)))
-    elif deduplicate:
-        kept = np.flatnonzero(~repeated(row_hashes(features, labels)))
+    inputs = pd.factorize(found)[0]
+    is_repeated = inputs.max() + 1 < len(inputs)
     if word != "copies" and len(kept) < len(labels):
         doubt = (
             "Repeated rows were removed, which changes the distribution unless they are copies "
             f"({key}=copies says that they are)."
         )
-    else:
-        # A large set must not dilute the copies in a small one.
-        sides = np.split(repeated(hashes[kept]), np.searchsorted(kept, [n_train or len(labels)]))
-        doubt = _doubt_about(sides, word, key)
-    return Repeats(kept, hashes[kept], identifiers, doubt)
-
-
-def settle_test_rows(
-    features: Features, labels: np.ndarray, training: Repeats | None, word: str, key: str
-) -> tuple[np.ndarray, str]:
-    """The rows to use and the doubt, for test rows that come later. They may repeat `training`."""
-    own = settle_repeats(features, labels, word, key)
-    if training is None:
-        return own.kept, own.doubt
-    hashes = row_hashes(take_rows(features, own.kept), labels[own.kept], training.identifiers)
-    is_seen = np.isin(hashes, training.hashes)
-    if word == "copies" and not is_seen.all():
-        return own.kept[~is_seen], own.doubt
-    return own.kept, own.doubt or _doubt_about([is_seen], word, key)
-
-
-def _identifiers(
-    features: Features, names: list[str] | None, n_train: int | None
-) -> tuple[dict[int, str], set[int]]:
-    """The columns that may be identifiers, by position, and those of them that surely are."""
-    possible, sure = {}, set()
-    for position, name, column in _filled_columns(features, names):
-        # Each file may count its own rows from 1.
-        sides = [column.iloc[:n_train], column.iloc[n_train:]] if n_train else [column]
-        if any(may_be_identifier(name, side) for side in sides):
-            possible[position] = name
-            sure |= {position} if is_identifier(name, sides[0]) else set()
-    # Some column must be left to tell rows apart.
-    sure = sure if len(sure) < features.shape[1] else set()
-    if len(possible) == features.shape[1]:
-        possible = {position: possible[position] for position in sure}
-    return possible, sure
-
-
-def _doubt_about(sides: list[np.ndarray], word: str, key: str) -> str:
-    """Each side says of its rows whether they repeat another. Empty if they pass as independent."""
-    if word == "coincide" or all(side.sum() <= STRAY_SHARE * len(side) for side in sides):
-        return ""
-    if word == "copies":
-        return (
-            "Over 1% of the rows differ only in a column that may be an identifier, and were "
-            "kept. If it is one, leave it out."
+    elif word == "ignore" and (is_repeated or hidden_by):
+        doubt = f"Rows repeat, and {key}=ignore lets them fall on both sides of a split."
+    elif hidden_by and (word == "copies" or not repeated(hashes[originals]).any()):
+        doubt = (
+            f"Some rows differ only in {cells.listing(hidden_by)}, and may be copies. Leave that "
+            f"out if it is an identifier; {key}=coincide says that they are separate records."
         )
-    return (
-        "Over 1% of the training or test rows repeat another row, and may be copies "
-        f"({key}=copies or coincide says which)."
-    )
-
-
-def repeated(hashes: np.ndarray) -> np.ndarray:
-    """Whether each row equals an earlier one."""
-    return pd.Series(hashes).duplicated().to_numpy()
-
-
-def row_hashes(features: Features, labels: np.ndarray, aside: Collection[int] = ()) -> np.ndarray:
-    """64 bits for each row with its label, equal where the rows are but for the columns `aside`."""
-    if sparse.issparse(features):
-        terms = pd.util.hash_array(features.data.astype(np.float64))
-        terms = pd.util.hash_array(terms + features.indices.astype(np.uint64))
-        terms[(features.data == 0) | np.isin(features.indices, list(aside))] = 0
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        hashes = np.diff(running[features.indptr])
+    elif is_repeated:
+        doubt = f"Rows repeat, and may be copies ({key}=copies or coincide says which)."
     else:
-        hashes = np.zeros(len(labels), np.uint64)
-        for position, (_, column) in enumerate(features.items()):
-            if position in aside:
-                continue
-            if pd.api.types.is_numeric_dtype(column):  # one hash for 1, 1.0 and True, and for ±0
-                terms = pd.util.hash_array(column.to_numpy(float, na_value=np.nan) + 0.0)
-            else:
-                terms = pd.util.hash_pandas_object(column, index=False).to_numpy()
-            hashes = pd.util.hash_array(hashes) + terms
-    return hashes + labels.astype(np.uint64)
+        doubt = ""
+    return Repeats(kept, inputs, is_repeated and word != "ignore", doubt)
 
 
-def repeat_warnings(repeats: Repeats, word: str, split: Split | None) -> Iterator[str]:
-    """For the command line, unless the user has said that the repeats are coincidences."""
-    hashes = repeats.hashes
-    sizes = pd.Series(hashes).value_counts(sort=False).to_numpy()
-    n_rows, n_repeats = len(hashes), len(hashes) - len(sizes)
-    if n_repeats == 0 or word == "coincide":
-        return
-    if split is None:
-        seen = round(float(np.sum(sizes * (1 - 0.25 ** (sizes - 1.0)))) / 4)
-        overlap = f"in a 75/25 split about {seen:,} of {math.ceil(n_rows / 4):,}"
-    else:
-        train, test = split
-        overlap = f"{np.isin(hashes[test], hashes[train]).sum():,} of {len(test):,}"
-    aside = ""
-    if repeats.identifiers:
-        columns = counted(len(repeats.identifiers), "possible identifier")
-        aside = f" but for {columns} ({cells.listing(repeats.identifiers.values())})"
-    advice = (
-        "If they are copies, leave such a column out with dataset.drop."
-        if word == "copies"
-        else "If they are copies of one record, test losses flatter: dataset.repeats=copies keeps "
-        "one of each. If they are separate records that happen to agree, dataset.repeats=coincide "
-        "keeps them all."
-    )
-    yield (
-        f"{n_repeats:,} of {n_rows:,} rows repeat an earlier row{aside}, and {overlap} test rows "
-        f"repeat a training row. {advice}" + " Until then no bound is strict." * bool(repeats.doubt)
-    )
+def _but_for_keys(
+    features: Features, hashes: np.ndarray, roles: Roles, rows: np.ndarray, tags: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """The rows' hashes, and the columns that may hide copies by giving each a key of its own.
+
+    Such columns are left out of the hashes if the rows then agree far more often than by chance.
+    """
+    suspects = [at for at, column in roles.items() if column.role is not Role.LABEL]
+    sure = [at for at in suspects if roles[at].role not in (Role.SORTED, Role.VARIED)]
+    choices = dict.fromkeys([*(frozenset([*sure, at]) for at in suspects), frozenset(suspects)])
+    best, hiding = hashes[rows] + tags, set[int]()
+    plain = most = int(repeated(best).sum())
+    for aside in choices:
+        if not 0 < len(aside) < features.shape[1]:
+            continue
+        loose = (hashes - row_hashes(features, aside))[rows] + tags
+        if (count := int(repeated(loose).sum())) == plain:
+            continue
+        is_telling = count > 2 * _repeats_by_chance(features, aside, rows, loose) + 2
+        if is_telling or len(aside) <= len(sure) + 1:
+            hiding |= aside
+        if is_telling and count > most:
+            best, most = loose, count
+    return best, [roles[at].name for at in sorted(hiding)]
 
 
-def _filled_columns(
-    features: Features, names: list[str] | None
-) -> Iterator[tuple[int, str, pd.Series]]:
-    """The position, name and cells of each column, or of a sparse matrix's well-filled ones."""
-    if not sparse.issparse(features):
-        yield from ((at, str(name), column) for at, (name, column) in enumerate(features.items()))
-        return
-    # An identifier differs between most rows, so the first thousand rule out nearly all columns.
-    head = take_rows(features, np.arange(min(1000, features.shape[0])))
-    filled = np.flatnonzero(np.bincount(head.indices) > head.shape[0] / 2)
-    varied = filled[pd.DataFrame(head[:, filled].toarray()).nunique() > head.shape[0] / 2]
-    columns = features[:, varied].tocsc()
-    for slot, at in enumerate(varied.tolist()):
-        name = names[at] if names else f"column_{at + 1}"
-        yield at, name, pd.Series(columns[:, [slot]].toarray()[:, 0])
+def _repeats_by_chance(
+    features: Features, aside: Collection[int], rows: np.ndarray, hashes: np.ndarray
+) -> int:
+    """How many rows would repeat if half of their columns came from other rows."""
+    half = row_hashes(features, np.setdiff1d(np.arange(features.shape[1]), list(aside))[::2])[rows]
+    return int(repeated(hashes - half + np.random.default_rng(0).permutation(half)).sum())

@@ -15,7 +15,7 @@ class DataUnavailableError(UserError):
     """Data that cannot be had, from this machine, OpenML or its loader. The settings are sound."""
 
 
-REPEATS = ("unknown", "coincide", "copies")
+REPEATS = ("unknown", "coincide", "copies", "ignore")
 SCALES = ("auto", "standard", "maxabs", "global", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".zst")

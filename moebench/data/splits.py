@@ -1,7 +1,7 @@
 """Which rows a run is fitted on, validated on and tested on, and with which labels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from moebench.core import checks
 from moebench.core.errors import UserError
 from moebench.core.streams import Stream
 from moebench.data.dataset import Dataset, Split
+from moebench.data.hashes import repeated
 
 _STRATIFIED = "The split is stratified, so its rows are not independent draws."
 _NOISY = "With label_noise, the training rows do not follow the test rows' distribution."
@@ -30,10 +31,14 @@ class Splitting:
     stratify: bool = False
     train_size: int | None = None  # how many of those rows are kept, validation rows included
     label_noise: float = 0.0  # the chance that a kept row gets the label of another class
+    test_seed: int | None = None  # draws the test rows of every run, in place of its own seed
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Splitting":
         folds, kept = values.get("folds"), values.get("train_size")
+        shared = values.get("test_seed")
+        if shared is not None and folds is not None:
+            raise UserError("test_seed gives all runs the same test rows, and folds does not.")
         return cls(
             checks.fraction("test_size", values["test_size"]),
             checks.share("val_size", values.get("val_size") or 0),
@@ -41,6 +46,7 @@ class Splitting:
             checks.switch("stratify", values.get("stratify", False)),
             None if kept is None else checks.whole(2)("train_size", kept),
             checks.share("label_noise", values.get("label_noise") or 0),
+            None if shared is None else checks.whole(0, 2**32 - 1)("test_seed", shared),
         )
 
     def settings(self, is_fixed: bool) -> dict[str, Any]:
@@ -53,7 +59,8 @@ class Splitting:
             "train_size": self.train_size,
             "label_noise": self.label_noise,
         }
-        return {key: value for key, value in settings.items() if value}
+        shared = {} if is_fixed or self.test_seed is None else {"test_seed": self.test_seed}
+        return {key: value for key, value in settings.items() if value} | shared
 
     def doubts(self, data: Dataset) -> list[str]:
         """Why a run's rows may not be independent draws from one distribution."""
@@ -71,28 +78,29 @@ class Splitting:
         return (data.labels + is_changed * random.integers(1, classes, len(is_changed))) % classes
 
     def split(self, data: Dataset, seed: int) -> SplitRows:
-        everything = np.arange(len(data.labels))
         if data.has_fixed_split:
             train, test = _given_split(data, seed)
-        elif self.folds:
-            shuffle, fold = divmod(seed, self.folds)
-            train, test = self._fold(data, everything, self.folds, shuffle, fold, "folds")
-        elif self.stratify or data.groups is not None:
-            train, test = self._held_out(data, everything, "test_size", seed)
         else:
-            train, test = self._random_split(len(everything), seed)
+            drawn_by = seed if self.test_seed is None else self.test_seed
+            train, test = _with_copies(self._test, data, np.arange(len(data.labels)), drawn_by)
         if self.train_size:
             train = self._sample(data, train, self.train_size, seed)
-        return SplitRows(*self._validation(data, train, seed), test)
+        if not self.val_size:
+            return SplitRows(train, train[:0], test)
+        return SplitRows(*_with_copies(self._validation, data, train, seed), test)
 
-    def _random_split(self, n_rows: int, seed: int) -> Split:
-        n_test = math.ceil(self.test_size * n_rows)
-        if not 0 < n_test < n_rows:
+    def _test(self, data: Dataset, rows: np.ndarray, seed: int) -> Split:
+        if self.folds:
+            return self._fold(data, rows, self.folds, *divmod(seed, self.folds), "folds")
+        if self.stratify or data.are_groups_named:
+            return self._held_out(data, rows, "test_size", seed)
+        n_test = math.ceil(self.test_size * len(rows))
+        if not 0 < n_test < len(rows):
             raise UserError(
-                f"test_size={self.test_size} leaves none of the {n_rows:,} rows for "
+                f"test_size={self.test_size} leaves none of the {len(rows):,} rows for "
                 f"{'training' if n_test > 0 else 'testing'}; 0.25 would do."
             )
-        order = Stream.TEST_ROWS.generator(seed).permutation(n_rows)
+        order = rows[Stream.TEST_ROWS.generator(seed).permutation(len(rows))]
         return order[n_test:], order[:n_test]
 
     def _sample(self, data: Dataset, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -105,7 +113,8 @@ class Splitting:
         from sklearn.model_selection import StratifiedShuffleSplit
 
         splitter = StratifiedShuffleSplit(1, train_size=count, random_state=random.integers(2**32))
-        return self._apply_splitter(splitter, replace(data, groups=None), rows, 0, "train_size")[0]
+        ungrouped = replace(data, are_groups_named=False)
+        return self._apply_splitter(splitter, ungrouped, rows, 0, "train_size")[0]
 
     def _validation(
         self, data: Dataset, rows: np.ndarray, seed: int
@@ -115,15 +124,13 @@ class Splitting:
         Without strata or groups they are drawn and counted as the two parts of `certified` are, so
         that the validation bound and the split bound can be had on the same rows.
         """
-        if not self.val_size:
-            return rows, rows[:0]
         fitted = min(round(round(1 - self.val_size, 12) * len(rows)), len(rows) - 1)
         if fitted < 1:
             raise UserError(
                 f"val_size={self.val_size} leaves none of the {len(rows):,} rows for training."
             )
         random = Stream.PARTS.generator(seed)
-        if self.stratify or data.groups is not None:
+        if self.stratify or data.are_groups_named:
             return self._held_out(data, rows, "val_size", int(random.integers(2**32)))
         first, rest = random_parts(len(rows), [fitted], random, None)
         return rows[first], rows[rest]
@@ -135,7 +142,7 @@ class Splitting:
         share = getattr(self, key)
         if math.ceil(share * len(rows)) >= len(rows):
             raise UserError(f"{key}={share} leaves none of the {len(rows):,} rows for training.")
-        if data.groups is not None and self.stratify:  # scikit-learn has this for folds alone
+        if data.are_groups_named and self.stratify:  # scikit-learn has this for folds alone
             rest, part = self._fold(data, rows, round(1 / min(share, 1 - share)), seed, 0, key)
             return (rest, part) if share <= 0.5 else (part, rest)
         from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
@@ -148,14 +155,14 @@ class Splitting:
     ) -> tuple[np.ndarray, np.ndarray]:
         from sklearn import model_selection
 
-        kind = f"{'Stratified' * self.stratify}{'Group' * (data.groups is not None)}KFold"
+        kind = f"{'Stratified' * self.stratify}{'Group' * data.are_groups_named}KFold"
         splitter = getattr(model_selection, kind)(folds, shuffle=True, random_state=seed)
         return self._apply_splitter(splitter, data, rows, fold, key)
 
     def _apply_splitter(
         self, splitter: Any, data: Dataset, rows: np.ndarray, number: int, key: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        groups = None if data.groups is None else data.groups[rows]
+        groups = data.groups[rows] if data.groups is not None and data.are_groups_named else None
         try:
             rest, part = list(splitter.split(rows, data.labels[rows], groups))[number]
             if not (len(rest) and len(part)):
@@ -166,6 +173,17 @@ class Splitting:
                 f"{key}={getattr(self, key)} cannot split {len(rows):,} rows{among}. {error}"
             ) from error
         return rows[rest], rows[part]
+
+
+def _with_copies(
+    divide: Callable[[Dataset, np.ndarray, int], Split], data: Dataset, rows: np.ndarray, seed: int
+) -> Split:
+    """Divides the different rows as a table without repeats would be. Their equals follow them."""
+    if data.groups is None or data.are_groups_named:
+        return divide(data, rows, seed)
+    inputs = data.groups[rows]
+    is_held_out = np.isin(inputs, data.groups[divide(data, rows[~repeated(inputs)], seed)[1]])
+    return rows[~is_held_out], rows[is_held_out]
 
 
 def _given_split(data: Dataset, seed: int) -> Split:

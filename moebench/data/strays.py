@@ -12,7 +12,7 @@ from moebench.core.errors import UserError, counted
 from moebench.data import cells
 from moebench.data.readers.rows import SUMMARY
 
-_FEWEST_ROWS = 5  # of a class, among more than two
+_SHOWN_ROWS = 5
 _MOST_COMPARED = 200  # labels, for their spellings
 _HYPHEN = re.compile(r"(?<=\w)[-_](?=\w)")
 _GAPS = (*cells.MISSING_NUMBER, "unknown", "missing", "-99", "-999", "-9999")
@@ -45,12 +45,19 @@ def _respelled(counts: pd.Series) -> tuple[str, str] | None:
     return None
 
 
+def _of_another_kind(counts: pd.Series) -> str | None:
+    """A word in a row or two among labels that are numbers, or a number among words."""
+    is_number = np.array(list(map(cells.looks_numeric, counts.index)))
+    odd = min(counts[is_number], counts[~is_number], key=pd.Series.sum)
+    return odd.index[0] if 0 < odd.sum() <= 2 else None
+
+
 def refuse_slips(
     labels: pd.Series, names: Mapping[str, str], subject: str, place: Callable[[int], str] | None
 ) -> None:
     """`labels` has the target's name and each row's key in `names`.
 
-    `place` names a row. It is None where the source declares its classes, which are then no strays.
+    `place` names a row. It is None where the source declares its classes, which are then no slips.
     """
     counts = labels.value_counts(sort=False)
     if (counts == 1).sum() > max(10, counts.sum() / 2):
@@ -62,27 +69,24 @@ def refuse_slips(
         key
         for key, name in names.items()
         if SUMMARY.fullmatch(name)
-        or name.casefold() in _GAPS
+        or (name.casefold() in _GAPS and name not in ("NA", *cells.NEVER_GAPS))
         or cells.name_key(name) == cells.name_key(str(labels.name))
     ]
     # "average" may well be a grade, but then it is about as common as the others.
     no_data = [key for key in no_data if counts[key] < counts.drop(key).median() / 2]
-    if place and no_data:
+    if place is None:
+        return
+    if no_data:
         key, fault = no_data[0], "a header, a total or a gap, not a class"
-    elif counts.min() < _FEWEST_ROWS:
-        key, fault = counts.idxmin(), "too few for a class"
-    elif place and (at := find_stray(labels)) is not None:
-        key, fault = labels[at], "so few beside the others that it looks like a stray label"
-    elif place and (pair := _respelled(counts)):
+    elif pair := _respelled(counts):
         key, fault = pair[0], f"perhaps another spelling of {names[pair[1]]!r}"
+    elif odd := _of_another_kind(counts):
+        key, fault = odd, "a stray label, since the others are of another kind"
     else:
         return
     rows = np.flatnonzero(labels == key)
-    shown = "; ".join(place(row) if place else f"example {row + 1}" for row in rows[:_FEWEST_ROWS])
-    more = int((counts.drop(key) < _FEWEST_ROWS).sum())
+    shown = "; ".join(map(place, rows[:_SHOWN_ROWS]))
     raise UserError(
         f"{subject} has {names[key]!r} in {counted(len(rows), 'row')} ({shown}"
-        f"{'; …' * (len(rows) > _FEWEST_ROWS)}): {fault}."
-        + f" {counted(more, 'other label')} also {'has' if more == 1 else 'have'} under "
-        f"{_FEWEST_ROWS} rows." * bool(more) + f" Mend or delete such rows, or {_REMEDIES}"
+        f"{'; …' * (len(rows) > _SHOWN_ROWS)}): {fault}. Mend or delete such rows, or {_REMEDIES}"
     )

@@ -9,12 +9,11 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from moebench.model.guided import label_probabilities
+from moebench.core.errors import UserError, counted
 from moebench.model.mixture import Mixture, wrong_share
 from moebench.model.precision import in_float64
 
 _CELLS_PER_BLOCK = 2**19  # keeps memory flat however many rows there are
-_LEAST_BELIEF = 1e-4  # training rows cannot show that a label is impossible
 
 
 @dataclass(frozen=True)
@@ -81,16 +80,29 @@ def chances_of(mixture: Mixture, rows: csr_array) -> np.ndarray:
 
 
 def beliefs_of(mixture: Mixture, rows: csr_array, sharpened: float) -> np.ndarray:
-    """The probability of each label, [rows, classes], by a guided mixture before its sharpening."""
+    """Each label's probability, [rows, classes]: by g(x), and the experts before sharpening."""
     mixture, beliefs = copy.deepcopy(mixture), np.empty((rows.shape[0], mixture.classes))
-    mixture.sharpen(1 / sharpened)
+    mixture.sharpen_experts(1 / sharpened)
     for some, precise, x in blocks(mixture, rows):
-        beliefs[some] = label_probabilities(precise, x).numpy()
-    return (beliefs + _LEAST_BELIEF) / (1 + mixture.classes * _LEAST_BELIEF)
+        beliefs[some] = _mixed(
+            precise.gate.log_probabilities(x).exp(), precise.log_beliefs(x).exp()
+        )
+    return beliefs
 
 
 def _mixed(gate: Tensor, answers: Tensor) -> np.ndarray:
     return (gate[..., None] * answers).sum(1).numpy().clip(0, 1)
+
+
+def refuse_nan(by_row: np.ndarray) -> np.ndarray:
+    """A row without numbers would pass for one of the first class."""
+    if (rows := np.isnan(by_row).any(tuple(range(1, by_row.ndim))).nonzero()[0]).size:
+        raise UserError(
+            f"The gate or an expert gives NaN on {counted(len(rows), 'row')}, of which the first "
+            f"is at position {rows[0]}. Its values may overflow a module: mend the row, or bound "
+            "the module's output."
+        )
+    return by_row
 
 
 def row_losses(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from moebench.evaluation.losses import (
     blocks,
     chances_of,
     drawn_answers,
-    likeliest,
+    refuse_nan,
     score,
 )
 from moebench.evaluation.routing import routing
@@ -23,8 +23,6 @@ from moebench.model.mixture import Mixture, wrong_share
 
 if TYPE_CHECKING:
     from moebench.learners.mixture import MixtureLearner
-
-_LEAD = 1e-6
 
 
 @dataclass(eq=False)
@@ -62,16 +60,9 @@ class Ensemble(Predictor):
 
     def beliefs_of_features(self, rows: csr_array) -> np.ndarray:
         """Of each label, [rows, classes]. Only the guided objective trains for those."""
-        recipe, chances = self.learner.train, self.probabilities_of_features(rows)
-        if not recipe.is_guided:
-            return chances
-        beliefs = self._over_members(lambda member: beliefs_of(member, rows, recipe.sharpen))
-        # Near a boundary, sharpening may change the leader. The likeliest answer gets the least
-        # that makes it lead here too, so that `predict` and `predict_proba` agree.
-        answers = np.arange(len(beliefs)), likeliest(chances)
-        is_behind = beliefs.argmax(1) != answers[1]
-        beliefs[answers] = beliefs.max(1) + _LEAD * is_behind
-        return beliefs / beliefs.sum(1, keepdims=True)
+        if not (recipe := self.learner.train).is_guided:
+            return self.probabilities_of_features(rows)
+        return self._over_members(lambda member: beliefs_of(member, rows, recipe.sharpen))
 
     def beliefs(self, raw: Any) -> np.ndarray:
         return self.beliefs_of_features(self.features(raw))
@@ -131,12 +122,11 @@ class Ensemble(Predictor):
 
     def _over_members(self, measure: Callable[[Mixture], np.ndarray]) -> np.ndarray:
         pairs = zip(self.weights, self.members, strict=True)
-        return np.sum([weight * measure(each) for weight, each in pairs if weight > 0], 0).clip(
-            0, 1
-        )
+        weighed = [weight * measure(each) for weight, each in pairs if weight > 0]
+        return refuse_nan(np.sum(weighed, 0).clip(0, 1))
 
     def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
         columns = [
             torch.cat([measure(*b) for b in blocks(member, rows)]) for member in self.members
         ]
-        return torch.cat(columns, dim=1).numpy()
+        return refuse_nan(torch.cat(columns, dim=1).numpy())

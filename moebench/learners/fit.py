@@ -42,7 +42,10 @@ class MixtureFit(Fit):
         # Users' rows are often sorted by class, and the parts must be drawn at random.
         drawn = random_parts(count, parts[:2], Stream.PARTS.generator(seed), data.groups)
         if any(size and not len(some) for size, some in zip(parts, drawn, strict=True)):
-            raise UserError("dataset.group has too few groups to divide the training rows.")
+            raise UserError(
+                "The training rows have too few groups, of dataset.group or of equal rows, to be "
+                "divided."
+            )
         fitting, self.bounded, self.weighing = drawn
         self.groups = (
             data.groups[fitting] if data.groups is not None and self.is_split else data.groups

@@ -15,6 +15,7 @@ from moebench.engines.base import Job, Training
 from moebench.engines.recipe import AUTOMATIC_DROPOUT, Recipe
 
 _LEAST_CHECKED_ROWS = 10
+_LEAST_CHANCE = 1e-4  # so that no one row decides
 _SHORTER = 8  # times
 _STANDARD_ERRORS = 1.5  # by which a later candidate must have the lower probit loss
 
@@ -52,13 +53,15 @@ class Pilots:
         return best
 
     def _losses(self, recipe: Recipe) -> np.ndarray:
-        from moebench.evaluation.losses import beliefs_of, chances_of, row_losses
+        from moebench.evaluation.losses import blocks, chances_of, row_losses
+        from moebench.model.guided import named_classes
 
         pilot = self.jobs[recipe].model
         if not recipe.is_guided:
             return row_losses(chances_of(pilot, self.rows), self.labels)
-        beliefs = beliefs_of(pilot, self.rows, recipe.sharpen)
-        return -np.log(beliefs[np.arange(len(self.labels)), self.labels])
+        pilot.sharpen(1 / recipe.sharpen)
+        named = np.concatenate([named_classes(each, x) for _, each, x in blocks(pilot, self.rows)])
+        return -np.log(named[np.arange(len(self.labels)), self.labels] + _LEAST_CHANCE)
 
 
 def candidates(recipe: Recipe, rows: int) -> list[Recipe]:

@@ -1,15 +1,14 @@
-"""The guided objective, and the probability of a label that it trains.
+"""The guided objective.
 
 Expert i stands for class c if the two are equal modulo the lesser of n and K.
 """
 
-import math
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from moebench.model.gates import Gate, response_log_shares
+from moebench.model.gates import Gate
 
 if TYPE_CHECKING:
     from moebench.model.mixture import Mixture
@@ -29,17 +28,11 @@ def guided_objective(mixture: "Mixture", x: Tensor, y: Tensor) -> Tensor:
     return naming - (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
 
 
-def label_probabilities(mixture: "Mixture", x: Tensor) -> Tensor:
-    """[..., K]: the class that the gate names, as far as ε lets it decide, and else the experts'.
-
-    The mixture alone would count a row's doubt twice, in the gate and again in each expert.
-    """
-    gate, logs = mixture.gate, mixture.log_beliefs(x)
-    scores, shares = _scores_and_shares(gate, x)
+def named_classes(mixture: "Mixture", x: Tensor) -> Tensor:
+    """[..., K]: how well the first term is learned. It bypasses g(x), so no figure may show it."""
+    scores, logs = mixture.gate.layer3(mixture.gate.network(x)), mixture.log_beliefs(x)
     among_own = logs.masked_fill(~_stands_for(mixture, x.device), -torch.inf).softmax(-1)
-    named = (scores.softmax(-1)[..., None] * among_own).sum(-2)
-    gamma = math.exp(response_log_shares(gate.epsilon, gate.experts)[0])
-    return gamma * named + (1 - gamma) * (shares[..., None] * logs.exp()).sum(-2)
+    return (scores.softmax(-1)[..., None] * among_own).sum(-2)
 
 
 def _scores_and_shares(gate: Gate, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -81,13 +81,17 @@ class Mixture(nn.Module):
     @torch.no_grad()
     def sharpen(self, factor: float) -> None:
         """Scale the experts, and a gate's softmax(W3 u + b3), so that less is left to chance."""
+        self.sharpen_experts(factor)
+        if isinstance(self.gate, ResponseGate) or not self.gate.is_private:
+            for parameter in self.gate.layer3.parameters():
+                parameter.mul_(factor)
+
+    @torch.no_grad()
+    def sharpen_experts(self, factor: float) -> None:
         if self.linear:
             self.linear.weight.mul_(factor)
         elif self.sharpness is not None:
             self.sharpness.mul_(factor)
-        if isinstance(self.gate, ResponseGate) or not self.gate.is_private:
-            for parameter in self.gate.layer3.parameters():
-                parameter.mul_(factor)
 
 
 def wrong_share(answers: Tensor, y: Tensor) -> Tensor:

@@ -62,9 +62,8 @@ class Cell:
         if key.startswith("dataset.") and not self.dataset.applies(key):
             return f"dataset={self.dataset.label}"
         is_fixed = self.dataset.has_fixed_split
-        if key in ("test_size", "folds", "stratify") and key not in self.splitting.settings(
-            is_fixed
-        ):
+        of_the_split = key in ("test_size", "test_seed", "folds", "stratify")
+        if of_the_split and key not in self.splitting.settings(is_fixed):
             if is_fixed:
                 return f"the fixed splits of dataset={self.dataset.label}"
             return f"folds={self.splitting.folds}" if key == "test_size" else None

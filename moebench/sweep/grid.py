@@ -72,6 +72,9 @@ class Sweep:
 
     def job(self, overrides: Overrides) -> Job:
         values = self.composer.values(overrides)
+        if self.hydra.sweeper != "basic" and values["test_seed"] is None and not values["folds"]:
+            # A search pools its runs' validation rows, none of which may be another's test rows.
+            values["test_seed"] = values["seed"]
         cell, execution = Cell.parse(values), Execution.parse(values)
         self.execution = vars(self).get("execution", execution)
         for name in (

@@ -94,6 +94,7 @@ def _on_test_rows(
         "majority_error": float((labels[rows.test] != largest).mean()),
         "routing": predictor.routing(data.rows(routed), labels[routed]),
         "unused_rows": len(data.labels) - sum(map(len, rows)) or None,
+        "repeats_ignored": data.repeats_ignored or None,
         "test_groups": None if data.groups is None else len(np.unique(data.groups[rows.test])),
     }
     return {name: value for name, value in details.items() if value is not None}
@@ -113,8 +114,8 @@ def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingDat
         data.source_rows[rows],
         _doubts(run, labels),
         run.cell.dataset.repeats,
-        None if data.groups is None else data.groups[rows],
-        bool(run.cell.dataset.group),
+        data.groups_among(rows),
+        data.are_groups_named,
     )
 
 

@@ -35,6 +35,13 @@ def search_space(sweep: Sweep) -> dict[str, Axis]:
             f"{name} chooses by val_loss, never by the test rows. Add val_size, such as "
             "val_size=0.2."
         )
+    for cell in sweep.cells:
+        has_folds = cell.dataset.task or (cell.splitting.folds and not cell.dataset.has_test_set)
+        if has_folds and len(cell.seeds) > 1:
+            raise UserError(
+                f"{name} would choose by rows that are another fold's test rows. Leave out folds, "
+                "set runs=1, or sweep over a grid with select=[…], which chooses for each fold."
+            )
     direction = OmegaConf.select(settings, "direction", default="minimize")
     if getattr(direction, "name", direction) != "minimize" or OmegaConf.select(
         settings, "optim.maximize"

@@ -1,6 +1,7 @@
 """Rows that repeat: a bound is called strict only where it holds, on both faces of the product."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -32,37 +33,31 @@ class IdleCustomers:
         return model.probit_loss(*self.draw(np.random.default_rng(1), 100_000))
 
 
-class NumberedCopies:
-    """Forty patients with coins for labels, copied fifteen times, and then numbered."""
+class Copies:
+    """Forty patients with coins for labels, copied fifteen times."""
 
     word, wrong_word = "copies", "coincide"
 
     def draw(self, rng):
         x, y = self.records(rng), rng.random(40) < 0.5
         order = rng.permutation(np.arange(600) % 40)
-        return self.dressed(x.iloc[order].reset_index(drop=True)), y[order]
+        return x.iloc[order].reset_index(drop=True), y[order]
 
     def records(self, rng):
         return pd.DataFrame(rng.normal(size=(40, 40))).add_prefix("x")
-
-    def dressed(self, table):
-        return table.assign(patient_id=np.arange(len(table)))
 
     def true_risk(self, model):
         return 0.5
 
 
-class CategoricalCopies(NumberedCopies):
+class CategoricalCopies(Copies):
     """So few categories that chance alone would make some rows agree."""
 
     def records(self, rng):
         return pd.DataFrame(rng.choice([*"abcdefgh"], size=(40, 4))).add_prefix("x")
 
-    def dressed(self, table):
-        return table
 
-
-WORLDS = [IdleCustomers, NumberedCopies, CategoricalCopies]
+WORLDS = [IdleCustomers, Copies, CategoricalCopies]
 
 
 def certificates(world, word, runs):
@@ -91,6 +86,9 @@ def test_the_command_line_waits_for_the_users_word_and_says_so(moebench, world):
     x.rename(columns=str).add_prefix("c").assign(y=y).to_csv("a.csv", index=False)
     for words in ("", "dataset.deduplicate=true"):
         outcome = moebench(f"{LINE} {words} save_models=true")
+        if world is IdleCustomers and not words:  # three rows in ten are one input
+            assert outcome.status == 2 and "dataset.repeats=coincide" in outcome.stderr
+            continue
         (run,) = outcome.csv().itertuples()
         assert not run.bounds_strict and not run.rows_independent
         assert "dataset.repeats=copies" in run.not_strict_because
@@ -121,10 +119,10 @@ def table(rows=200):
     )
 
 
-@pytest.mark.parametrize(("copies", "independent"), [(0, True), (2, True), (3, False)])
-def test_one_row_in_a_hundred_may_repeat(tmp_path, copies, independent):
-    rows = pd.concat([table(200 - copies), table(200 - copies)[:copies]])
-    assert (not load_text(tmp_path, as_csv(rows)).doubts) == independent
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_single_repeat_is_a_doubt_whatever_its_label(tmp_path, label):
+    assert not load_text(tmp_path, as_csv(table(2000))).doubts
+    assert load_text(tmp_path, as_csv(pd.concat([table(2000), table(1).assign(y=label)]))).doubts
 
 
 NUMBERS = np.random.default_rng(1).permutation(10**6)[:400]
@@ -133,11 +131,10 @@ IDENTIFIERS = {
     "a count with gaps": ("n", np.where(np.arange(400) % 50, np.arange(400), np.nan), True),
     "named numbers": ("patient_id", NUMBERS, True),
     "words": ("who", [f"p{number}" for number in NUMBERS], True),
-    "scattered numbers": ("mrn", NUMBERS, False),
-    "an id that recurs": ("patient_id", np.arange(400) % 130, False),
+    "scattered numbers": ("tag", NUMBERS, False),
     "rising times": ("at", np.cumsum(NUMBERS / 7), False),
-    "times by name": ("timestamp", NUMBERS / 7, False),
-    "named fractions": ("sample id", NUMBERS / 7, False),
+    "times by name": ("timestamp", NUMBERS / 7, True),
+    "named fractions": ("sample id", NUMBERS / 7, True),
 }
 
 
@@ -145,17 +142,18 @@ IDENTIFIERS = {
 def test_no_identifier_hides_copies(tmp_path, name, values, is_sure):
     twice = pd.concat([table(), table()], ignore_index=True)
     twice.insert(1, name, values)
-    text, keys = as_csv(twice), {"categorical": name} if name == "who" else {}
-    doubted = load_text(tmp_path, text, **keys)
-    assert doubted.doubts and said(doubted.warnings, "200 of 400", repr(name))
+    text = as_csv(twice)
+    doubted = load_text(tmp_path, text)
+    assert doubted.doubts and said(doubted.warnings, "200 of 400") and said(doubted.warnings, name)
+    assert (doubted.groups == np.arange(400) % 200).all()
     model = LDPMixtureClassifier(preset="certified", epochs=0)
     assert not model.fit(twice.drop(columns="y"), twice.y).certificate()["bounds_strict"]
 
     # A column that may be a measurement costs no row, and the advice leads on from there.
-    told = load_text(tmp_path, text, repeats="copies", **keys)
+    told = load_text(tmp_path, text, repeats="copies")
     assert (len(told.labels), not told.doubts) == ((200, True) if is_sure else (400, False))
     assert told.fingerprint != doubted.fingerprint  # or the store would give the other's reason
-    assert is_sure or said(told.warnings, "dataset.drop")
+    assert is_sure or said(told.warnings, "Leave that out")
     dropped = load_text(tmp_path, text, repeats="copies", drop=name)
     assert (len(dropped.labels), not dropped.doubts) == (200, True)
 
@@ -168,12 +166,16 @@ def test_a_measurement_is_no_identifier(tmp_path):
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
 def test_the_estimator_sees_copies_in_any_form(form):
     x, y = table().to_numpy()[:, :3], table().y.to_numpy()
-    numbered = np.c_[np.tile(x, (2, 1)), np.arange(400)]
-    model = LDPMixtureClassifier(preset="certified", epochs=1)
-    assert model.fit(form(numbered[:200]), y).certificate()["bounds_strict"]
-    assert not model.fit(form(numbered), np.tile(y, 2)).certificate()["bounds_strict"]
-    model.set_params(repeats="copies").fit(form(numbered), np.tile(y, 2))
+    twice, model = np.tile(x, (2, 1)), LDPMixtureClassifier(preset="certified", epochs=1)
+    assert model.fit(form(x), y).certificate()["bounds_strict"]
+    assert not model.fit(form(twice), np.tile(y, 2)).certificate()["bounds_strict"]
+    assert set(model.bound_rows_) == {*model.bound_rows_ % 200, *model.bound_rows_ % 200 + 200}
+    model.set_params(repeats="copies").fit(form(twice), np.tile(y, 2))
     assert model.certificate()["bounds_strict"] and model.bound_rows_.max() < 200
+    model.fit(form(np.c_[twice, np.arange(400)]), np.tile(y, 2))
+    assert (
+        "identifier" in model.certificate()["not_strict_because"] and model.bound_rows_.max() < 200
+    )
 
 
 def test_the_estimators_test_rows_follow_the_rule_too(tmp_path):
@@ -186,7 +188,12 @@ def test_the_estimators_test_rows_follow_the_rule_too(tmp_path):
     model.set_params(repeats="copies").fit(x[:100], y[:100])
     assert model.certificate(x, y) == model.certificate(x[copied], y[copied]) == fresh
     model.save(tmp_path)
-    assert LDPMixtureClassifier.load(tmp_path).certificate(x[copied], y[copied]) == fresh
+    for other in (LDPMixtureClassifier.load(tmp_path), pickle.loads(pickle.dumps(model))):
+        found = other.certificate(x[:100], y[:100])
+        assert other.certificate()["bounds_strict"] and not found["bounds_strict"]
+        assert "does not know its training rows" in found["not_strict_because"]
+    assert x[0].tobytes()[:8] not in pickle.dumps(model)
+    assert model.certificate(x[100:], y[100:]) == fresh
 
 
 @pytest.mark.parametrize(
@@ -225,7 +232,7 @@ SEPARATE_FILES = {
 def test_a_training_and_a_test_file_are_each_judged(tmp_path, train, test):
     test.to_csv(tmp_path / "test.csv", index=False)
     data = load_text(tmp_path, as_csv(train), test_path=tmp_path / "test.csv", target="y")
-    assert data.doubts and said(data.warnings, "no bound is strict")
+    assert data.doubts and said(data.warnings, "No bound is strict")
 
 
 def test_words_that_contradict_or_mean_nothing_are_refused(tmp_path):

@@ -15,7 +15,7 @@ from tests.data.samples import encoded, load, said
 def read(tmp_path):
     def of_counts(counts, name="a.csv", **keys):
         labels = np.repeat(list(counts), list(counts.values()))
-        x = np.random.default_rng(0).normal(size=len(labels))
+        x = np.random.default_rng(list(name.encode())).normal(size=len(labels))
         pd.DataFrame({"x": x, "y": labels}).to_csv(tmp_path / name, index=False)
         return load(source="file", path=str(tmp_path / name), **keys)
 
@@ -29,6 +29,8 @@ def read(tmp_path):
         ({"Male": 200, "Female": 200, "M": 20, "F": 20}, "another spelling"),
         ({"non-smoker": 200, "smoker": 200, "non_smoker": 150}, "spelling of 'non-smoker'"),
         *[({"a": 200, "b": 200, gap: 20}, "a gap") for gap in ("#VALUE!", "-", "unknown", "-999")],
+        ({"a": 200, "b": 200, "c": 200, "0.31": 1}, "of another kind"),
+        ({"EMEA": 200, "APAC": 200, "NA": 150}, "'NA' in 150 rows"),
         ({**dict.fromkeys(map(str, range(18, 65)), 9), "65+": 30}, "looks continuous"),
         ({**{str(half / 2): 9 for half in range(2, 11)}, "unrated": 9}, "looks continuous"),
     ],
@@ -48,6 +50,11 @@ def test_doubtful_labels_need_the_users_word(read, counts, message):
         {"type1": 200, "type10": 20, "type2": 20},
         {"good": 50, "average": 50, "poor": 50},
         dict.fromkeys(map(str, range(1, 27)), 20),
+        {"0": 3000, "1": 2000, "2": 300, "3": 4},
+        {"oak": 200, "elm": 200, "ash": 200, "yew": 1},
+        {"K": 100, "Na": 100},
+        {"K": 100, "Ca": 100, "Na": 20},
+        {"EU": 100, "AS": 100, "NA": 10},
     ],
 )
 def test_classes_that_only_resemble_slips_pass(read, counts):
@@ -56,11 +63,28 @@ def test_classes_that_only_resemble_slips_pass(read, counts):
 
 def test_declared_classes_that_differ_in_case_stay_apart(tmp_path):
     vowels = ["hid", "hId", "hed", "hEd", "had"]
-    rows = "".join(f"{row % 7 / 3},{vowels[row % 5]}\n" for row in range(100))
+    rows = "".join(f"{np.sin(row)},{vowels[row % 5]}\n" for row in range(100))
     head = f"@relation a\n@attribute x real\n@attribute y {{{','.join(vowels)}}}\n@data\n"
     (tmp_path / "a.arff").write_text(head + rows)
     data = load(source="file", path=str(tmp_path / "a.arff"))
     assert [data.classes[label] for label in data.labels[:5]] == vowels
+
+
+@pytest.mark.parametrize(
+    "others", [["yes", "no"], ["YES", "NO"], ["M", "B"], ["oak", "elm", "ash"]]
+)
+def test_na_is_no_label_beside_classes_that_are_no_such_codes(read, others):
+    data = read(dict.fromkeys([*others, "NA"], 50))
+    assert sorted(data.classes) == sorted(others) and len(data.labels) == 50 * len(others)
+    assert "NA" in read(dict.fromkeys([*others, "NA"], 50), classes=[*others, "NA"]).classes
+
+
+def test_a_rare_class_that_a_file_declares_gets_a_warning(tmp_path):
+    rows = "".join(f"{np.sin(row)},{'abc'[row % 2 if row else 2]}\n" for row in range(100))
+    head = "@relation a\n@attribute x real\n@attribute y {a,b,c}\n@data\n"
+    (tmp_path / "a.arff").write_text(head + rows)
+    data = load(source="file", path=str(tmp_path / "a.arff"))
+    assert np.bincount(data.labels).tolist() == [49, 50, 1] and said(data.warnings, "only 1 row")
 
 
 def test_listed_classes_keep_their_order_and_are_not_merged(read):

@@ -185,8 +185,8 @@ def test_an_ambiguous_decimal_mark_must_be_named(tmp_path, text, point, comma):
 
 
 def test_a_decimal_comma_far_down_the_file(tmp_path):
-    text = "x;y\n" + "1;a\n2;b\n" * 800 + "2,5;a\n"
-    assert load_text(tmp_path, text).features["x"].iloc[-1] == 2.5
+    text = "x;y\n" + "1;a\n1;b\n" * 800 + "2,5;a\n"
+    assert load_text(tmp_path, text, repeats="coincide").features["x"].iloc[-1] == 2.5
 
 
 def test_a_word_in_a_first_row_of_numbers_is_not_taken_for_a_header(tmp_path):
@@ -197,13 +197,17 @@ def test_a_word_in_a_first_row_of_numbers_is_not_taken_for_a_header(tmp_path):
 
 @pytest.mark.parametrize("header", ["", "left,right,winner\n"])
 def test_a_table_of_words_with_or_without_a_header(tmp_path, header):
-    assert len(load_text(tmp_path, header + "x,o,yes\no,o,no\nx,x,no\n" * 4).labels) == 12
+    text = header + "x,o,yes\no,o,no\nx,x,no\n" * 4
+    assert len(load_text(tmp_path, text, repeats="coincide").labels) == 12
 
 
 def test_case_can_matter(tmp_path):
     text = "piece,y\n" + "K,a\nk,b\nK,b\n" * 3
-    assert said(load_text(tmp_path, text).notes, "'k'", "dataset.match_case")
-    assert encoded(load_text(tmp_path, text, match_case=True))[:2].tolist() == [[1, 0], [0, 1]]
+    assert said(load_text(tmp_path, text, repeats="coincide").notes, "'k'", "dataset.match_case")
+    assert encoded(load_text(tmp_path, text, match_case=True, repeats="coincide"))[:2].tolist() == [
+        [1, 0],
+        [0, 1],
+    ]
 
 
 def test_read_table_keeps_every_column_and_numbers_its_rows(tmp_path):

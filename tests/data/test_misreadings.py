@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from moebench.core.errors import UserError
-from tests.data.samples import as_csv, as_workbook, load_text, patients, said
+from tests.data.samples import as_csv, as_workbook, encoded, load_text, patients, said
 
 TABLE = patients()
 NUMBERS = TABLE.drop(columns="city").assign(outcome=(TABLE["outcome"] == "well") * 1)
@@ -22,7 +22,7 @@ ARFF = "@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n"
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    load = partial(load_text, tmp_path_factory.mktemp("tables"))
+    load = partial(load_text, tmp_path_factory.mktemp("tables"), repeats="coincide")
     load_once = cache(load)  # many tests share a clean twin
 
     def read(content, **keys):
@@ -85,7 +85,7 @@ def test_an_odd_example_is_still_one(read):
 
 
 @pytest.mark.parametrize(
-    ("classes", "stray"), [(["a", "b"], "aa"), (["a", "b", "c"], "d"), ([0, 1], 0.5)]
+    ("classes", "stray"), [(["a", "b"], "aa"), (["a", "b", "c"], 7), ([0, 1], 0.5)]
 )
 def test_a_stray_label_is_named_however_many_classes_there_are(read, classes, stray):
     table = TABLE.assign(outcome=np.resize(classes, 60))
@@ -101,7 +101,7 @@ def test_a_stray_label_is_named_however_many_classes_there_are(read, classes, st
 def test_a_rare_class_is_no_slip_once_it_is_named_or_declared(read):
     messy = with_row(TABLE, 10, [1, 2, 3, "Oslo", "dead"])
     assert len(read(messy, positive=["sick", "dead"]).labels) == 61
-    rows = "1,a\n2,b\n" * 10 + "3,c\n"
+    rows = "1,a\n1,b\n" * 10 + "3,c\n"
     assert len(read(ARFF.replace("b}", "b,c}") + rows, positive="a").labels) == 21
 
 
@@ -172,12 +172,35 @@ def test_codes_keep_every_digit(read, save, codes):
 
 
 @pytest.mark.parametrize("save", [as_csv, as_workbook])
-def test_codes_that_are_read_as_numbers_get_a_warning(read, save):
+def test_codes_with_leading_zeros_are_categories(read, save):
     content = save(with_city(["041", "250", "410"]))
-    assert said(read(content).warnings, "'041'", "dataset.categorical", "dataset.numeric")
-    assert (
-        read(content, categorical="city").warnings == read(content, numeric="city").warnings == []
-    )
+    assert read(content).fingerprint == read(ABC).fingerprint
+    assert read(content, numeric="city").features["city"].min() == 41
+
+
+def test_a_padded_code_far_down_the_file(read):
+    rows = [f"{np.sin(at):.3f},{90210 + at % 5},{'ab'[at % 2]}\n" for at in range(1500)]
+    data = read("".join(["x,zip,y\n", *rows, "0.5,02139,a\n"]))
+    assert "02139" in data.features["zip"].cat.categories and data.features["x"].dtype == float
+
+
+def test_fractions_of_one_width_are_numbers(read):
+    padded = TABLE.assign(change=[f"{size:07.3f}" for size in TABLE["change"].abs()])
+    assert read(padded).fingerprint == read(TABLE.assign(change=TABLE["change"].abs())).fingerprint
+
+
+@pytest.mark.parametrize("save", [as_csv, as_workbook])
+@pytest.mark.parametrize(
+    ("word", "other"), [("NA", None), ("Na", None), ("Na", "K"), ("null", None)]
+)
+def test_a_word_that_is_spelled_like_a_gap(read, save, word, other):
+    city = np.resize(np.array(["EU", word, other], object), 60)
+    found = encoded(read(save(TABLE.assign(city=city))))[:3, 3:]
+    assert found.sum(0).tolist() == found.sum(1).tolist() == [1, 1, 1]
+
+
+def test_na_is_a_gap_where_no_cell_is_empty(read):
+    assert read(as_csv(TABLE, na_rep="NA")).fingerprint == read(TABLE).fingerprint
 
 
 def test_codes_among_labels_are_not_merged(read):
@@ -216,7 +239,7 @@ def test_a_hidden_sheet_is_read_only_by_name(read):
         hidden = sheet.parent.create_sheet("old")
         hidden.sheet_state = "hidden"
         for at in range(200):
-            hidden.append([at * 7, at % 2])
+            hidden.append([at * 7 % 31, at % 2])
 
     book = as_workbook(TABLE, add_hidden)
     assert read(book).fingerprint == read(TABLE).fingerprint and said(read(book).notes, "'old'")

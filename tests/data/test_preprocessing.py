@@ -52,7 +52,8 @@ def test_sparse_rows_match_scikit_learn_and_stay_sparse(scale, scaler):
     before = X.copy()
     ours = fitted(X[:30], scale).transform(X)
     assert isinstance(ours, sparse.csr_array) and ours.dtype == np.float32 and ours.nnz == X.nnz
-    np.testing.assert_allclose(dense(ours), dense(scaler.fit(X[:30]).transform(X)), rtol=1e-6)
+    theirs = dense(scaler.fit(X[:30]).transform(X)) * dense(X[:30]).any(0)  # of columns that varied
+    np.testing.assert_allclose(dense(ours), theirs, rtol=1e-6)
     assert (before != X).nnz == 0
 
 
@@ -71,7 +72,7 @@ def test_what_is_learned_depends_on_the_fitted_rows_alone(tmp_path, scale):
 def test_only_fixed_scaling_of_complete_numbers_ignores_the_rows():
     X = np.random.default_rng(0).normal(size=(20, 3))
     assert not fitted(X, "none").looks_at_rows
-    assert fitted(X, "none").to_dict() == fitted(X * 5 + 1, "none").to_dict()
+    assert (fitted(X, "none").transform(X) == fitted(X * 5 + 1, "none").transform(X)).all()
     assert fitted(X, "maxabs").looks_at_rows
     assert fitted(np.where(X > 1, np.nan, X), "none").looks_at_rows
     assert fitted(pd.DataFrame({"city": ["a", "b"]}), "none").looks_at_rows
@@ -121,7 +122,9 @@ def test_a_restored_preprocessor_knows_its_files_habits(tmp_path):
 
 
 def test_own_markers_in_a_table_without_numbers(tmp_path):
-    dataset = load_text(tmp_path, "kind,y\n" + "u,a\nunknown,b\nu,b\n" * 3, missing="unknown")
+    dataset = load_text(
+        tmp_path, "kind,y\n" + "u,a\nunknown,b\nu,b\n" * 3, missing="unknown", repeats="coincide"
+    )
     assert encoded(dataset)[:2].tolist() == [[1, 0], [0, 1]]
 
 
@@ -154,8 +157,8 @@ def test_format_1_is_read_and_a_newer_one_refused():
         "categories": [["a", null]]}""")
     rows = pd.DataFrame({"x": [5, None], "c": ["a", "?"]})
     assert Preprocessor.from_dict(state).transform(rows).tolist() == [[2, 1, 0], [1, 0, 1]]
-    with pytest.raises(UserError, match="format 2"):
-        Preprocessor.from_dict({**state, "format": 2})
+    with pytest.raises(UserError, match="format 3"):
+        Preprocessor.from_dict({**state, "format": 3})
 
 
 def test_threads_share_a_data_set(tmp_path):

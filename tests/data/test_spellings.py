@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from moebench import LDPMixtureClassifier, QAggregationClassifier
 from moebench.core.errors import UserError
 from moebench.data.preprocessing import Preprocessor
-from tests.data.samples import as_csv, as_workbook, load_text, patients, said
+from tests.data.samples import as_csv, as_workbook, load_text, patients
 
 TABLE = patients()
 IS_WELL, IS_OLD = TABLE["outcome"] == "well", TABLE["age"] > 50
@@ -61,7 +61,10 @@ def test_a_test_file_with_other_categories(split):
     assert (
         split(TABLE, short, drop="city").fingerprint == split(TABLE, TABLE, drop="city").fingerprint
     )
-    assert said(split(TABLE, TABLE.replace("Zürich", "Zurich")).warnings, "'Zurich'", "'Zürich'")
+    with pytest.raises(UserError, match=r"'Zurich'.*'Zürich'.*dataset\.categorical"):
+        split(TABLE, TABLE.replace("Zürich", "Zurich"))
+    confirmed = split(TABLE, TABLE.replace("Zürich", "Zurich"), categorical="city")
+    assert {"Zurich", "Zürich"} <= set(confirmed.features["city"].dropna())
 
 
 @pytest.mark.heavy
@@ -107,9 +110,8 @@ def test_later_rows_in_other_words():
         assert transformed(words, ["middling"]).tolist() == [[0, 0]]
 
 
-def test_codes_in_a_frame_need_their_dtype():
-    with pytest.warns(UserWarning, match=r"'07\.1' looks like a code.*'category'"):
-        transformed(CODES, CODES)
+def test_codes_with_leading_zeros_in_a_frame_are_categories():
+    assert transformed(CODES, CODES[:3]).tolist() == np.eye(3).tolist()
 
 
 def test_a_code_that_training_lacks_is_not_taken_for_its_neighbour():

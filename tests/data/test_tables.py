@@ -88,9 +88,11 @@ def test_bad_test_files(tmp_path, test, message):
 
 
 def test_a_training_file_of_one_class(tmp_path):
-    (tmp_path / "test.csv").write_text(CLEAN, "utf-8")
+    (tmp_path / "test.csv").write_text(as_csv(TABLE[40:]), "utf-8")
     with pytest.raises(UserError, match="all of one class"):
-        load_text(tmp_path, CLEAN.replace("well", "sick"), test_path=tmp_path / "test.csv")
+        load_text(
+            tmp_path, as_csv(TABLE[:40]).replace("well", "sick"), test_path=tmp_path / "test.csv"
+        )
 
 
 def test_whatever_changes_the_numbers_changes_the_fingerprint(tmp_path):
@@ -134,43 +136,13 @@ def test_sparse_arff(tmp_path):
     assert dataset.labels.tolist() == [1, 0, 1, 0] and dataset.classes == ("no", "yes")
 
 
-def test_copies_are_counted_and_can_be_removed(tmp_path):
-    copied = load_text(tmp_path, CLEAN + "".join(LINES) * 2)
-    assert said(copied.warnings, "120 of 180", "dataset.repeats=copies", "no bound is strict")
-    train_rows = [set(train_and_test(copied, seed)[0] % 60) for seed in range(200)]
-    seen = [
-        sum(row % 60 in train_rows[s] for row in train_and_test(copied, s)[1]) for s in range(200)
-    ]
-    assert abs(np.mean(seen) - 42) < 1 and said(copied.warnings, "about 42 of 45")
-    mended = load(path=tmp_path / "table.csv", repeats="copies")
-    assert mended.fingerprint == load_text(tmp_path, CLEAN).fingerprint and not mended.warnings
-
-
-def test_test_rows_that_repeat_training_rows(tmp_path):
-    (tmp_path / "test.csv").write_text(as_csv(TABLE[37:]), "utf-8")
-    dataset = load_text(tmp_path, as_csv(TABLE[:40]), test_path=tmp_path / "test.csv")
-    assert said(dataset.warnings, "3 of 23 test rows repeat")
-
-
-@pytest.mark.parametrize(
-    ("columns", "words", "width"),
-    [
-        ({"bill": (TABLE["outcome"] == "sick") * 100 + TABLE["age"] / 3}, "60 of 60", 5),
-        ({"ward": TABLE["outcome"].map({"sick": "north", "well": "south"})}, "60 of 60", 5),
-        ({"name": [f"p{at}" for at in range(60)]}, "identifier", 4),
-        ({"patientID": np.arange(60) * 7 + 1000}, "identifier", 5),
-    ],
-    ids=["leaked number", "leaked category", "text identifier", "numeric identifier"],
-)
-def test_suspect_columns(tmp_path, columns, words, width):
-    dataset = load_text(tmp_path, as_csv(TABLE.assign(**columns)), target="outcome")
-    (warning,) = dataset.warnings
-    assert said([warning], repr(*columns), words, "dataset.drop")
-    assert dataset.features.shape[1] == width
-
-
-def test_a_leak_among_sparse_columns(tmp_path):
-    text = "".join(f"{at % 2} 1:{at} {'7:0.5' * (at % 2)}\n" for at in range(60))
+def test_a_column_that_all_but_settles_the_label_gets_a_warning(tmp_path):
+    table = TABLE.assign(bill=(TABLE["outcome"] == "sick") * 100 + TABLE["change"])
+    (warning,) = load_text(tmp_path, as_csv(table), target="outcome").warnings
+    assert said([warning], "'bill'", "60 of 60", "dataset.drop")
+    text = "".join(
+        f"{at % 2} 1:{np.sin(at)} {f'7:{2 + np.cos(at)}' * (at % 2)}\n" for at in range(60)
+    )
     assert said(load_text(tmp_path, text).warnings, "'column_7'", "60 of 60")
 
 
@@ -276,8 +248,7 @@ def test_public_tables(name, keys, shape, smaller_class, monkeypatch):
     monkeypatch.chdir(public_data("tables"))
     dataset = load(path=name, **keys)
     assert dataset.features.shape == shape
-    repeated = pd.concat([dataset.features, pd.Series(dataset.labels)], axis=1).duplicated()
-    assert (not dataset.doubts) == (repeated.mean() <= 0.01)
+    assert bool(dataset.doubts) == dataset.features.duplicated().any()
     assert np.bincount(dataset.labels).min() == smaller_class
     assert np.isfinite(encoded(dataset)).all()
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from moebench import LDPMixtureClassifier
+from moebench import Gate, LDPMixtureClassifier
 from moebench.engines.torch import StackedEngine
 from moebench.learners import pilot
 from moebench.model.argmax import LOGIT_SCALE
@@ -29,19 +29,45 @@ def fitted():
     return LDPMixtureClassifier(None, hidden=32).fit(*noisy_rows(3000, 0)[:2])
 
 
-def test_predict_proba_is_near_the_labels_true_probability(fitted):
+def test_predict_proba_is_nearer_the_labels_true_probability_than_the_answers_are(fitted):
     x, _, chance = noisy_rows(2000, 1)
-    assert np.abs(fitted.predict_proba(x)[:, 1] - chance).mean() < 0.09
-    assert np.abs(fitted.answer_proba(x)[:, 1] - chance).mean() > 0.15
+    beliefs, answers = (
+        each(x)[:, 1] - chance for each in (fitted.predict_proba, fitted.answer_proba)
+    )
+    assert np.square(beliefs).mean() < np.square(answers).mean() / 2
 
 
-def test_the_loss_is_that_of_the_answers_and_predict_agrees_with_both(fitted):
+def test_the_loss_is_that_of_the_answers_and_predict_follows_predict_proba(fitted):
     x, y, _ = noisy_rows(4000, 2)
     answers, beliefs = fitted.answer_proba(x), fitted.predict_proba(x)
     assert fitted.probit_loss(x, y) == pytest.approx(1 - answers[np.arange(4000), y].mean())
-    assert (fitted.predict(x) == answers.argmax(1)).all()
     assert (fitted.predict(x) == beliefs.argmax(1)).all()
-    assert beliefs.min() > 0 and beliefs.sum(1) == pytest.approx(1)
+    assert (fitted.predict(x) == answers.argmax(1)).mean() > 0.99
+
+
+@pytest.mark.parametrize("epsilon", [0, 2, None])
+def test_predict_proba_is_the_experts_weighed_by_the_gate_and_nothing_else(epsilon):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(600, 3))
+    y = (np.sin(2 * x @ random.normal(size=(3, 5))) + random.gumbel(size=(600, 5))).argmax(1)
+    model = LDPMixtureClassifier(epsilon, epochs=10, dropout=0, scale="none").fit(x, y)
+    rows = np.c_[x, np.ones(600)]
+    margins = np.einsum("nd,ecd->nec", rows, model.expert_weights_ / 30)
+    experts = softmax(LOGIT_SCALE * margins / np.linalg.norm(rows, axis=1)[:, None, None], -1)
+    expected = (model.gate_proba(x)[..., None] * experts).sum(1)
+    assert model.predict_proba(x) == pytest.approx(expected, abs=1e-6)
+
+
+class BlindGate(Gate):
+    def ldp_log_probabilities(self, u):
+        return (0 * self.layer3(u)).log_softmax(-1)
+
+
+def test_a_gate_that_ignores_x_gives_the_same_probabilities_at_every_epsilon():
+    x, y, _ = noisy_rows(300, 0)
+    settings = {"gate": BlindGate, "epochs": 5, "dropout": 0, "hidden": 8}
+    low, high = (LDPMixtureClassifier(e, **settings).fit(x, y).predict_proba(x) for e in (0, 5))
+    assert (low == high).all()
 
 
 def test_version_1_gives_its_answers_as_its_probabilities():

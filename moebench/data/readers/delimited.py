@@ -5,12 +5,13 @@ import io
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import compress, islice, zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from moebench.core.errors import UserError, counted
@@ -55,7 +56,7 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     # Codes stay text: as numbers, 041 and 41 would be one, and so would 410.1 and 410.10.
     wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
     codes = [name for name in layout.names if cells.name_key(name) in wanted]
-    padded = compress(layout.names, map(cells.zero_padded, columns))
+    padded = _may_have_leading_zeros(body, delimiter, layout.names, columns)
     parse = partial(parse_with_arrow, body, layout.names, [*codes, *padded], decimal_point=decimal)
     frame, rows = _parse(parse, delimiter, first_row, reading)
     for name in codes if decimal == "," else ():
@@ -64,6 +65,23 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     if b'"' in text:
         _refuse_open_quotes(table, delimiter)
     return table
+
+
+def _may_have_leading_zeros(
+    body: memoryview, delimiter: str, names: list[str], sample: list[tuple[str, ...]]
+) -> list[str]:
+    """Columns to keep as text. A sorted file may show its first padded code far down."""
+    ends = pa.array([0, len(body)], pa.int64()).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, pa.py_buffer(body)])
+    pattern = rf'(?:^|\n|\x{ord(delimiter):02x})[ "]*0[0-9]'
+    if not compute.match_substring_regex(whole, pattern)[0].as_py():
+        return []
+    return [
+        name
+        for name, column in zip(names, sample, strict=False)
+        if all(map(str.isdigit, filter(cells.looks_numeric, column[:100])))
+        or any(re.match("0[0-9]", cell) for cell in column)
+    ]
 
 
 def parse_with_arrow(

@@ -12,11 +12,12 @@ from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.readers import formats
 from moebench.data.readers.arff import read_arff
-from moebench.data.readers.columns import Interpreter, is_saved_index
+from moebench.data.readers.columns import Interpreter
 from moebench.data.readers.delimited import read_delimited
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.rows import skip_non_data_rows
 from moebench.data.readers.unpacking import ZIP, read_bytes, to_utf8
+from moebench.data.roles import is_saved_index
 from moebench.data.settings import READER_KEYS, DataSettings, check_values
 
 _LIBSVM_LINE = re.compile(rb"(?m)^[ \t]*[-+.,\w]+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*(#.*)?$")
@@ -102,12 +103,20 @@ def columns_in_use(interpreter: Interpreter, target: str | None = None) -> list[
         reading.notes.append(f"Left out empty columns: {cells.listing(empty)}.")
         blank = set(empty)
         names = [name for name in names if name not in blank]
-    while names and names[0] not in wanted and is_saved_index(table, names[0], reading):
+    while names and names[0] not in wanted and _is_index(table, names[0], reading):
         key = reading.key(
             "categorical" if cells.to_numbers(table.frame[names[0]])[1].any() else "numeric"
         )
         reading.notes.append(f"Left out column {names.pop(0)!r}: a saved index ({key} keeps it).")
     return names
+
+
+def _is_index(table: RawTable, name: str, reading: Reading) -> bool:
+    """For a leading column. pandas and R save their row names under a blank in the header."""
+    if table.named and name in reading.unnamed:
+        return True
+    numbers = cells.to_numbers(table.frame[name].iloc[: len(table.rows[0][1])])[0]
+    return is_saved_index(name, numbers, table.named)
 
 
 def _is_empty(column: pd.Series) -> bool:

@@ -11,10 +11,11 @@ from scipy import sparse
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
 from moebench.data.assembly import Examples
-from moebench.data.labels import keeps_case
-from moebench.data.readers.columns import Interpreter, keep_features
+from moebench.data.labels import keeps_case, real_labels
+from moebench.data.readers.columns import Interpreter
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.reading import columns_in_use, read_raw
+from moebench.data.roles import Column, Role, role_of
 from moebench.data.settings import DataSettings
 
 
@@ -39,13 +40,22 @@ def from_files(settings: DataSettings) -> Examples:
         raise UserError(f"{reading.name} and {second.name} must be both sparse or both dense.")
     examples = from_table(joined, reading)
     if isinstance(joined, RawTable):
-        for _, column in examples.features.select_dtypes("category").items():
-            known, leave_out = column[:n_train].dropna().unique(), "put it in dataset.drop"
-            if warning := cells.compare_categories(column[n_train:], known, leave_out):
-                reading.warnings.append(f"{second.name}: {warning}")
+        _compare_categories(examples, n_train, second.name)
     rows = np.arange(len(examples.target))
     reading.notes.append(f"{second.name} holds the {len(rows) - n_train:,} test rows of every run.")
     return replace(examples, fixed_split=(rows[:n_train], rows[n_train:]))
+
+
+def _compare_categories(examples: Examples, n_train: int, test_name: str) -> None:
+    """A category that the test file spells anew would count for nothing in its rows."""
+    for name, column in examples.features.select_dtypes("category").items():
+        train = column[:n_train]
+        is_used = train.nunique(dropna=False) > 1 and not role_of(str(name), column, n_train)
+        if is_used and name not in examples.chosen:
+            remedy = "name the column in dataset.categorical to confirm it, or in dataset.drop"
+            known = train.dropna().unique()
+            if warning := cells.compare_categories(column[n_train:], known, remedy, insist=True):
+                examples.warnings.append(f"{test_name}: {warning}")
 
 
 def from_table(
@@ -84,16 +94,49 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
     if is_text and target in table.declared and keeps_case(labels, settings):
         labels = pd.Series(cells.to_categories(labels, (), match_case=True), name=target)
     else:
-        labels = pd.Series(interpreter.categories(labels) if is_text else numbers, name=target)
+        labels = pd.Series(
+            interpreter.categories(labels, real_labels(labels, settings, target in table.declared))
+            if is_text
+            else numbers,
+            name=target,
+        )
     if not stray.any() and np.isinf(numbers).any():
         row = table.place(int(np.isinf(numbers).argmax()))
         raise UserError(f"The target, column {target!r}, has an infinite value in {row}.")
     frame = interpreter.interpret([name for name in names if name != target])
-    frame = keep_features(frame, set(interpreter.named("categorical")), reading)
-    # A class that the file declares is no slip, however rare.
-    place = None if target in table.declared else table.place
-    groups = pd.Series(cells.to_categories(table.frame[group]), name=group) if group else None
-    return Examples(frame, labels, decimal=table.decimal, place=place, groups=groups)
+    return Examples(
+        frame,
+        labels,
+        decimal=table.decimal,
+        # A class that the file declares is no slip, however rare.
+        place=None if target in table.declared else table.place,
+        groups=_groups(table.frame[group], interpreter) if group else None,
+        chosen={*interpreter.named("categorical"), *interpreter.named("numeric")},
+        dropped_ids=[] if group else _recurring_ids(interpreter),
+        per_cent=interpreter.per_cent,
+        dates=interpreter.dates,
+    )
+
+
+def _groups(column: pd.Series, interpreter: Interpreter) -> pd.Series:
+    """By value, so that 007 and 7 are one: joining groups leaks nothing; parting one does."""
+    names = cells.to_categories(column, words=interpreter.real_words(column))
+    keys = [cells.value_key(name).casefold() for name in names.categories]
+    firsts = names.categories.to_series().groupby(keys).transform("first")
+    return pd.Series(np.array([*firsts, None], object)[names.codes], name=column.name)
+
+
+def _recurring_ids(interpreter: Interpreter) -> list[Column]:
+    """Among the columns that the user drops."""
+    frame, first = interpreter.table.frame, len(interpreter.table.rows[0][1])
+    found = []
+    for name in interpreter.named("drop"):
+        column = frame[name]
+        is_number = cells.holds_numbers(column.dtype)
+        column = column.astype(float) if is_number else pd.Series(cells.to_categories(column))
+        if role_of(name, column, first if first < len(frame) else None) is Role.RECURRING_ID:
+            found.append(Column(name, Role.RECURRING_ID))
+    return found
 
 
 def _check_group(group: object, target: object, reading: Reading) -> None:
@@ -138,7 +181,11 @@ def _join_dense(train: RawTable, test: RawTable, reading: Reading, test_name: st
                 matched[name], map(cells.tidy, train.frame[name].dropna().unique())
             )
         elif test.decimal != train.decimal:
-            matched[name] = numbers
+            is_per_cent = cells.check_per_cent(matched[name], numbers)
+            texts = (
+                f"{n!r}%".replace(".", train.decimal) if n == n else "" for n in numbers.tolist()
+            )
+            matched[name] = list(texts) if is_per_cent else numbers
     frame = pd.concat([train.frame, matched], ignore_index=True)
     return replace(train, frame=frame, rows=train.rows + test.rows)
 
@@ -162,7 +209,7 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
         name = f"column_{name}" if is_libsvm and name.isdecimal() else name
         return names.index(cells.find_name(names, name, reading.key(key), f" in {reading.name}"))
 
-    reading.warn_if_set("categorical", "numeric", "missing")
+    reading.warn_if_set("categorical", "missing")
     if np.isinf(matrix.data).any():
         entry = int(np.isinf(matrix.data).argmax())
         raise UserError(
@@ -205,7 +252,10 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
                 "0 or from 1. It is read as counting from 1; if it does not, write it so."
             )
     place = None if target in table.nominal else lambda row: f"example {row + 1}"
-    return Examples(features, labels, names=feature_names, place=place, groups=groups)
+    chosen = {names[find(name, "numeric")] for name in settings.numeric}
+    return Examples(
+        features, labels, names=feature_names, place=place, groups=groups, chosen=chosen
+    )
 
 
 def _encode_sparse(table: SparseTable, left_out: set[int]) -> tuple[sparse.csr_array, list[str]]:

@@ -1,0 +1,36 @@
+"""64 bits for each row, which are equal where the rows are."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from moebench.data.dataset import Features
+
+
+def row_hashes(features: Features, columns: Iterable[int] | None = None) -> np.ndarray:
+    """A sum over the columns, or over some, so that subtracting theirs sets columns aside."""
+    count, width = features.shape
+    positions = np.arange(width) if columns is None else np.fromiter(columns, np.int64)
+    factors = np.zeros(width, np.uint64)
+    factors[positions] = pd.util.hash_array(positions + 1) | np.uint64(1)
+    if sparse.issparse(features):
+        terms = _hashed(features.data) * factors[features.indices]  # that of 0 is 0
+        return np.diff(np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])[features.indptr])
+    hashes = np.zeros(count, np.uint64)
+    for at in positions.tolist():
+        column = features.iloc[:, at]
+        values = column.cat.codes if column.dtype == "category" else column
+        hashes += _hashed(values.to_numpy()) * factors[at]
+    return hashes
+
+
+def _hashed(numbers: np.ndarray) -> np.ndarray:
+    """With one spelling for NaN, and one for zero."""
+    return pd.util.hash_array(np.where(numbers == numbers, numbers + np.float64(0), np.inf))
+
+
+def repeated(hashes: np.ndarray) -> np.ndarray:
+    """Whether each row equals an earlier one."""
+    return pd.Series(hashes).duplicated().to_numpy()
