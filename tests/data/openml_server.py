@@ -76,12 +76,27 @@ class OpenMLServer(ThreadingHTTPServer):
         listing = f"<oml:data_features {_NAMESPACE}>{features}</oml:data_features>"
         self.replies[f"/api/v1/xml/data/features/{number}"] = listing.encode()
 
-    def add_task(self, number, data_id, test_rows_of_folds):
+    def add_task(self, number, data_id, test_rows_of_folds, **about):
         rows = sorted(row for fold in test_rows_of_folds for row in fold)
+        folds = [([row for row in rows if row not in test], test) for test in test_rows_of_folds]
+        self.add_splits(number, data_id, folds, **about)
+
+    def add_splits(
+        self,
+        number,
+        data_id,
+        folds,
+        procedure="crossvalidation",
+        stratified="true",
+        target="class",
+        extra="",
+    ):
+        """A task with these training and test rows."""
         lines = ["@relation splits", "@attribute type {TRAIN,TEST}"]
         lines += [f"@attribute {name} numeric" for name in ("rowid", "repeat", "fold")] + ["@data"]
-        for fold, test in enumerate(test_rows_of_folds):
-            lines += [f"{'TEST' if row in test else 'TRAIN'},{row},0,{fold}" for row in rows]
+        for fold, (train, test) in enumerate(folds):
+            sides = [*((row, "TRAIN") for row in train), *((row, "TEST") for row in test)]
+            lines += [f"{side},{row},0,{fold}" for row, side in sorted(sides)]
         self.replies[f"/splits/{number}"] = "\n".join(lines).encode()
         self.replies[f"/api/v1/xml/task/{number}"] = f"""
             <oml:task {_NAMESPACE}><oml:task_id>{number}</oml:task_id>
@@ -89,13 +104,13 @@ class OpenMLServer(ThreadingHTTPServer):
             <oml:task_type>Supervised Classification</oml:task_type>
             <oml:input name="source_data"><oml:data_set>
             <oml:data_set_id>{data_id}</oml:data_set_id>
-            <oml:target_feature>class</oml:target_feature></oml:data_set></oml:input>
+            <oml:target_feature>{target}</oml:target_feature></oml:data_set></oml:input>{extra}
             <oml:input name="estimation_procedure"><oml:estimation_procedure>
-            <oml:type>crossvalidation</oml:type>
+            <oml:type>{procedure}</oml:type>
             <oml:data_splits_url>{self.address}/splits/{number}</oml:data_splits_url>
             <oml:parameter name="number_repeats">1</oml:parameter>
-            <oml:parameter name="number_folds">{len(test_rows_of_folds)}</oml:parameter>
-            <oml:parameter name="stratified_sampling">true</oml:parameter>
+            <oml:parameter name="number_folds">{len(folds)}</oml:parameter>
+            <oml:parameter name="stratified_sampling">{stratified}</oml:parameter>
             </oml:estimation_procedure></oml:input></oml:task>""".strip().encode()
 
 

@@ -1,6 +1,5 @@
 """Against a loopback server."""
 
-import json
 import re
 import subprocess
 import sys
@@ -49,14 +48,6 @@ def test_a_task_its_data_and_the_cache(server, tmp_path):
     data = load(source="openml", id=7)
     assert data.fingerprint == load_text(tmp_path, ARFF, target="class", drop="code").fingerprint
     assert len(server.requests) == requests == 4
-
-
-def test_version_1_of_the_cache_is_read(cache, tmp_path):
-    cache.mkdir(parents=True)
-    facts = json.dumps({"name": "sample", "target": "class", "unused": ["code"]})
-    np.savez(cache / "openml-data-7.npz", arff=np.frombuffer(ARFF.encode(), "u1"), facts=facts)
-    expected = load_text(tmp_path, ARFF, target="class", drop="code")
-    assert load(source="openml", id=7).fingerprint == expected.fingerprint
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS)

@@ -1,6 +1,8 @@
 """Data sets and tasks from OpenML, downloaded once."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,39 +19,45 @@ from moebench.data.readers.formats import read_parquet
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
 from moebench.data.readers.unpacking import to_utf8
 from moebench.data.settings import DataSettings, DataUnavailableError
-from moebench.data.sources.cache import cached
+from moebench.data.sources.cache import cached, keep
 from moebench.data.sources.openml_client import Download, download_data, download_task
 from moebench.data.sources.tables import from_table
+
+_RANDOM_PROCEDURES = ("crossvalidation", "holdout")
+_LIST_ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)\s*(?:,|$)""")
 
 
 def from_openml(settings: DataSettings) -> Examples:
     warnings: list[str] = []
     data_id, task = settings.id, None
     if settings.task is not None:
-        task = _cached(
-            "task", settings.task, partial(download_task, is_whole=_has_all_folds), warnings
-        )
+        get = partial(download_task, is_whole=_has_all_folds)
+        task = _cached("task", settings.task, get, "procedure", warnings)
         data_id = int(task.facts["data_id"])
     assert data_id is not None
-    data = _cached("data", data_id, download_data, warnings)
-    facts = data.facts
+    data = _cached("data", data_id, download_data, "status", warnings)
 
-    target = settings.target or (task or data).facts["target"]
     reading = Reading(f"OpenML data set {data_id}", settings)
-    reading.notes.append(f"{reading.name} is {facts['name']!r}.")
+    reading.notes.append(f"{reading.name} is {data.facts['name']!r}.")
+    _check_status(data.facts.get("status"), reading)
     table = _parse(data, reading)
     names = table.names if isinstance(table, SparseTable) else list(table.frame.columns)
-    unused = {cells.name_key(name) for name in facts["unused"]} - {cells.name_key(target)}
-    if ignored := [name for name in names if cells.name_key(name) in unused]:
-        reading.notes.append(f"OpenML says to leave out {cells.listing(ignored)}.")
+    declared = _listed((task or data).facts["target"], names)
+    target = _target(declared, names, reading)
+    unused = [name for text in data.facts["unused"] for name in _listed(text, names)]
+    targets = declared + _listed(data.facts["target"], names)
+    ignored = _left_out(unused, "OpenML says to leave out", names, target, reading)
+    ignored += _left_out(targets, "Left out OpenML's other targets:", names, target, reading)
     reading.settings = replace(settings, target=target)
     examples = from_table(table, reading, ignored)
     examples.warnings += warnings
     if task is not None:
-        examples.folds = _folds(task, f"OpenML task {settings.task}", len(examples.target))
-        if task.facts["stratified"]:
+        splits = _split_table(task)
+        examples.folds = _folds(splits, settings.task, data_id, len(examples.target))
+        labels = examples.target if declared == [target] else None
+        if flaw := _flaw(task.facts, splits, len(examples.target), labels):
             examples.split_doubt = (
-                "The task's folds are stratified, so their rows are not independent draws."
+                f"The task's folds {flaw}, so their rows are not independent draws."
             )
         reading.notes.append(f"Seeds 0 to {len(examples.folds) - 1} take the task's own folds.")
     return examples
@@ -73,10 +81,73 @@ def download_matrix(data_id: int, n_columns: int, dtype: type) -> tuple[np.ndarr
 
 
 def _cached(
-    kind: str, number: int, get: Callable[[int], Download], warnings: list[str]
+    kind: str, number: int, get: Callable[[int], Download], newest_fact: str, warnings: list[str]
 ) -> Download:
-    arrays = cached(f"openml-{kind}-{number}", lambda: get(number).to_arrays(), warnings)
-    return Download.from_arrays(arrays)
+    """An earlier release's entry lacks `newest_fact`, and is replaced if OpenML answers."""
+    name = f"openml-{kind}-{number}"
+    found = Download.from_arrays(cached(name, lambda: get(number).to_arrays(), warnings))
+    if newest_fact not in found.facts:
+        with suppress(DataUnavailableError):
+            found = get(number)
+            keep(name, found.to_arrays(), warnings)
+    return found
+
+
+def _check_status(status: str | None, reading: Reading) -> None:
+    if status is None and not reading.settings.deactivated:
+        raise DataUnavailableError(
+            f"The cached copy of {reading.name} does not say whether it has been deactivated, and "
+            "OpenML cannot be asked. Run this once online, or add dataset.deactivated=true."
+        )
+    if status == "deactivated":
+        if not reading.settings.deactivated:
+            raise UserError(
+                f"{reading.name} has been deactivated, as faulty data sets are. Choose an active "
+                "version of it, or add dataset.deactivated=true."
+            )
+        reading.warnings.append(f"{reading.name} has been deactivated, as faulty data sets are.")
+
+
+def _listed(text: str | None, names: list[str]) -> list[str]:
+    """The columns that OpenML means by `a,b` or `"a","b"`. An unknown name stays as it is."""
+    text = cells.tidy(text or "")
+    found: list[str] = []
+    for item in [text] if text in names else _LIST_ITEM.findall(text):
+        name = item.strip(" '\"")
+        found += _columns(name, names) or [
+            column
+            for part in filter(None, map(str.strip, name.split(",")))  # a list, quoted as a whole
+            for column in _columns(part, names) or [part]
+        ]
+    return list(dict.fromkeys(found))
+
+
+def _columns(name: str, names: list[str]) -> list[str]:
+    """The column of that name, or else those that are spelled much like it."""
+    key = cells.name_key(name)
+    return [name] if name in names else [each for each in names if cells.name_key(each) == key]
+
+
+def _target(declared: list[str], names: list[str], reading: Reading) -> str | None:
+    if chosen := reading.settings.target:
+        return cells.find_name(names, chosen, "dataset.target", f" in {reading.name}")
+    if len(declared) > 1:
+        raise UserError(
+            f"{reading.name} has several targets: {cells.listing(declared)}. Choose one with "
+            "dataset.target; the others are then left out."
+        )
+    return declared[0] if declared else None
+
+
+def _left_out(
+    listed: list[str], why: str, names: list[str], target: str | None, reading: Reading
+) -> list[str]:
+    """The listed columns, but for the target and those that the user asks for by their type."""
+    asked_for = (*reading.settings.numeric, *reading.settings.categorical)
+    unwanted = set(listed) - {target, *(n for given in asked_for for n in _columns(given, names))}
+    if found := [name for name in names if name in unwanted]:
+        reading.notes.append(f"{why} {cells.listing(found)}.")
+    return found
 
 
 def _parse(download: Download, reading: Reading) -> RawTable | SparseTable:
@@ -107,16 +178,54 @@ def _with_declared_spelling(column: pd.Series, values: list[str]) -> pd.Series:
     return column.map({value.casefold() == "true": value for value in values})
 
 
-def _folds(task: Download, title: str, n_rows: int) -> tuple[Split, ...]:
+def _folds(splits: pd.DataFrame, task: int | None, data_id: int, n_rows: int) -> tuple[Split, ...]:
     """The folds of the first repeat, then those of the next."""
-    frame = _split_table(task)
-    if not frame["rowid"].between(0, n_rows - 1).all():
-        raise DataUnavailableError(f"The splits of {title} name rows that its data set lacks.")
-    folds = []
-    for _, fold in frame.groupby(["repeat", "fold"]):
+    if not splits["rowid"].between(0, n_rows - 1).all():
+        raise DataUnavailableError(
+            f"The splits of OpenML task {task} name rows that its data set lacks."
+        )
+    folds: list[Split] = []
+    for _, fold in splits.groupby(["repeat", "fold"]):
         rows = fold["rowid"].to_numpy(dtype=np.int64)
-        folds.append((rows[fold["type"] == "TRAIN"], rows[fold["type"] == "TEST"]))
+        train, test = rows[fold["type"] == "TRAIN"], rows[fold["type"] == "TEST"]
+        if np.bincount(rows).max() > 1:
+            fault = "tests on its training rows" if np.isin(test, train).any() else "repeats a row"
+            raise UserError(
+                f"dataset.task={task} cannot be used: its fold {len(folds)} {fault}. "
+                f"dataset.id={data_id} splits the same data at random."
+            )
+        folds.append((train, test))
     return tuple(folds)
+
+
+def _flaw(
+    facts: dict[str, Any], splits: pd.DataFrame, n_rows: int, labels: pd.Series | None
+) -> str | None:
+    """How the folds differ from plain random ones. `labels` are the task's own, if known."""
+    if facts["stratified"]:
+        return "are stratified"
+    if facts.get("custom"):
+        return "were chosen by its author"
+    if (procedure := facts.get("procedure")) not in _RANDOM_PROCEDURES:
+        return f"are not known to be random (procedure: {procedure or 'unknown'})"
+    if (splits.groupby(["repeat", "fold"]).size() < n_rows).any():
+        return "leave out some of the data"
+    tested = splits[splits["type"] == "TEST"].astype({"rowid": int})
+    spans = tested.groupby(["repeat", "fold"])["rowid"].agg(["min", "max", "size"])
+    if (spans["max"] - spans["min"] < spans["size"]).all():
+        return "follow the order of the data"
+    # OpenML stratifies a cross-validation whatever the task declares.
+    if procedure == "crossvalidation" and (labels is None or _are_balanced(tested, labels)):
+        return "seem to be stratified"
+    return None
+
+
+def _are_balanced(tested: pd.DataFrame, labels: pd.Series) -> bool:
+    """Whether each class is dealt evenly to the test sides of a repeat's folds."""
+    tested = tested.assign(label=pd.factorize(labels)[0][tested["rowid"]]).query("label >= 0")
+    counts = tested.groupby(["repeat", "fold", "label"]).size().unstack(fill_value=0)
+    by_repeat = counts.groupby("repeat")
+    return bool((by_repeat.max() - by_repeat.min() <= 1).all(axis=None))
 
 
 def _split_table(task: Download) -> Any:
@@ -127,9 +236,11 @@ def _split_table(task: Download) -> Any:
 
 
 def _has_all_folds(task: Download) -> bool:
-    """Every fold of a whole file lists equally many rows."""
+    """Every fold of a whole file lists equally many rows. `_folds` refuses a row that recurs."""
     try:
-        sizes = _split_table(task).groupby(["repeat", "fold"]).size()
+        splits = _split_table(task)
     except UserError:
         return False
-    return len(sizes) >= task.facts["n_folds"] and sizes.nunique() == 1
+    sizes = splits.groupby(["repeat", "fold"]).size()
+    recurs = splits.duplicated(["repeat", "fold", "rowid"]).any()
+    return len(sizes) >= task.facts["n_folds"] and bool(recurs or sizes.nunique() == 1)

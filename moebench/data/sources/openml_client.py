@@ -48,7 +48,8 @@ def download_data(number: int) -> Download:
         about = _describe(f"data/{number}", "data_set_description")
         facts: dict[str, Any] = {
             "name": _required(about, "name"),
-            "target": _text(about, "default_target_attribute") or None,
+            "status": _text(about, "status"),
+            "target": ",".join(_texts(about, "default_target_attribute")) or None,
             "unused": _texts(about, "row_id_attribute") + _texts(about, "ignore_attribute"),
         }
         try:
@@ -80,7 +81,12 @@ def download_task(number: int, is_whole: Callable[[Download], bool]) -> Download
         facts = {
             "data_id": int(_required(about, "input/data_set/data_set_id")),
             "target": _required(about, "input/data_set/target_feature"),
-            "stratified": parameter("stratified_sampling") == "true",
+            "procedure": _text(about, "input/estimation_procedure/type"),
+            "custom": any(
+                "".join(given.itertext()).strip()
+                for given in about.findall("input[@name='custom_testset']", _NAMESPACES)
+            ),
+            "stratified": parameter("stratified_sampling").lower() not in ("", "false"),
             "n_folds": int(parameter("number_repeats") or 1) * int(parameter("number_folds") or 1),
         }
 
