@@ -18,6 +18,9 @@ from tests.sweep.test_sweep import sweep_of
 
 QUICK = "runs=2 train.epochs=1"
 RECORDER = "+hydra.callbacks.mine._target_=tests.cli.test_hydra.Recorder"
+BASIC_SWEEPER = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
+JOBLIB = "hydra_plugins.hydra_joblib_launcher.joblib_launcher.JoblibLauncher"
+OPTUNA = "hydra_plugins.hydra_optuna_sweeper.optuna_sweeper.OptunaSweeper"
 EVENTS = []
 
 
@@ -158,6 +161,28 @@ def test_a_primary_config_of_the_users(moebench):
     assert (sweep.cells[0].learner.train.lr, sweep.execution.out) == (3, Path("mine"))
 
 
+def test_an_experiment_cannot_put_hydras_settings_among_its_parameters(moebench):
+    Path("lab").mkdir()
+    params = "{epsilon: '1,2', hydra.job.name: mine}"
+    Path("lab/mine.yaml").write_text(
+        f"defaults: [config, _self_]\nhydra: {{sweeper: {{params: {params}}}}}"
+    )
+    outcome = moebench("-cd lab -cn mine")
+    assert outcome.status == 2 and "hydra.job.name holds for a whole sweep" in outcome.stderr
+
+
+def test_a_plugin_is_known_by_its_class_whatever_its_file_is_called(moebench):
+    for name, text in {
+        "launcher/mine": "defaults: [joblib]\nn_jobs: 3",
+        "sweeper/plain": f"_target_: {BASIC_SWEEPER}\nparams: {{epsilon: '1,2'}}",
+    }.items():
+        (path := Path(f"lab/hydra/{name}.yaml")).parent.mkdir(parents=True)
+        path.write_text(text)
+    sweep = sweep_of("-cd lab hydra/launcher=mine hydra/sweeper=plain")
+    assert (sweep.hydra.launcher, sweep.hydra.sweeper, len(sweep.cells)) == ("joblib", "basic", 2)
+    assert sweep_of(f"hydra.sweeper._target_={BASIC_SWEEPER}").hydra.sweeper == "basic"
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -248,6 +273,27 @@ def test_the_docs_callback(moebench, monkeypatch):
         ("+hydra.colour=3", "no key hydra.colour"),
         ("+hydra.job.colour=3", "no key hydra.job.colour"),
         ("+hydra.launcher.n_jobs=3", "no key hydra.launcher.n_jobs"),
+        ("+hydra.job.colour=false", "no key hydra.job.colour"),
+        ("+hydra.job.config.override_dirname.sep=x", "no key hydra.job.config.override_dirname"),
+        ("+hydra.defaults=[x]", "no key hydra.defaults"),
+        ("hydra.job={num:3}", "Hydra fills it in"),
+        ("hydra.hydra_help.template=x", "only --hydra-help"),
+        ("hydra.verbose=3", "names of loggers"),
+        ("hydra.run.dir=a hydra.sweep.dir=b", "both names for out"),
+        ("grids=[{hydra/launcher:joblib}]", "hydra/launcher holds for a whole sweep"),
+        ("hydra.sweeper._target_=no.Such", "installed sweeper plugin; got 'no.Such'"),
+        ("hydra.launcher._target_=no.Such", "installed launcher plugin"),
+        ("hydra.sweeper._target_=mine.BasicSweeper", "installed sweeper plugin"),
+        (f"hydra.sweeper._target_={BASIC_SWEEPER}2", "installed sweeper plugin"),
+        (f"hydra.launcher._target_={BASIC_SWEEPER}", "installed launcher plugin"),
+        ("hydra.launcher=null", "installed launcher plugin"),
+        ("~hydra/job_logging", "keeps its own log"),
+        (f"hydra.launcher._target_={JOBLIB}", "hydra/launcher=NAME"),
+        (f"hydra.sweeper._target_={OPTUNA}", "hydra/sweeper=NAME"),
+        ("hydra/launcher=joblib hydra.launcher._target_=no.Such dry_run=true", "installed"),
+        ("hydra/launcher=joblib hydra.launcher.backend=threading", "loky's processes"),
+        ("hydra/launcher=joblib +hydra.launcher.colour=3", "no key hydra.launcher.colour"),
+        ("hydra/launcher=submitit_local hydra.launcher.mem_gb=1", "only Slurm"),
         ("model=null", "Hydra cannot apply model=null"),
         ("grids=3", "a list of mappings"),
         ("hydra.job.env_copy=[NOT_SET_ANYWHERE]", "not in the environment"),
