@@ -1,13 +1,16 @@
 """What the two kernels share: their argument, and their cache on disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numba.core.registry import cpu_target
+from numba.extending import is_jitted
 
 from moebench.core.digests import PACKAGE, digest, python_files
+from moebench.engines.numba.cache import CheckedFiles
 from moebench.engines.numba.simd import OPTIONS
 
 _SOURCES = (
@@ -34,10 +37,12 @@ class Epochs(NamedTuple):
 
 def compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """On its first call, unless it is in the cache."""
-    try:
-        return njit(cache=True, nogil=True, **OPTIONS)(kernel)
-    except RuntimeError:  # there is no folder that numba can write to
-        return njit(nogil=True, **OPTIONS)(kernel)
+    dispatcher = njit(nogil=True, **OPTIONS)(kernel)
+    if is_jitted(dispatcher):  # which NUMBA_DISABLE_JIT prevents
+        with suppress(RuntimeError):  # there is no folder that numba can write to
+            dispatcher.enable_caching()
+            dispatcher._cache._cache_file = CheckedFiles(dispatcher._cache._cache_file)
+    return dispatcher
 
 
 def wide_registers() -> int:
