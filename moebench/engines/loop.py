@@ -10,6 +10,7 @@ import torch
 
 from moebench.engines.base import Engine, Job
 from moebench.engines.recipe import Recipe
+from moebench.model.float32 import full_float32
 
 _SECONDS_PER_STRETCH = 0.1  # between two looks at progress, and at Ctrl-C
 _ORDERS_PER_STRETCH = 2**20  # bounds the memory of a stretch's shuffles
@@ -24,6 +25,7 @@ class Watcher:
     on_checkpoint: Callable[[Job, int], None] = lambda job, epoch: None
 
 
+@full_float32()
 def train(
     jobs: Sequence[Job],
     recipe: Recipe,

@@ -17,6 +17,7 @@ from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.recipe import AUTOMATIC_DROPOUT
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
+from moebench.model.float32 import full_float32
 
 ENGINES = {engine.name: engine for engine in (CompiledEngine, FusedEngine, StackedEngine)}
 _GENERAL: Choice = (StackedEngine, "cpu")
@@ -83,6 +84,7 @@ def first_that_agrees(
 
 
 @functools.cache
+@full_float32()
 def _fault(choice: Choice, training: Training) -> str | None:
     recipe = training.recipe
     random = np.random.default_rng(0)

@@ -9,7 +9,7 @@ Nor is the convolutional network, whose batch statistics need the batches as the
 import copy
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -54,7 +54,7 @@ class StackedEngine(Engine):
         return id(job) if behaviour is None else (sizes, epsilon, behaviour)
 
     def run_epochs(self, first: int, stop: int) -> None:
-        with self.turn, denormals_flushed(), _repeatable(self.seeds.is_cuda):
+        with self.turn, denormals_flushed():
             for epoch in range(first, stop):
                 self._start_epoch(epoch)
                 # What a module draws, as its dropout does, follows the run's seed and the epoch.
@@ -277,9 +277,3 @@ def _measure_batch_statistics(job: Job) -> None:
     batches = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
     images = (torch.from_numpy(job.rows[batch].toarray()) for batch in batches)
     torch.optim.swa_utils.update_bn(images, job.model.gate.network)
-
-
-def _repeatable(is_cuda: bool) -> AbstractContextManager[object]:
-    """Left to itself, cuDNN may sum a convolution's gradient in any order."""
-    flags = torch.backends.cudnn.flags
-    return flags(enabled=True, deterministic=True, allow_tf32=False) if is_cuda else nullcontext()

@@ -16,6 +16,7 @@ from moebench.engines.loop import train
 from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
+from moebench.model.float32 import full_float32
 from tests.components import parts
 from tests.engines import reference
 from tests.engines.test_engines import GUIDED
@@ -37,6 +38,7 @@ CUDA = "cuda"
 LAB_PARTS = [{"gate": parts.Clamped, "expert": parts.Logits}, {"network": parts.Normalised}]
 
 
+@full_float32()
 def trained(engine_class, jobs, recipe, device, stretches=((0, 2),)):
     jobs = copy.deepcopy(jobs)
     engine = engine_class(jobs, recipe, device)
