@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.model_selection import train_test_split
@@ -14,6 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from moebench.aggregation.losses import Floats
+from moebench.aggregation.names import column_names, refuse_other_columns
+from moebench.aggregation.problem import Prior
 from moebench.aggregation.q import q_aggregate
 from moebench.core import checks
 from moebench.core.errors import UserError
@@ -27,7 +30,7 @@ class _QAggregation(BaseEstimator):
         estimators: Sequence[Any],
         *,
         nu: float = 0.5,
-        prior: Sequence[float] | None = None,
+        prior: Prior | None = None,
         beta: float | None = None,
         bound: float | None = None,
         steps: int | None = None,
@@ -65,6 +68,14 @@ class _QAggregation(BaseEstimator):
         tags.input_tags.sparse = all(inputs.sparse for inputs in accepted)
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def _forget(self) -> None:
+        """So that a fit that fails leaves no earlier one to predict with."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
     def _named(self) -> dict[str, Any]:
         """The members that are well formed, by name; `fit` complains of the others."""
         items = self.estimators if isinstance(self.estimators, list | tuple) else []
@@ -97,9 +108,10 @@ class _QAggregation(BaseEstimator):
             X_fit, X, y_fit, y = self._split(X, y)
             members = {name: clone(member).fit(X_fit, y_fit) for name, member in members.items()}
         validate_data(self, X, skip_check_array=True)
+        self._columns = column_names(X)
         columns = [self._member_prediction(member, X) for member in members.values()]
         self.result_ = q_aggregate(
-            np.column_stack(columns),
+            pd.DataFrame(np.column_stack(columns), columns=list(members), copy=False),
             self._targets(y),
             nu=self.nu,
             prior=self.prior,
@@ -121,7 +133,8 @@ class _QAggregation(BaseEstimator):
         return train_test_split(X, y, test_size=held_out, random_state=self.random_state)
 
     def _combine(self, X: Any) -> Floats:
-        check_is_fitted(self, "result_")
+        check_is_fitted(self)
+        refuse_other_columns(X, self._columns)  # scikit-learn compares only names that are text
         used = np.flatnonzero(self.weights_)
         columns = [self._member_prediction(self.estimators_[at], X) for at in used]
         validate_data(self, X, reset=False, skip_check_array=True)
@@ -141,7 +154,7 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
 
     Args:
         estimators: Regressors, or (name, regressor) pairs.
-        nu, prior, beta, steps: As in `q_aggregate`.
+        nu, prior, beta, steps: As in `q_aggregate`. A prior may go by the members' names.
         bound: A b, known beforehand, with |y| ≤ b. The members' predictions are clipped to ±b.
         holdout: The share of the rows kept for the weights. The members are fitted on the rest and
             never refitted, which would void the guarantee.
@@ -154,6 +167,7 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        self._forget()
         if self.bound is not None:
             checks.positive("bound", self.bound)
         return self._fit(X, _column(y, np.float64))
@@ -181,7 +195,7 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         *,
         loss: str = "squared",
         nu: float = 0.5,
-        prior: Sequence[float] | None = None,
+        prior: Prior | None = None,
         beta: float | None = None,
         bound: float | None = None,
         steps: int | None = None,
@@ -208,6 +222,7 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        self._forget()
         y = _column(y, None)
         check_classification_targets(y)
         # Fitted members know all the classes, even if these few rows lack one.
@@ -242,12 +257,6 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. A label that is no class is an error, not a miss."""
-        check_is_fitted(self, "result_")
-        self._targets(column_or_1d(y))
-        return super().score(X, y, sample_weight)
 
     def _split(self, X: Any, y: np.ndarray) -> list[Any]:
         parts = super()._split(X, y)

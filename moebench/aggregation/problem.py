@@ -2,13 +2,17 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from moebench.aggregation.losses import LOSSES, Floats, Loss
+from moebench.aggregation.names import Names, column_names, places
 from moebench.core import checks
 from moebench.core.errors import UserError
 
@@ -17,6 +21,7 @@ LOGIT_BOUND = 5.0
 _LARGEST = 1e100  # sums of squares stay finite
 _ROUNDING = 1e-6  # float32 probabilities overshoot 1 by less
 _CACHED_CELLS = 2**15
+Prior = ArrayLike | Mapping[Any, float]
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Problem:
     prior: Floats
     scale: Scale
     caveats: tuple[str, ...]  # why ±b is not known to hold every value
+    names: Names | None  # of the models, if the predictions had any
 
     @property
     def loss(self) -> Loss:
@@ -68,26 +74,27 @@ def pose(
     predictions: ArrayLike,
     y: ArrayLike,
     loss: str,
-    prior: ArrayLike | None,
+    prior: Prior | None,
     bound: float | None,
-    probabilities: bool,
+    probabilities: bool | None,
 ) -> Problem:
     checks.one_of(LOSSES)("loss", loss)
     if bound is not None:
         bound = checks.number(lambda b: 0 < b < _LARGEST, "above 0 and under 1e100")("bound", bound)
     elif probabilities:
         bound = 1.0 if loss == "squared" else LOGIT_BOUND
-    scores = table(predictions)
+    scores, names = table(predictions), column_names(predictions)
+    if names is not None:
+        places(names, names, "predictions")  # refuses a name that comes twice
     targets = _targets(y, len(scores), two_classes=probabilities or loss == "logistic")
-    chances = _prior(prior, scores.shape[1])
+    chances = _prior(prior, scores.shape[1], names)
     if probabilities:
         scores = Scale(loss, True, bound or 0).scores(scores)
     risks, sizes = _risks_and_sizes(scores, targets, LOSSES[loss])
-    if loss == "logistic" and not probabilities and 0 < sizes.max() <= 1 and scores.min() >= 0:
-        warnings.warn(
-            "The predictions all lie in [0, 1] but are read as logits. If they are "
-            "probabilities, pass probabilities=True.",
-            stacklevel=3,
+    if loss == "logistic" and probabilities is None and 0 < sizes.max() <= 1 and scores.min() >= 0:
+        raise UserError(
+            "The predictions all lie in [0, 1], and logistic loss takes logits. Pass "
+            "probabilities=True if they are probabilities, or probabilities=False if not."
         )
 
     largest = float(max(sizes[chances > 0].max(), np.abs(targets).max()))
@@ -97,7 +104,8 @@ def pose(
         caveats = (f"b = {largest:.6g} was taken from the data; give a bound known beforehand",)
     elif largest > bound:
         caveats = (f"a value of size {largest!r} lies outside ±b = ±{bound:g}",)
-    return Problem(scores, targets, risks, chances, Scale(loss, probabilities, bound), caveats)
+    scale = Scale(loss, bool(probabilities), bound)
+    return Problem(scores, targets, risks, chances, scale, caveats, names)
 
 
 def table(predictions: ArrayLike) -> Floats:
@@ -146,9 +154,15 @@ def _targets(y: ArrayLike, rows: int, two_classes: bool) -> Floats:
     )
 
 
-def _prior(prior: ArrayLike | None, models: int) -> Floats:
+def _prior(prior: Any, models: int, names: Names | None) -> Floats:
     if prior is None:
         return np.full(models, 1 / models)
+    if isinstance(prior, Mapping | pd.Series):
+        keys, values = list(prior.keys()), [share for _, share in prior.items()]
+        order = places(list(range(models)) if names is None else names, keys, "prior")
+        if unknown := [keys[at] for at in sorted({*range(len(keys))} - {*order})]:
+            raise UserError(f"prior has a share for {unknown[0]!r}, which is none of the models.")
+        prior = [values[at] for at in order]
     shares = _numbers("prior", prior)
     if shares.shape != (models,):
         raise UserError(f"prior needs one number for each of {models} models; got {shares.shape}.")

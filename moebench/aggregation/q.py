@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from moebench.aggregation.losses import Floats, Loss
+from moebench.aggregation.names import Names, columns_named
 from moebench.aggregation.objective import objective_of
-from moebench.aggregation.problem import Problem, Scale, pose, table
+from moebench.aggregation.problem import Prior, Problem, Scale, pose, table
 from moebench.aggregation.solver import solve, solve_greedily
 from moebench.core import checks
 from moebench.core.errors import UserError
@@ -28,6 +29,7 @@ class Aggregate:
     rows: int
     caveats: tuple[str, ...]  # why Theorem A does not apply; empty where it does
     _scale: Scale = field(repr=False)
+    _names: Names | None = field(repr=False, default=None)
 
     @property
     def bound(self) -> float:
@@ -56,8 +58,11 @@ class Aggregate:
         return None if expected is None else expected + 2 * self.beta * surprise / self.rows
 
     def predict(self, predictions: ArrayLike) -> Floats:
-        """Combine the same models' predictions for other rows; probabilities give probabilities."""
-        numbers, used = table(predictions), self.weights > 0
+        """Combine the same models' predictions for other rows; probabilities give probabilities.
+
+        Columns go by name if both tables have names, and otherwise by position.
+        """
+        numbers, used = table(columns_named(predictions, self._names)), self.weights > 0
         if numbers.shape[1] != len(used):
             raise UserError(f"predictions needs {len(used)} columns; got {numbers.shape[1]}.")
         return self._scale.predictions(self._scale.scores(numbers)[:, used] @ self.weights[used])
@@ -68,11 +73,11 @@ def q_aggregate(
     y: ArrayLike,
     loss: str = "squared",
     nu: float = 0.5,
-    prior: ArrayLike | None = None,
+    prior: Prior | None = None,
     beta: float | None = None,
     bound: float | None = None,
     *,
-    probabilities: bool = False,
+    probabilities: bool | None = None,
     steps: int | None = None,
 ) -> Aggregate:
     """Weights θ that minimise (1 − ν) R(Σ θ_j f_j) + ν Σ θ_j R(f_j) + (β/N) Σ θ_j ln(1/π_j).
@@ -83,10 +88,12 @@ def q_aggregate(
         loss: "squared", or "logistic" on logits.
         nu: From 0, convex stacking, to 1, the best single model.
         prior: M shares π, rescaled to sum to 1; 0 excludes a model. Uniform by default.
+            A mapping or a Series goes by the columns' names.
         beta: The prior's strength. By default the least that Theorem A allows.
         bound: A b, known beforehand, such that [−b, b] holds all predictions and targets.
         probabilities: Whether the predictions are chances of the positive label. They become
             2p − 1 (b = 1) for squared loss, and logits clipped to ±b (5 by default) for logistic.
+            By default they are not, but logits that all lie in [0, 1] need an explicit False.
         steps: Stop after this many greedy steps, with at most as many models.
     """
     nu = checks.unit_interval("nu", nu)
@@ -122,6 +129,7 @@ def aggregate(problem: Problem, nu: float, beta: float | None, steps: int | None
         rows=rows,
         caveats=caveats,
         _scale=problem.scale,
+        _names=problem.names,
     )
 
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from moebench.aggregation.losses import Floats
-from moebench.aggregation.problem import Problem, pose
+from moebench.aggregation.problem import Prior, Problem, pose
 from moebench.aggregation.q import aggregate
 from moebench.core import checks
 
@@ -18,10 +18,10 @@ def rival_weights(
     y: ArrayLike,
     *,
     loss: str = "squared",
-    prior: ArrayLike | None = None,
+    prior: Prior | None = None,
     beta: float | None = None,
     bound: float | None = None,
-    probabilities: bool = False,
+    probabilities: bool | None = None,
 ) -> Floats:
     """The weights of one of Q-aggregation's rivals. The arguments are those of `q_aggregate`.
 

@@ -220,12 +220,8 @@ def _spell_as(classes: list[str]) -> str:
 def _check_direction(values: Floats, is_positive: np.ndarray, classes: list[str]) -> None:
     """Probabilities of the other class would give weights that look fine and mean nothing."""
     lifts = values[is_positive].mean(axis=0) - values[~is_positive].mean(axis=0)
-    if (lifts < 0).sum() <= (lifts > 0).sum():
-        return
-    message = (
-        f"Most models predict higher where the target is {classes[0]!r} than {classes[1]!r}. "
-        "Say with --positive which class the predictions are of."
-    )
-    if classes[1] != "1":
-        raise UserError(message)
-    messages.tell(message)
+    if (lifts < 0).sum() > (lifts > 0).sum():
+        raise UserError(
+            f"Most models predict higher where the target is {classes[0]!r} than {classes[1]!r}. "
+            "Say with --positive which class the predictions are of."
+        )

@@ -116,9 +116,11 @@ def test_rows_of_one_class_keep_their_side():
     assert q_aggregate(chances, [1, 1, 1], probabilities=True).weights.tolist() == [0, 1]
 
 
-def test_probabilities_taken_for_logits_are_pointed_out():
-    with pytest.warns(UserWarning, match="probabilities=True"):
+def test_what_may_be_probabilities_is_taken_for_logits_only_on_the_users_word():
+    with pytest.raises(UserError, match="probabilities=True"):
         q_aggregate(CHANCES, SIGNS, "logistic")
+    risks = q_aggregate(CHANCES, SIGNS, "logistic", probabilities=False).model_risks
+    assert risks == pytest.approx(np.log1p(np.exp(-SIGNS[:, None] * CHANCES)).mean(0))
 
 
 def spoilt(values, at, value):

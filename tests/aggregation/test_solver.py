@@ -8,10 +8,7 @@ from moebench.aggregation.q import q_aggregate
 from tests.aggregation.problems import cvxpy_solution, dictionary, gap, risk
 
 LOSSES = ["squared", "logistic"]
-pytestmark = [
-    pytest.mark.filterwarnings("error::RuntimeWarning"),
-    pytest.mark.filterwarnings("ignore:The predictions all lie"),
-]
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -52,7 +49,12 @@ def test_the_gap_is_met_on_awkward_problems():
     for seed in range(400):
         predictions, y, options, prior = awkward(seed)
         result = q_aggregate(
-            predictions, y, **options, prior=prior, beta=[None, 0, 1][seed % 5 % 3]
+            predictions,
+            y,
+            **options,
+            prior=prior,
+            beta=[None, 0, 1][seed % 5 % 3],
+            probabilities=False,
         )
         promised = 1e-9 * max(1, result.bound**2)
         assert result.gap < promised, seed

@@ -2,6 +2,7 @@ import io
 import math
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -241,3 +242,12 @@ def test_the_input_is_never_overwritten(tmp_path):
     table().to_csv(tmp_path / "weights.csv", index=False)
     with pytest.raises(UserError, match="overwrite"):
         main([str(tmp_path / "weights.csv"), "--target", "y", "--out", str(tmp_path)])
+
+
+def test_chances_of_class_0_are_not_read_as_those_of_class_1(moebench):
+    Path("chances.csv").write_text("a,y\n0.9,0\n0.8,0\n0.1,1\n0.2,1\n")
+    line = "aggregate chances.csv --target y"
+    refused = moebench(line, out=None)
+    assert refused.status == 2 and "--positive" in refused.stderr
+    # 2p − 1 misses its target by 0.2 and 0.4, whose squares have the mean 0.1.
+    assert moebench(f"{line} --positive 0", out=None).stdout.splitlines()[1].split()[-1] == "0.1"
