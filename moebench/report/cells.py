@@ -15,10 +15,11 @@ from moebench.results.record import RIVALS_ENGINE, Record
 
 GAP = "gap"  # the test loss less the train loss
 LEADING_KEYS = ("dataset", "model", "epsilon")
-SPLIT_KEYS = ("test_size", "val_size", "folds", "stratify", "train_size", "label_noise")
-_SEARCHED = (
-    "A search chose the settings by the runs' validation rows, which other runs' rows overlap."
+SPLIT_KEYS = (
+    *("test_size", "test_seed", "val_size", "folds", "stratify"),
+    *("train_size", "label_noise"),
 )
+_SEARCHED = "A search chose among many trials, and no bound has paid for that choice."
 Label = tuple[str, Any]  # a setting's key and value
 Item = TypeVar("Item")
 
@@ -69,9 +70,10 @@ class Cell:
 
     @property
     def has_test_file(self) -> bool:
-        """Whether all its runs have the same test rows, from the user or from the publisher."""
+        """Whether all its runs have the same test rows: the user's, a publisher's or a search's."""
         has = {key for key, value in self.settings.items() if value is not None}
-        return "dataset.test_path" in has or not has & {"test_size", "folds", "dataset.task"}
+        is_shared = bool(has & {"dataset.test_path", "test_seed"})
+        return is_shared or not has & {"test_size", "folds", "dataset.task"}
 
     @property
     def is_deterministic(self) -> bool:
@@ -91,6 +93,15 @@ class Cell:
     def std(self, metric: str) -> float | None:
         values = self.values(metric)
         return statistics.stdev(values) if len(values) > 1 else None
+
+    def undefined(self, column: str) -> int:
+        """The runs that were to have this column of the key `metrics`, and could not."""
+        side, _, name = column.partition("_")
+        return sum(
+            name in record.details.get("metrics", ()) and column not in record.metrics
+            for record in self.records.values()
+            if f"n_{side}" in record.metrics
+        )
 
     def failures(self) -> list[tuple[Entry, str]]:
         """The runs that have no record, each with its reason."""

@@ -11,9 +11,9 @@ _ADVICE = (
     "If the classes are unequal, try train.class_weight=balanced, and judge by a metric such as "
     "metrics=[balanced_accuracy] table.metric=balanced_accuracy."
 )
-_ADVICE_IF_BALANCED = (
-    "Balanced class weights give up some error for the smaller classes, so judge by a metric such "
-    "as balanced_accuracy."
+_ADVICE_IF_WEIGHTED = (
+    "Class weights give up some error for the heavier classes, so judge by a metric such as "
+    "balanced_accuracy."
 )
 
 
@@ -22,7 +22,7 @@ def majority_warnings(cells: list[Cell]) -> dict[str, list[str]]:
     warnings: dict[str, list[str]] = {}
     names = contender_titles(cells)
     useless = [cell for cell in cells if cell.model != "majority" and _is_no_better(cell)]
-    for alike in grouped(useless, lambda cell: (cell.data_title, _is_balanced(cell))):
+    for alike in grouped(useless, lambda cell: (cell.data_title, _is_weighted(cell))):
         cell = alike[0]
         error = statistics.fmean(majority for each in alike for _, majority in _errors(each))
         where = f"With {titles(cell.labels(cell.data_keys))}, " * bool(cell.data_keys)
@@ -30,7 +30,7 @@ def majority_warnings(cells: list[Cell]) -> dict[str, list[str]]:
         warnings.setdefault(cell.dataset, []).append(
             f"{where}{who} {'do' if alike[1:] else 'does'} no "
             "better than always answering with the largest class, whose test error is "
-            f"{error:.3g}. {_ADVICE_IF_BALANCED if _is_balanced(cell) else _ADVICE}"
+            f"{error:.3g}. {_ADVICE_IF_WEIGHTED if _is_weighted(cell) else _ADVICE}"
         )
     return warnings
 
@@ -49,5 +49,5 @@ def _is_no_better(cell: Cell) -> bool:
     return bool(gains) and statistics.fmean(gains) <= _ROUNDING
 
 
-def _is_balanced(cell: Cell) -> bool:
-    return cell.settings.get("train.class_weight") == "balanced"
+def _is_weighted(cell: Cell) -> bool:
+    return cell.settings.get("train.class_weight") is not None

@@ -10,6 +10,7 @@ from importlib.resources import files
 
 from moebench.report.cells import Cell, grouped, swept_keys
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, titles
+from moebench.report.notes import repeats_note
 from moebench.report.statistics.significance import LEVEL, TTest, p_text, welch_test
 from moebench.report.tables.sheets import Sheet, cell_note, setting_fields
 from moebench.report.text import markdown
@@ -106,7 +107,7 @@ def tally(comparisons: list[Comparison]) -> str:
     text = f"{' and '.join(counts)} agree." if counts else "One run a cell is too few to test."
     if any(each.cell.dataset == LABEL_LEAK for each in comparisons):
         text += f" {LABEL_LEAK_NOTE} It is held against the published Heart row."
-    return text
+    return f"{text} {repeats_note(each.cell for each in comparisons)}".rstrip()
 
 
 def readable_rows(comparisons: list[Comparison]) -> dict[str, list[list[str]]]:

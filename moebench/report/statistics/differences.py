@@ -134,7 +134,7 @@ def finding(family: list[Difference]) -> str:
     metric = family[0].metric
     name = metric.title
     if family[0].cell.has_test_file and not metric.is_test_error_rate:
-        return f"With a fixed test file there is no test of whether ε changes the {name}."
+        return f"With fixed test rows there is no test of whether ε changes the {name}."
     if not tested:
         return f"The paired runs are too few, or too alike, to tell whether ε changes the {name}."
     clauses = [

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from moebench.core.errors import counted
-from moebench.report.cells import SPLIT_KEYS, Cell, grouped, swept_keys
+from moebench.report.cells import Cell, grouped, varied
 from moebench.report.contenders import Contender, contenders_of
 from moebench.report.metric import TableMetric
-from moebench.report.names import LABEL_LEAK, listed_titles
+from moebench.report.names import LABEL_LEAK, listed_titles, title
+from moebench.report.sources import by_source
 from moebench.report.statistics.rank_tests import (
     Friedman,
     average_ranks,
@@ -46,7 +47,8 @@ class Ranking:
     friedman: Friedman | None  # None for two contenders, which Wilcoxon's test settles alone
     beats: set[tuple[Contender, Contender]]  # winner and loser, where the tests support it
     left_out: list[str]  # data sets and contenders
-    averaged: list[str]  # keys of the split, each data set's mean being over their values
+    averaged: list[str]  # keys of the data or the split, a data set's mean being over their values
+    joined: list[str]  # for each data set that has several names, those
 
     def verdict(self, standing: Standing) -> str:
         best, other = self.standings[0].contender, standing.contender
@@ -110,6 +112,7 @@ class Ranking:
             )
         if self.averaged:
             notes.append(f"The ranks are of means over the values of {listed(self.averaged)}.")
+        notes += [f"{names} count as one data set." for names in self.joined]
         return " ".join(notes)
 
 
@@ -118,21 +121,30 @@ def rank_contenders(cells: list[Cell], metric: TableMetric) -> Ranking | None:
     cells = [cell for cell in cells if cell.dataset != LABEL_LEAK]
     contenders = contenders_of(cells)
     contender_of = {cell: contender for contender in contenders for cell in contender.cells}
-    data_sets = grouped(cells, lambda cell: cell.settings["data_id"] or cell.data_title)
+    data_sets = by_source(cells)
     means = [_means(same_data, contender_of, metric) for same_data in data_sets]
     ranked = _fullest_table(contenders, means)
     if not ranked:
         return None
     is_whole = [all(contender in each for contender in ranked) for each in means]
-    left_out = [data[0].data_title for data, w in zip(data_sets, is_whole, strict=True) if not w]
+    kept = [data for data, whole in zip(data_sets, is_whole, strict=True) if whole]
+    left_out = [name for data in data_sets if data not in kept for name in _names(data)]
     left_out += [contender.title for contender in contenders if contender not in ranked]
     table = [each for each, whole in zip(means, is_whole, strict=True) if whole]
-    averaged = [key for key in swept_keys(cells) if key in SPLIT_KEYS]
-    return Ranking(metric, len(table), *_compared(ranked, table), left_out, averaged)
+    swept = {k for data in kept for k in varied(data) if any(k in c.data_keys for c in data)}
+    joined = [listed(names) for names in map(_names, kept) if names[1:]]
+    return Ranking(metric, len(table), *_compared(ranked, table), left_out, sorted(swept), joined)
+
+
+def _names(source: list[Cell]) -> list[str]:
+    """Files that share a stem are told apart by what differs."""
+    if len({cell.data_title for cell in source}) == 1:
+        return [source[0].data_title]
+    return list(dict.fromkeys(title("dataset", cell.dataset) for cell in source))
 
 
 def _means(cells: list[Cell], contender_of: dict[Cell, Contender], metric: TableMetric) -> Means:
-    """The same rows split in several ways are still one data set, so their means are averaged."""
+    """One table, read or split in several ways, is one data set, so its means are averaged."""
     measured = [cell for cell in cells if cell.values(metric.column)]
     splits = len({cell.data_title for cell in measured})
     return {

@@ -1,7 +1,7 @@
 """What each table says."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from moebench.report.analysis import Analysis
@@ -16,6 +16,7 @@ from moebench.report.certificates import (
 )
 from moebench.report.metric import TEST_LOSS, TableMetric
 from moebench.report.names import title
+from moebench.report.notes import undefined_notes
 from moebench.report.selection import chosen_keys, selection_notes, tally
 from moebench.report.statistics.differences import best_cells
 from moebench.report.tables.layout import Layout, Row
@@ -31,7 +32,12 @@ def main_table(analysis: Analysis) -> Table:
     metric, digits = analysis.metric, analysis.options.decimals
     if analysis.options.style == "compact":
         return compact_table(analysis, analysis.layout, digits)
-    return _table(analysis, metric, lambda row: _metric_lines(row, metric, digits) + _choices(row))
+
+    def lines(row: Row) -> list[Line]:
+        return _metric_lines(row, metric, digits) + _choices(row)
+
+    shown = [each.column for each in (metric.on_training_rows, metric) if each]
+    return _table(analysis, metric, lines, shown)
 
 
 def compact_table(analysis: Analysis, layout: Layout, digits: int) -> Table:
@@ -46,6 +52,7 @@ def compact_table(analysis: Analysis, layout: Layout, digits: int) -> Table:
     remarks = [f"Mean ± standard deviation of the {metric.title}; {metric.better} is better."]
     remarks += [ranking.omissions] if foot and ranking and ranking.omissions else []
     remarks += selection_notes(analysis.cells, with_tally=True)
+    remarks += undefined_notes(analysis.cells, [metric.column])
     return Table(layout.columns, list(map(block, layout.rows)), metric, True, foot, remarks)
 
 
@@ -90,12 +97,19 @@ def summary_table(analysis: Analysis) -> Table:
         shown = {line.name for line in first}
         return [*first, *(line for line in _filled(further) if line.name not in shown)]
 
-    return _table(analysis, metric, lines)
+    return _table(analysis, metric, lines, further_metrics(analysis.cells))
 
 
-def _table(analysis: Analysis, metric: TableMetric, lines: Callable[[Row], list[Line]]) -> Table:
+def _table(
+    analysis: Analysis,
+    metric: TableMetric,
+    lines: Callable[[Row], list[Line]],
+    columns: Sequence[str] = (),
+) -> Table:
+    """`columns` are those of runs.csv that it shows and that may be undefined."""
     blocks = [Block(row.labels, row.cells, lines(row)) for row in analysis.layout.rows]
     remarks = selection_notes(analysis.cells, with_tally=False)
+    remarks += undefined_notes(analysis.cells, columns)
     return Table(analysis.layout.columns, blocks, metric, remarks=remarks)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from moebench.report.cells import LEADING_KEYS, Cell, Label, further_metrics, swept_keys
 from moebench.report.certificates import NOT_STRICT
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
+from moebench.report.notes import repeats_note, undefined_notes
 from moebench.report.tables.table import PARTIAL, Block, Table, notes_on
 from moebench.report.text import setting_text
 
@@ -51,7 +52,8 @@ def setting_fields(settings: dict[str, Any], keys: list[str]) -> list[str | None
 
 
 def cell_note(cell: Cell) -> str:
-    return LABEL_LEAK_NOTE if cell.dataset == LABEL_LEAK else ""
+    notes = [LABEL_LEAK_NOTE * (cell.dataset == LABEL_LEAK), repeats_note([cell])]
+    return " ".join(filter(None, [*notes, *undefined_notes([cell], further_metrics([cell]))]))
 
 
 def runs_sheet(cells: list[Cell]) -> Sheet:

@@ -7,6 +7,7 @@ from moebench.report.cells import Cell, Label
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
 from moebench.report.metric import TEST_LOSS, TableMetric
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
+from moebench.report.notes import repeats_note
 from moebench.report.tables.layout import Column
 from moebench.report.text import listed
 
@@ -80,6 +81,7 @@ def notes_on(blocks: list[Block], metric: TableMetric) -> list[str]:
         "certificate.": "generic_floor" in names,
         zero_one_note(cells): metric == TEST_LOSS,
         LABEL_LEAK_NOTE: any(cell.dataset == LABEL_LEAK for cell in cells),
+        repeats_note(cells): True,
     }
     return [note for note, applies in notes.items() if note and applies]
 

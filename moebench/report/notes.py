@@ -1,0 +1,49 @@
+"""Notes on what the runs' records say of their own figures."""
+
+from collections.abc import Iterable
+
+from moebench.core.errors import counted
+from moebench.report.cells import Cell
+from moebench.report.contenders import contender_titles
+from moebench.report.names import title
+from moebench.report.text import listed
+
+_MOST_CELLS = 6  # that a note names
+
+
+def undefined_notes(cells: list[Cell], columns: Iterable[str]) -> list[str]:
+    """For each of these columns that some run lacks."""
+    notes = []
+    for column in columns:
+        counts = {cell: count for cell in cells if (count := cell.undefined(column))}
+        if not counts:
+            continue
+        runs = sum(counts.values()) + sum(len(cell.values(column)) for cell in cells)
+        note = (
+            f"{column} is undefined in {sum(counts.values()):,} of {counted(runs, 'run')}; means "
+            "and tests leave those out"
+        )
+        if len(counts) > _MOST_CELLS:
+            note += ". summary.csv counts them for each cell"
+        elif len(cells) > 1:
+            names = contender_titles(cells)
+            note += ": " + "; ".join(
+                f"{count} of {names[cell]} on {cell.data_title}" for cell, count in counts.items()
+            )
+        notes.append(f"{note}.")
+    return notes
+
+
+def repeats_note(cells: Iterable[Cell]) -> str:
+    """Empty unless some run was split as if no row repeated."""
+    counts: dict[str, int] = {}
+    for cell in cells:
+        for record in cell.records.values():
+            if count := record.details.get("repeats_ignored"):
+                name = title("dataset", cell.dataset)
+                counts[name] = max(count, counts.get(name, 0))
+    where = listed([f"{count:,} in {name}" for name, count in counts.items()])
+    return where and (
+        f"dataset.repeats=ignore: the splits ignore repeated rows ({where}), so a model may be "
+        "tested on copies of its training rows."
+    )
