@@ -12,6 +12,7 @@ import numpy as np
 
 from moebench.core.components import TARGET, Component, check_call
 from moebench.core.errors import ComponentError, UserError
+from moebench.evaluation.scorers import is_defined, scorers, told_the_classes
 
 _NAME = "_name_"
 _TAKEN = ("loss", "error", "errors", "squared_loss", "size")
@@ -40,12 +41,16 @@ class Metric:
                 f"{other}, or make two of them with dataset.positive."
             )
 
-    def measure(self, estimator: Any, X: Any, y: np.ndarray) -> float:
+    def measure(self, estimator: Any, X: Any, y: np.ndarray) -> float | None:
+        """None where it is undefined, which a user's function says with NaN."""
+        name, classes = self.component.name, len(estimator.classes_)
         function: Any = self.component.factory()
         if inspect.isclass(function.func):
             function = self.component.build()
-        if len(np.unique(y)) < len(estimator.classes_):
-            function = _told_the_classes(self.component.name, estimator.classes_) or function
+        if not is_defined(name, y, lambda: estimator.predict(X), classes):
+            return None
+        if scorer := told_the_classes(name, classes):
+            function = functools.partial(scorer, **function.keywords)
         check_call(str(self.component), function, "estimator", "X", "y")
         try:
             found = function(estimator, X, y)
@@ -62,13 +67,11 @@ class Metric:
             raise ComponentError(
                 f"{self.component} must return one number; got a {type(found).__name__}{shape}."
             )
-        if not math.isfinite(found):
-            cause = f" Its {len(y):,} rows are all of one class; try stratify=true, or more rows."
+        if math.isinf(found):
             raise UserError(
-                f"The metric {self.name} is {found}, and must be finite."
-                + cause * (len(np.unique(y)) == 1)
+                f"The metric {self.name} is {found}. It must be finite, or NaN where undefined."
             )
-        return float(found)
+        return None if math.isnan(found) else float(found)
 
 
 def parse_metrics(value: Any) -> tuple[Metric, ...]:
@@ -89,31 +92,5 @@ def _parse(value: Any) -> Metric:
     if isinstance(value, Mapping):
         value = dict(value)
         name = value.pop(_NAME, None)
-    component = Component.parse("metrics", value, _scorers())
+    component = Component.parse("metrics", value, scorers())
     return Metric(str(name or component.name.rpartition(".")[2]), component)
-
-
-def _told_the_classes(name: str, classes: np.ndarray) -> Any:
-    """In place of a scorer that learns them from the rows, and fails where those lack one."""
-    from sklearn import metrics
-
-    scorer = functools.partial(metrics.make_scorer, response_method="predict_proba")
-    losses = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
-    average = "weighted" if name.endswith("_weighted") else "macro"
-
-    def one_against_rest(y: np.ndarray, chances: np.ndarray) -> float:
-        present = np.unique(y)
-        return metrics.roc_auc_score(y[:, None] == present, chances[:, present], average=average)
-
-    if name in losses:
-        return scorer(losses[name], greater_is_better=False, labels=classes)
-    if len(classes) > 2 and name.startswith("roc_auc_ovo"):
-        return scorer(metrics.roc_auc_score, multi_class="ovo", average=average, labels=classes)
-    return scorer(one_against_rest) if len(classes) > 2 and name.startswith("roc_auc_ovr") else None
-
-
-@functools.cache
-def _scorers() -> dict[str, Any]:
-    from sklearn.metrics import get_scorer, get_scorer_names
-
-    return {name: get_scorer(name) for name in get_scorer_names()}

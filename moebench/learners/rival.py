@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,9 @@ from moebench.evaluation.strictness import strictness
 from moebench.learners.base import Fit, Learner, Predictor, Scores, TrainingData
 from moebench.learners.settings import CHECKS, DEFAULTS
 from moebench.results.upgrade import FIRST_RIVALS
+
+if TYPE_CHECKING:
+    from moebench.learners.inner_splits import InnerSplits
 
 _MOST_DENSE_CELLS = 10**9
 
@@ -65,8 +68,10 @@ class Rival(Predictor):
         return rows.toarray() if sparse.issparse(rows) else rows
 
     def probabilities(self, raw: Any) -> np.ndarray:
+        from moebench.learners.rival_answers import answers_of
+
         rows, name = self.features(raw), type(self.classifier).__name__
-        answers = np.asarray(self.classifier.predict(rows))
+        answers = answers_of(self.classifier, rows)
         if answers.shape != rows.shape[:1] or not np.isin(answers, range(self.classes)).all():
             classes = "0 or 1" if self.classes == 2 else f"0 to {self.classes - 1}"
             raise ComponentError(
@@ -76,21 +81,23 @@ class Rival(Predictor):
         return np.eye(self.classes)[answers.astype(int)]
 
     def beliefs(self, raw: Any) -> np.ndarray:
+        from moebench.learners.rival_answers import beliefs_of
+
         if not hasattr(self.classifier, "predict_proba"):
             return self.probabilities(raw)
-        found = np.asarray(self.classifier.predict_proba(self.features(raw)), float)
-        return found / found.sum(1, keepdims=True)  # those of float32 add up less exactly
+        return beliefs_of(self.classifier, self.features(raw))
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
         error = float((self.probabilities(raw).argmax(1) != labels).mean())
         return {"loss": error, "error": error}
 
     def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
-        from sklearn.pipeline import Pipeline
         from sklearn.preprocessing import FunctionTransformer
 
+        from moebench.learners.rival_answers import RivalPipeline
+
         steps = [("preprocessing", FunctionTransformer(self.features)), ("model", self.classifier)]
-        return Pipeline(steps)
+        return RivalPipeline(steps)
 
 
 @dataclass
@@ -103,11 +110,14 @@ class _RivalFit(Fit):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.utils import get_tags
 
-        from moebench.learners.absent_classes import WithAllClasses
+        from moebench.learners.inner_splits import InnerSplits
+        from moebench.learners.rival_answers import WithAllClasses
 
         data, model = self.data, self.learner.model
-        seen, classes, sizes = np.unique(data.labels, return_inverse=True, return_counts=True)
-        classifier = self._classifier(int(sizes.min()) if len(seen) > 1 else 0)
+        seen, classes = np.unique(data.labels, return_inverse=True)
+        are_named = data.are_groups_named and data.groups is not None
+        splits = InnerSplits(classes, data.groups, are_named, self.seed)
+        classifier = self._classifier(splits)
         preprocessor, takes_sparse = data.preprocessor.fit(data.raw), model.sparse
         if takes_sparse == "auto":
             takes_sparse = preprocessor.gives_sparse and get_tags(classifier).input_tags.sparse
@@ -118,7 +128,7 @@ class _RivalFit(Fit):
         warnings.filterwarnings("ignore", category=ConvergenceWarning)
         started = time.perf_counter()
         try:
-            self._fit(classifier, rows, classes, seen)
+            self._fit(classifier, rows, splits, seen)
         except Exception as error:
             if type(error).__name__ == "InvalidParameterError":  # scikit-learn exports no class
                 raise ComponentError(f"{model.estimator}: {error}") from error
@@ -132,74 +142,64 @@ class _RivalFit(Fit):
         rival.training_scores = rival.scores(data.raw, data.labels)
         return rival
 
-    def _fit(self, classifier: Any, rows: Any, classes: np.ndarray, seen: np.ndarray) -> None:
-        from sklearn.utils.class_weight import compute_sample_weight
-        from sklearn.utils.validation import has_fit_parameter
+    def _fit(self, classifier: Any, rows: Any, splits: "InnerSplits", seen: np.ndarray) -> None:
+        from moebench.learners.inner_splits import failed_search
+        from moebench.learners.rival_weighting import weigh_classes
 
-        given: dict[str, Any] = {}
-        if weights := self.learner.train.class_weight:
-            weights = (
-                weights if weights == "balanced" else dict(enumerate(weights[at] for at in seen))
+        labels, asked = splits.labels, self.learner.train.class_weight
+        weights, argument, given = np.ones(len(seen)), None, dict[str, Any]()
+        if asked:
+            balanced = len(labels) / (len(seen) * np.bincount(labels))
+            weights = balanced if asked == "balanced" else np.array(asked, float)[seen]
+            argument = weigh_classes(classifier, weights, asked == "balanced")
+        is_lacking = splits.tell_folds(classifier)
+        if split := splits.stopping_rows(classifier):
+            fitted, held = split
+            given = {"X_val": rows[held], "y_val": labels[held]}
+            given |= {"sample_weight_val": weights[labels[held]]} if asked else {}
+            rows, labels = rows[fitted], labels[fitted]
+        given |= {argument: weights[labels]} if argument else {}
+        try:
+            classifier.fit(rows, labels, **given)
+        except ValueError as error:
+            if not is_lacking:
+                raise
+            raise UserError(f"The rival's search failed. {splits.lack()} ({error})") from error
+        if (search := failed_search(classifier)) is not None:
+            cause = "Its scoring may be undefined on a fold that lacks a class; lower its cv."
+            raise UserError(
+                f"No candidate of the rival's {type(search).__name__} got a score. "
+                + (splits.lack() if is_lacking else cause)
             )
-            if names := _parameters(classifier, "class_weight"):
-                classifier.set_params(**dict.fromkeys(names, weights))
-            elif has_fit_parameter(classifier, "sample_weight"):
-                given["sample_weight"] = compute_sample_weight(weights, classes)
-            else:
-                raise ComponentError(
-                    f"{self.learner.model.estimator} takes neither class_weight nor sample_weight, "
-                    "so train.class_weight cannot apply."
-                )
-        if self.data.groups is not None:
-            _keep_groups_whole(classifier, classes, self.data.groups, self.seed)
-        classifier.fit(rows, classes, **given)
 
-    def _classifier(self, rarest: int) -> Any:
-        """`rarest` is the number of training rows in the smallest class, or 0 for a lone one."""
+    def _classifier(self, splits: "InnerSplits") -> Any:
         from sklearn.dummy import DummyClassifier
 
         component = self.learner.model.estimator
         classifier = component.build()
         needed = ("fit", "predict", "get_params", "__sklearn_tags__")
-        if lacking := [name for name in needed if not hasattr(classifier, name)]:
+        if lacking := [name for name in needed if not _has(classifier, name)]:
             raise ComponentError(
                 f"{component} must be a scikit-learn classifier, but has no {lacking[0]}. Derive "
                 "it from ClassifierMixin and BaseEstimator."
             )
-        seeds = _parameters(classifier, "random_state")
-        unseeded = [name for name, value in seeds.items() if value is None]
+        unset = [name for name, value in classifier.get_params().items() if value is None]
+        unseeded = [name for name in unset if name.rpartition("__")[2] == "random_state"]
         classifier.set_params(**dict.fromkeys(unseeded, self.seed))
-        if rarest == 0:
+        if not splits.labels.any():  # a lone class
             return DummyClassifier()
-        folds = getattr(classifier, "cv", None)
-        if self.learner.model.kind == "logistic" and isinstance(folds, int) and rarest < folds:
-            return classifier.estimator  # too few rows for the preset's search
+        is_preset = self.learner.model.kind == "logistic" and hasattr(classifier, "param_grid")
+        folds = classifier.cv if is_preset else None
+        if isinstance(folds, int) and folds > 1 and not splits.has_sound_folds(folds):
+            return classifier.estimator  # plain logistic regression
         return classifier
 
 
-def _parameters(classifier: Any, name: str) -> dict[str, Any]:
-    """Those of this name, at any depth."""
-    return {k: v for k, v in classifier.get_params().items() if k.rpartition("__")[2] == name}
+def _has(classifier: Any, method: str) -> bool:
+    """A stack hides its `predict` until it is fitted."""
+    from sklearn.ensemble import StackingClassifier
 
-
-def _keep_groups_whole(classifier: Any, classes: np.ndarray, groups: np.ndarray, seed: int) -> None:
-    """In the splits that it makes itself. Those that cannot be told of groups are not made."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
-    for name, folds in _parameters(classifier, "cv").items():
-        if "__" in name or not isinstance(folds, int | None):
-            raise ComponentError(
-                f"dataset.group cannot hold for the rival's {name}. Only a number of folds, in "
-                "the outermost estimator, can be given the groups."
-            )
-        splitter = StratifiedGroupKFold(folds or 5, shuffle=True, random_state=seed)
-        classifier.set_params(cv=list(splitter.split(classes, classes, groups)))
-    for name, stops in _parameters(classifier, "early_stopping").items():
-        if stops is True:
-            raise ComponentError(
-                f"The rival's {name}=true would split the rows of a dataset.group. Turn it off."
-            )
-        classifier.set_params(**{name: False})
+    return hasattr(classifier, method) or isinstance(classifier, StackingClassifier)
 
 
 def _check_probabilities(classifier: Any, rows: Any, classes: int) -> None:

@@ -82,7 +82,7 @@ def test_rows_that_are_left_out_do_not_weaken_the_paired_test(moebench):
 
 
 def test_the_reports_know_every_key_of_a_split():
-    assert set(SPLIT_KEYS) == {field.name for field in fields(Splitting)}
+    assert set(SPLIT_KEYS) >= {field.name for field in fields(Splitting)}
 
 
 def test_the_gap_is_the_test_loss_less_the_train_loss(moebench):
@@ -110,6 +110,7 @@ def test_what_cannot_be_had_is_refused(moebench, line, message):
     assert (outcome.status, message in outcome.stderr) == (2, True), outcome.stderr
 
 
-def test_a_metric_that_needs_two_classes_says_that_the_rows_have_one(moebench):
+def test_a_metric_that_needs_two_classes_is_empty_where_the_rows_have_one(moebench):
     outcome = moebench("model=logistic runs=1 train_size=40 val_size=0.02 metrics=[roc_auc]")
-    assert outcome.status and "all of one class" in " ".join(outcome.stderr.split())
+    assert outcome.status == 0 and outcome.csv().val_roc_auc.isna().all()
+    assert "val_roc_auc is undefined in 1 of 1 run" in outcome.stdout

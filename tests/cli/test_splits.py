@@ -132,9 +132,9 @@ def test_pilots_and_a_rivals_search_keep_groups_whole(moebench, monkeypatch):
         splits.append((groups[found[0]], groups[found[1]]))
         return found
 
-    def fit(self, classifier, rows, classes, seen):
-        real_fit(self, classifier, rows, classes, seen)
-        if len(classes) > 100:  # no rehearsal
+    def fit(self, classifier, rows, *others):
+        real_fit(self, classifier, rows, *others)
+        if rows.shape[0] > 100:  # no rehearsal
             splits.extend([self.data.groups[side] for side in cv] for cv in classifier.cv)
 
     monkeypatch.setattr(pilot, "random_parts", parts)
