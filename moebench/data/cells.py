@@ -217,16 +217,24 @@ def value_key(text: str) -> str:
     return {"true": "1", "false": "0"}.get(text.casefold()) or spelling(text)
 
 
+def _plain_key(text: str) -> str:
+    """Without accents, and without what stands between two words."""
+    plain = re.sub(
+        "(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", value_key(text))
+    )
+    return re.sub(r"(?<=[A-Za-z])[ _-](?=[A-Za-z])", "", plain)
+
+
 def respell(column: pd.Series, known: Iterable[str]) -> pd.Series:
-    """The column with `known`'s spelling of the same values, such as True for 1."""
+    """The column with `known`'s spelling of the same values: True for 1, or Zürich for Zurich."""
     values = column.cat.categories if column.dtype == "category" else column.dropna().unique()
     own = {tidy(value) for value in values}
     by_value: dict[str, list[str]] = {}
     for text in known:
-        by_value.setdefault(value_key(text), []).append(text)
+        by_value.setdefault(_plain_key(text), []).append(text)
     changes = {}
     for value in values:
-        same = by_value.get(value_key(tidy(value)), [])
+        same = by_value.get(_plain_key(tidy(value)), [])
         if len(same) > 1 and holds_numbers(column.dtype) and all(map(looks_numeric, same)):
             raise UserError(
                 f"Column {column.name!r} was read as numbers, so {tidy(value)} may be any of the "

@@ -44,6 +44,17 @@ def test_the_test_labels_steer_no_search(moebench):
     assert list(tried[0].test_loss + tried[1].test_loss) == pytest.approx([1] * 10)
 
 
+def test_no_run_of_a_search_validates_or_trains_on_a_row_that_another_tests_on(moebench):
+    line = "hydra/sweeper=optuna hydra.sweeper.n_trials=2 model=svm model.estimator.C=interval(1,9)"
+    outcome = moebench(line, "val_size=0.3", "runs=3", "seed=4", "save_predictions=true")
+    saved = [pd.read_csv(path).groupby("part").row for path in outcome.out.glob("predictions/*")]
+    test, val = ({frozenset(each.get_group(part)) for each in saved} for part in ("test", "val"))
+    assert (len(saved), len(test), len(val)) == (6, 1, 3)
+    assert set(outcome.csv().test_seed) == {4}
+    again = moebench(f"--config-path {outcome.out}/.hydra", out="again")
+    assert sorted(again.csv().run_id) == sorted(outcome.csv().run_id)
+
+
 def test_a_search_in_an_experiment_over_a_rivals_arguments(moebench):
     Path("lab/experiment").mkdir(parents=True)
     Path("lab/experiment/mine.yaml").write_text(
@@ -67,6 +78,7 @@ def test_a_failed_trial_is_reported(moebench):
         (f"{SPACE} hydra.sweeper.direction=maximize", "can only minimize"),
         (f"{SPACE} dataset=heart,breast_cancer", "cannot choose dataset"),
         (f"{SPACE} seed=range(9)", "cannot choose seed"),
+        (f"{SPACE} folds=2", "another fold's test rows"),
         ("train.warmup=interval(0.5,2)", "train.warmup must be"),
         ("", "needs values to search"),
     ],

@@ -263,8 +263,11 @@ def test_a_remark_far_beside_the_table(read):
     assert said(read(book).notes, "empty columns", "and 44 more")
 
 
-def test_formulas_without_a_value_get_a_warning(read):
-    assert said(read(as_workbook(with_cell("=A2*2"))).warnings, "never computed")
+def test_a_formula_without_a_value_stops_unless_its_cell_is_no_data(read):
+    with pytest.raises(UserError, match=r"Cell C\d+ .* never computed"):
+        read(as_workbook(TABLE.assign(change=["=A2*2", *TABLE["change"][1:]])))
+    below = as_workbook(TABLE, lambda sheet: sheet.append(["=SUM(A2:A61)", "=SUM(B2:B61)"]))
+    assert read(below).fingerprint == read(TABLE).fingerprint
 
 
 @pytest.mark.parametrize("names", [["age"], ["age", "income"]])
@@ -276,7 +279,12 @@ def test_a_key_that_the_format_has_no_use_for_is_named(read):
     assert said(
         read(TABLE.to_parquet(), skip_rows=0, sheet="x").warnings, "skip_rows, dataset.sheet"
     )
-    assert said(read("1 1:2\n0 1:3\n", missing="3").warnings, "no use for dataset.missing")
+
+
+def test_sparse_files_take_markers_of_gaps_and_refuse_categories(read):
+    assert read("1 1:2\n0 1:-999\n", missing="-999").features.toarray().tolist() == [[2], [0]]
+    with pytest.raises(UserError, match=r"dataset\.categorical cannot apply"):
+        read("1 1:2\n0 1:3\n", categorical="1")
 
 
 def test_keel_names_the_target(read):

@@ -107,7 +107,9 @@ def test_the_estimator_gives_the_command_lines_model_with_copies_too(moebench):
     saved = pd.read_csv(next(outcome.out.glob("predictions/*")))
     train = table[(saved.part == "train").to_numpy()]
     model = LDPMixtureClassifier(preset="certified", epochs=3).fit(train.drop(columns="y"), train.y)
-    assert model.predict_proba(table)[:, 1] == pytest.approx(saved.filter(like="p_").iloc[:, 1].to_numpy(), abs=1e-12)
+    assert model.predict_proba(table)[:, 1] == pytest.approx(
+        saved.filter(like="p_").iloc[:, 1].to_numpy(), abs=1e-12
+    )
 
 
 @pytest.mark.parametrize(

@@ -61,10 +61,12 @@ def test_a_test_file_with_other_categories(split):
     assert (
         split(TABLE, short, drop="city").fingerprint == split(TABLE, TABLE, drop="city").fingerprint
     )
-    with pytest.raises(UserError, match=r"'Zurich'.*'Zürich'.*dataset\.categorical"):
-        split(TABLE, TABLE.replace("Zürich", "Zurich"))
-    confirmed = split(TABLE, TABLE.replace("Zürich", "Zurich"), categorical="city")
-    assert {"Zurich", "Zürich"} <= set(confirmed.features["city"].dropna())
+    plain = TABLE.replace({"Zürich": "Zurich", "New York": "New_York"})
+    assert split(TABLE, plain).fingerprint == split(TABLE, TABLE).fingerprint
+    with pytest.raises(UserError, match=r"'ZH'.*'Zürich'.*dataset\.categorical"):
+        split(TABLE, TABLE.replace("Zürich", "ZH"))
+    confirmed = split(TABLE, TABLE.replace("Zürich", "ZH"), categorical="city")
+    assert {"ZH", "Zürich"} <= set(confirmed.features["city"].dropna())
 
 
 @pytest.mark.heavy

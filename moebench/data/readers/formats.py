@@ -17,13 +17,14 @@ from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_nam
 from moebench.data.readers.unpacking import ZIP
 
 _SAMPLE_ROWS = 200
-_UNCOMPUTED = re.compile(rb'<f>(?<!t="str"><f>)[^<]*</f>(<v ?/>|<v></v>|</c>)')
+_UNCOMPUTED = re.compile(
+    rb'<c r="([A-Z]+)([0-9]+)"[^>]*><f>(?<!t="str"><f>)[^<]*</f>(?:<v ?/>|<v></v>|</c>)'
+)
 
 
 def read_excel(content: bytes, reading: Reading) -> RawTable:
     with reading.parsing("as an Excel workbook"):
-        if content.startswith(ZIP):
-            _check_workbook(zipfile.ZipFile(io.BytesIO(content)), reading)
+        formulas = _uncomputed(content, reading) if content.startswith(ZIP) else []
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), reading)
         reading.check_size(int(np.prod(np.add(sheet.end or (0, 0), 1))))
         grid = np.array(sheet.to_python(skip_empty_area=False), dtype=object, ndmin=2)
@@ -41,22 +42,46 @@ def read_excel(content: bytes, reading: Reading) -> RawTable:
         if has_others[top : top + 1].any():
             block[:] = block[:1, :1]
 
+    names = dict(zip(np.flatnonzero(in_use).tolist(), layout.names, strict=True))
+    _refuse_uncomputed(formulas, grid, skipped + layout.first_data_row, names, reading)
     body = grid[skipped + layout.first_data_row :, in_use]
     frame = pd.DataFrame(np.where(body == "", np.nan, body), columns=layout.names).infer_objects()
     rows = [(reading.name, np.arange(len(grid) - len(body), len(grid)) + 1)]
     return RawTable(frame, rows, layout.named, _decimal_of_text(frame, reading))
 
 
-def _check_workbook(archive: zipfile.ZipFile, reading: Reading) -> None:
+def _uncomputed(content: bytes, reading: Reading) -> list[tuple[bytes, bytes]]:
+    """The column and row of each formula that has no value, as a script leaves it."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
     reading.check_bytes(sum(member.file_size for member in archive.infolist()))
     if "xl/workbook.xml" not in archive.namelist():
         raise reading.unsupported(f"is an archive of {cells.listing(archive.namelist())}")
     # Reading a member also checks that it is no larger than it says.
-    if sum(bool(_UNCOMPUTED.search(archive.read(member))) for member in archive.infolist()):
-        reading.warnings.append(
-            f"{reading.name} has formulas that were never computed, which count as empty cells. "
-            "Open it in a spreadsheet program and save it."
+    return [
+        cell for member in archive.infolist() for cell in _UNCOMPUTED.findall(archive.read(member))
+    ]
+
+
+def _refuse_uncomputed(
+    formulas: list[tuple[bytes, bytes]],
+    grid: np.ndarray,
+    start: int,
+    names: dict[int, str],
+    reading: Reading,
+) -> None:
+    """In a row of data, such a cell would pass for a missing one."""
+    is_data, dropped = (grid != "").sum(axis=1) > 1, set(map(cells.name_key, reading.settings.drop))
+    for letters, number in formulas:
+        row, column = (
+            int(number) - 1,
+            sum((c - 64) * 26**k for k, c in enumerate(letters[::-1])) - 1,
         )
+        is_used = column in names and cells.name_key(names[column]) not in dropped
+        if is_used and start <= row < len(grid) and is_data[row] and grid[row, column] == "":
+            raise UserError(
+                f"Cell {(letters + number).decode()} of {reading.name} has a formula that was "
+                "never computed. Open the file in a spreadsheet program and save it."
+            )
 
 
 def _choose_sheet(book: CalamineWorkbook, reading: Reading) -> CalamineSheet:

@@ -209,7 +209,13 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
         name = f"column_{name}" if is_libsvm and name.isdecimal() else name
         return names.index(cells.find_name(names, name, reading.key(key), f" in {reading.name}"))
 
-    reading.warn_if_set("categorical", "missing")
+    if settings.categorical:
+        raise UserError(
+            f"dataset.categorical cannot apply to {reading.name}, whose rows are sparse. Give each "
+            "category a column of its own."
+        )
+    if settings.missing:
+        matrix.data = cells.to_numbers(pd.Series(matrix.data), missing=settings.missing)[0].copy()
     if np.isinf(matrix.data).any():
         entry = int(np.isinf(matrix.data).argmax())
         raise UserError(
