@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.model_selection import train_test_split
-from sklearn.utils import Tags, check_array, column_or_1d, get_tags, indexable
+from sklearn.utils import Tags, _safe_indexing, check_array, column_or_1d, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,7 +20,10 @@ from moebench.aggregation.problem import Prior
 from moebench.aggregation.q import q_aggregate
 from moebench.core import checks
 from moebench.core.errors import UserError
+from moebench.data.hashes import input_numbers, repeated
+from moebench.data.repeats import crowding
 
+_REPEATS = "rows repeat, and may be copies; repeats='coincide' says that they are separate records"
 _VECTORS = "it covers real-valued predictions, not the chances of more than two classes"
 
 
@@ -37,6 +40,7 @@ class _QAggregation(BaseEstimator):
         holdout: float = 0.25,
         prefit: bool = False,
         random_state: Any = None,
+        repeats: str = "unknown",
     ) -> None:
         self.estimators = estimators
         self.nu = nu
@@ -47,6 +51,7 @@ class _QAggregation(BaseEstimator):
         self.holdout = holdout
         self.prefit = prefit
         self.random_state = random_state
+        self.repeats = repeats
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep=False)
@@ -101,11 +106,13 @@ class _QAggregation(BaseEstimator):
             )
         # X goes to the members as it came: only they know what they can read.
         X, y = indexable(X, y)
+        is_told = checks.one_of(("unknown", "coincide"))("repeats", self.repeats) == "coincide"
+        inputs = np.arange(len(y)) if is_told else input_numbers(X)
         if checks.switch("prefit", self.prefit):
             for member in members.values():
                 check_is_fitted(member)
         else:
-            X_fit, X, y_fit, y = self._split(X, y)
+            X_fit, X, y_fit, y = self._split(X, y, inputs)
             members = {name: clone(member).fit(X_fit, y_fit) for name, member in members.items()}
         validate_data(self, X, skip_check_array=True)
         self._columns = column_names(X)
@@ -120,17 +127,27 @@ class _QAggregation(BaseEstimator):
             steps=self.steps,
             **options,
         )
+        if repeated(inputs).any():
+            self.result_ = replace(self.result_, caveats=(*self.result_.caveats, _REPEATS))
         self.weights_ = self.result_.weights
         self.named_estimators_ = members
         self.estimators_ = list(members.values())
         return self
 
-    def _split(self, X: Any, y: np.ndarray) -> list[Any]:
-        """Unstratified, so that the held-out rows stay independent draws."""
-        held_out = math.ceil(checks.fraction("holdout", self.holdout) * len(y))
-        if held_out >= len(y):
+    def _split(self, X: Any, y: np.ndarray, inputs: np.ndarray) -> list[Any]:
+        """Unstratified, so that the held-out rows stay independent draws.
+
+        Rows that share their number in `inputs` stay together, if that can be fair.
+        """
+        inputs = np.arange(len(y)) if crowding(inputs) else inputs
+        distinct = np.arange(inputs.max() + 1)
+        held_out = math.ceil(checks.fraction("holdout", self.holdout) * len(distinct))
+        if held_out >= len(distinct):
             raise UserError(f"holdout={self.holdout} leaves none of {len(y)} sample(s) to fit on.")
-        return train_test_split(X, y, test_size=held_out, random_state=self.random_state)
+        drawn = train_test_split(distinct, test_size=held_out, random_state=self.random_state)
+        places = np.argsort(np.concatenate(drawn))[inputs]
+        sides = np.split(np.argsort(places, kind="stable"), [(places < len(drawn[0])).sum()])
+        return [_safe_indexing(data, side) for data in (X, y) for side in sides]
 
     def _combine(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -160,6 +177,8 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
             never refitted, which would void the guarantee.
         prefit: The members are already fitted, on other rows; all rows go to the weights.
         random_state: Seeds the split.
+        repeats: Equal rows stay on one side of the split, and void the guarantee, unless this is
+            "coincide", which says that they are separate records.
 
     Attributes:
         weights_, estimators_, named_estimators_: One for each member.
@@ -202,6 +221,7 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         holdout: float = 0.25,
         prefit: bool = False,
         random_state: Any = None,
+        repeats: str = "unknown",
     ) -> None:
         super().__init__(
             estimators,
@@ -213,6 +233,7 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
             holdout=holdout,
             prefit=prefit,
             random_state=random_state,
+            repeats=repeats,
         )
         self.loss = loss
 
@@ -258,8 +279,8 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
-    def _split(self, X: Any, y: np.ndarray) -> list[Any]:
-        parts = super()._split(X, y)
+    def _split(self, X: Any, y: np.ndarray, inputs: np.ndarray) -> list[Any]:
+        parts = super()._split(X, y, inputs)
         if len(np.unique(parts[2])) < 2:
             raise UserError(
                 f"holdout={self.holdout} leaves only one class to fit the members on. Hold out "

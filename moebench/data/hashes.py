@@ -1,6 +1,7 @@
 """64 bits for each row, which are equal where the rows are."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,17 @@ def row_hashes(features: Features, columns: Iterable[int] | None = None) -> np.n
         values = column.cat.codes if column.dtype == "category" else column
         hashes += _hashed(values.to_numpy()) * factors[at]
     return hashes
+
+
+def input_numbers(X: Any) -> np.ndarray:
+    """A number from 0 that equal rows share, for whatever scikit-learn takes: texts too."""
+    if sparse.issparse(X):
+        return pd.factorize(row_hashes(sparse.csr_array(X)))[0]
+    if not isinstance(X, pd.DataFrame):
+        cells = np.asarray(X, dtype=object if isinstance(X, list) else None)
+        X = pd.DataFrame(cells.reshape(len(cells), -1))
+    X = X.astype({name: str for name, kind in X.dtypes.items() if kind == np.dtype(object)})
+    return pd.factorize(pd.util.hash_pandas_object(X, index=False))[0]
 
 
 def _hashed(numbers: np.ndarray) -> np.ndarray:

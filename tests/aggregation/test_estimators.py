@@ -1,13 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
@@ -140,3 +142,14 @@ def test_members_that_spell_their_classes_otherwise_make_no_further_classes():
     members = [LogisticRegression().fit(X_CLASSES, y) for y in (LABELS, np.char.upper(LABELS))]
     with pytest.raises(UserError, match="No member knows all the labels"):
         QAggregationClassifier(members, prefit=True).fit(X_CLASSES, LABELS)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array, np.ndarray.tolist])
+def test_copies_earn_a_memoriser_no_weight_and_void_the_guarantee(form):
+    random = np.random.default_rng(0)
+    x, y = np.tile(random.normal(size=(200, 3)), (4, 1)), np.tile(random.random(200) < 0.5, 4)
+    members = [KNeighborsClassifier(1), DummyClassifier()]
+    kept = QAggregationClassifier(members, random_state=0).fit(form(x), y)
+    told = QAggregationClassifier(members, random_state=0, repeats="coincide").fit(form(x), y)
+    assert kept.weights_[0] < 0.1 and kept.result_.expected_margin is None
+    assert told.weights_[0] > 0.9 and told.result_.expected_margin > 0
