@@ -42,6 +42,7 @@ class Examples:
     per_cent: Collection[str] = ()  # the columns whose signs were dropped
     dates: Collection[str] = ()  # the columns of dates that were made numbers
     image: Image = ()  # where the source states it
+    origins: tuple[str, ...] = ()  # as a Dataset has them
     is_users: bool = False  # and not built in
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -122,6 +123,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         groups=groups,
         are_groups_named=examples.groups is not None,
         repeats_ignored=repeats.count * (word == "ignore"),
+        origins=examples.origins,
         image=image,
         is_image_given=bool(image) and examples.is_users,
         notes=notes,

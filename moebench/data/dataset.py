@@ -32,6 +32,7 @@ class Dataset:
     groups: np.ndarray | None = None  # each row's, numbered from 0; no split parts one
     are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
     repeats_ignored: int = 0  # rows that equal an earlier one, under dataset.repeats=ignore
+    origins: tuple[str, ...] = ()  # names of its source that no dataset.* key changes
     image: Image = ()
     is_image_given: bool = False  # by the user; a built-in one follows from the rows
     notes: list[str] = field(default_factory=list)

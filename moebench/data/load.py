@@ -1,5 +1,6 @@
 """From settings to a data set."""
 
+import hashlib
 import importlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +14,7 @@ from moebench.data.settings import DataSettings
 from moebench.data.sources import builtin
 
 Source = Callable[[DataSettings, Path | None], Examples]
+_ON_OPENML = {"ads": "openml 40978", "mnist": "openml 554", "fashion_mnist": "openml 40996"}
 
 
 def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Dataset:
@@ -26,7 +28,22 @@ def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Datase
         settings = replace(settings, classes=tuple(map(str, settings.digits)))
     if settings.source == "ads" and not settings.positive + settings.negative:
         settings = replace(settings, positive=("ad",))
-    return assemble(_SOURCES[settings.source](settings, data_dir), settings)
+    examples = _SOURCES[settings.source](settings, data_dir)
+    examples.origins = examples.origins or _origins(settings)
+    return assemble(examples, settings)
+
+
+def _origins(settings: DataSettings) -> tuple[str, ...]:
+    """By which the ranks know one table under two names or paths."""
+    if settings.source != "file":  # the report knows a loader by its name
+        return () if settings.loader else (_ON_OPENML.get(settings.source, settings.source),)
+    origins = []
+    paths = [Path(path).expanduser() for path in (settings.path, settings.test_path) if path]
+    for path in filter(Path.is_file, paths):  # a pipe can be read only once
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()[:20]
+        origins.append(f"file {content} {settings.sheet or ''}".strip())
+    return tuple(origins)
 
 
 def _from_module(name: str, function: str) -> Source:

@@ -95,6 +95,7 @@ def _on_test_rows(
         "routing": predictor.routing(data.rows(routed), labels[routed]),
         "unused_rows": len(data.labels) - sum(map(len, rows)) or None,
         "repeats_ignored": data.repeats_ignored or None,
+        "origins": list(data.origins) or None,
         "test_groups": None if data.groups is None else len(np.unique(data.groups[rows.test])),
     }
     return {name: value for name, value in details.items() if value is not None}

@@ -82,7 +82,7 @@ def test_rows_that_are_left_out_do_not_weaken_the_paired_test(moebench):
 
 
 def test_the_reports_know_every_key_of_a_split():
-    assert set(SPLIT_KEYS) >= {field.name for field in fields(Splitting)}
+    assert set(SPLIT_KEYS) == {field.name for field in fields(Splitting)}
 
 
 def test_the_gap_is_the_test_loss_less_the_train_loss(moebench):

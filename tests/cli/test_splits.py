@@ -114,8 +114,10 @@ def test_a_group_stays_on_one_side(moebench, keys):
 def test_coins_earn_no_certificate_once_their_groups_are_named(moebench):
     ids = patients()
     line = "model=certified epsilon=inf runs=3 dataset.scale=none dataset.target=y"
-    fooled = moebench(f"dataset=file dataset.path=patients.csv {line}", out="fooled").csv()
-    assert fooled.test_loss.mean() < 0.3
+    ungrouped = f"dataset=file dataset.path=patients.csv {line}"
+    assert "dataset.group=patient" in moebench(ungrouped, out="asked").stderr
+    fooled = moebench(ungrouped, "dataset.drop=patient", out="fooled").csv()
+    assert fooled.test_loss.mean() < 0.3 and not fooled.bounds_strict.any()
     outcome = moebench(f"{GROUPED} {line} train.epochs=120 save_models=true")
     runs = outcome.csv()
     assert runs.test_loss.mean() > 0.35 and not runs.bounds_strict.any()

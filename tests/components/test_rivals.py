@@ -74,7 +74,7 @@ def test_a_mixtures_metrics_see_its_estimator_and_the_positive_class(moebench):
     (run,) = outcome.csv().itertuples()
     answers = LDPMixtureClassifier.load(outcome.out / "models" / run.run_id).predict(X[TEST])
     assert run.test_recall == pytest.approx(np.mean(answers[Y[TEST] == 0] == 0))
-    assert run.test_tenfold == pytest.approx(10 * run.test_error)
+    assert run.test_tenfold == pytest.approx(10 * np.mean(answers != Y[TEST]))
 
 
 def test_parameters_are_swept_and_label_the_tables(moebench):

@@ -85,3 +85,14 @@ def test_a_sweep_and_its_report_rank_files_and_not_their_columns(moebench):
         assert outcome.status == 0 and not (outcome.out / "ranks.csv").exists()
     ranks = moebench("report out_a out_b out_c").csv("ranks.csv")
     assert ranks.data_sets[0] == 3 and ranks.finding[0].endswith("values of dataset.drop.")
+
+
+def test_a_table_is_known_under_other_names_and_paths(moebench):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["u", "v", "w"])
+    lines = [f"dataset=heart dataset.name=n{c} dataset.drop={c}" for c in ("age", "sex")]
+    for column in "uv":
+        rows.assign(y=rows.u > 0.2 * rows.v + rows.w).to_csv(f"{column}.csv", index=False)
+        lines.append(f"dataset=file dataset.path={column}.csv dataset.drop={column}")
+    for number, line in enumerate([*lines, "dataset=breast_cancer"]):
+        assert moebench(f"-m {line} model=majority,svm runs=1", out=f"o{number}").status == 0
+    assert moebench("report o0 o1 o2 o3 o4").csv("ranks.csv").data_sets[0] == 3

@@ -51,6 +51,7 @@ def from_openml(settings: DataSettings) -> Examples:
     reading.settings = replace(settings, target=target)
     examples = from_table(table, reading, ignored)
     examples.warnings += warnings
+    examples.origins = (f"openml {data_id}",)
     if task is not None:
         splits = _split_table(task)
         examples.folds = _folds(splits, settings.task, data_id, len(examples.target))
