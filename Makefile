@@ -4,8 +4,21 @@ SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3,
 PYTHON ?= $(shell for name in $(PYTHONS); do $$name $(SUPPORTED) && echo $$name && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The oldest libraries have wheels for the oldest Python only.
+FLOOR_PYTHON ?= python3.11
+FLOORS ?= .venv/floors
+# Between them they reach every library: the quick tests of these files, and a few heavy ones.
+FLOOR_TESTS := \
+	tests/test_estimator.py tests/test_floors.py tests/formats/test_release.py \
+	tests/components/test_rivals.py tests/model/test_images.py tests/report \
+	tests/data/test_any_form.py tests/data/test_tables.py tests/data/test_openml.py \
+	tests/engines/test_cache.py tests/engines/test_float32.py tests/cli/test_hydra.py
+HEAVY_FLOOR_TESTS := \
+	tests/report/test_page.py::test_the_page_stands_alone \
+	tests/cli/test_search.py::test_a_search_finds_the_least_val_loss_and_resumes_from_the_store \
+	tests/cli/test_faults.py::test_launchers_give_the_same_runs
 
-.PHONY: run reproduce test test-all test-gpu lint bench venv
+.PHONY: run reproduce test test-all test-floors test-gpu lint bench venv
 
 run: .venv/.base
 	$(BIN)/moebench $(or $(ARGS),dataset=heart epsilon=2)
@@ -18,6 +31,15 @@ test: .venv/.test
 
 test-all: .venv/.test .venv/.test-all lint
 	$(BIN)/pytest -q -n auto -m "not gpu"
+	$(MAKE) test-floors
+
+# numba's usual cache holds the kernels of one version of it at a time.
+test-floors: export NUMBA_CACHE_DIR := $(abspath $(FLOORS))/kernels
+# The test that is left out compares with runs.csv to the last bit, which pandas 2 does not read.
+test-floors: $(FLOORS)/.installed
+	$(FLOORS)/bin/pytest -q -n auto -m "not heavy" $(FLOOR_TESTS) \
+		--deselect tests/test_estimator.py::test_the_same_rows_and_seed_give_the_command_lines_model
+	$(FLOORS)/bin/pytest -q $(HEAVY_FLOOR_TESTS)
 
 test-gpu: .venv/.test .venv/.test-all
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device.')"
@@ -51,6 +73,16 @@ venv:
 
 .venv/.base: setup.cfg constraints.txt | venv
 	$(INSTALL) --editable .
+	touch $@
+
+# A newer pyparsing warns about the oldest matplotlib, and some tests allow no warning.
+$(FLOORS)/.installed: setup.cfg tests/floors.py | venv
+	@$(FLOOR_PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' || { \
+		echo "The floors need Python 3.11: make test-floors FLOOR_PYTHON=/path/to/python3.11"; exit 1; }
+	$(FLOOR_PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python tests/floors.py > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint $(FLOORS)/floors.txt \
+		--editable ".[joblib,optuna,slurm]" liac-arff openpyxl pytest pytest-xdist "pyparsing<3.3"
 	touch $@
 
 .venv/.test .venv/.test-all .venv/.bench: .venv/.%: .venv/.base
