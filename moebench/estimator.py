@@ -44,6 +44,7 @@ from moebench.learners.kinds import parse_mixture
 from moebench.learners.mixture import MixtureLearner
 from moebench.learners.presets import mixture_preset
 from moebench.learners.training import train_together
+from moebench.model.float32 import full_float32
 
 
 class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
@@ -232,6 +233,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             raise
         return self
 
+    @full_float32()
     def _fit(self, X: Any, y: Any) -> None:
         X, y = validate_data(self, self._table(X), y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)

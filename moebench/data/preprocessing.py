@@ -23,7 +23,7 @@ Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
 _ROUNDING = 1e-14  # by which values of a column may differ that never varied
-_FAR = 10  # times the largest value of the training rows
+_FAR = 10  # times the largest value of the training rows, and of the other columns
 
 
 @dataclass(eq=False)
@@ -157,7 +157,9 @@ class Preprocessor:
             return values
         if self.scale in ("standard", "maxabs"):
             return np.where(is_constant[slots], self.fill[slots], values)
-        if (is_far := is_constant[slots] & (np.abs(values) > _FAR * self.largest)).any():
+        sizes = np.abs(values)
+        others = sizes.max(where=~is_constant[slots], initial=self.largest)
+        if (is_far := sizes > _FAR * others).any():
             name = self._name(self._numeric[slots[is_far.nonzero()[-1][0]]])
             raise UserError(
                 f"Column {name!r} never varied in training, but now holds {values[is_far][0]:g}, "

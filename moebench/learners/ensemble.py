@@ -19,6 +19,7 @@ from moebench.evaluation.losses import (
 )
 from moebench.evaluation.routing import routing
 from moebench.learners.base import Predictor, Scores
+from moebench.model.float32 import full_float32
 from moebench.model.mixture import Mixture, wrong_share
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Ensemble(Predictor):
     expert_losses: np.ndarray | None = None
     bound_rows: np.ndarray | None = None
 
+    @full_float32()
     def __post_init__(self) -> None:
         width = self.preprocessor.n_features + self.learner.model.intercept
         build = self.learner.architecture.build
@@ -120,11 +122,13 @@ class Ensemble(Predictor):
             return (scores(experts) > 0).astype(np.int64)
         return np.argmax([scores(means) for means in experts.swapaxes(0, 1)], axis=0)
 
+    @full_float32()
     def _over_members(self, measure: Callable[[Mixture], np.ndarray]) -> np.ndarray:
         pairs = zip(self.weights, self.members, strict=True)
         weighed = [weight * measure(each) for weight, each in pairs if weight > 0]
         return refuse_nan(np.sum(weighed, 0).clip(0, 1))
 
+    @full_float32()
     def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
         columns = [
             torch.cat([measure(*b) for b in blocks(member, rows)]) for member in self.members

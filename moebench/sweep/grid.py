@@ -51,6 +51,9 @@ class Sweep:
                 raise UserError(f"{key} must be a list of mappings from keys to values.")
         params = _axes_in(OmegaConf.select(config, "hydra.sweeper.params"))
         asks_for_sweep = params or config.grids or config.cells or hydra.sweeper != "basic"
+        asked = {True: RunMode.MULTIRUN, False: RunMode.RUN, None: None}[arguments.multirun]
+        if asked and "hydra.mode" in composer.typed and config.hydra.mode != asked:
+            raise UserError("hydra.mode contradicts --run or --multirun. Leave one of them out.")
         if asks_for_sweep or config.hydra.mode == RunMode.MULTIRUN:
             is_single = arguments.multirun is False or config.hydra.mode == RunMode.RUN
             if is_single and not arguments.multirun and asks_for_sweep:

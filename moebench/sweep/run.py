@@ -15,6 +15,7 @@ from moebench.evaluation.strictness import doubts_about_classes
 from moebench.evaluation.unseen_rows import holdout, validation
 from moebench.learners.base import Predictor, TrainingData
 from moebench.learners.training import Settled, train_together
+from moebench.model.float32 import full_float32
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import RIVALS_ENGINE, Record
 from moebench.sweep.plan import Run
@@ -22,6 +23,7 @@ from moebench.sweep.plan import Run
 _MOST_ROUTED = 20_000  # test rows; a figure needs no more
 
 
+@full_float32()
 def carry_out(
     runs: Sequence[Run],
     choice: Choice | None,

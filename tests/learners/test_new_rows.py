@@ -149,3 +149,15 @@ def test_a_failed_fit_leaves_no_model():
             model.set_params(lr=-1).fit(X, Y)
         with pytest.raises(NotFittedError):
             model.predict(X)
+
+
+def test_a_callers_dtype_and_autocast_change_no_number():
+    expected = fitted(X, network=Overflowing, lr=0.01).predict_proba(X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu"):
+            found = fitted(X, network=Overflowing, lr=0.01).predict_proba(X)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert (found == expected).all()
