@@ -1,16 +1,13 @@
 """`moebench.run`: the command line's sweep, in the caller's process, which it leaves as it was."""
 
-import sys
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import pandas as pd
 
 from moebench.core import messages
-from moebench.core.errors import UserError, is_installed
+from moebench.core.errors import UserError
+from moebench.core.user_code import modules_forgotten
 from moebench.report.frames import Output, load
 from moebench.sweep.arguments import Arguments
 
@@ -48,22 +45,8 @@ def run(*overrides: str, multirun: bool = False) -> Output:
     if arguments.only_prints:
         raise UserError("--cfg, --info and their like print and stop. Use the command for them.")
     messages.start_clock()
-    with _ONE_AT_A_TIME, warnings.catch_warnings(), _users_modules_forgotten():
+    with _ONE_AT_A_TIME, warnings.catch_warnings(), modules_forgotten():
         status, out = execute(arguments)
     if status:
         raise RuntimeError(f"Some runs failed; {out}/failures.csv says why.")
     return load(out) if out else Output(pd.DataFrame(), pd.DataFrame(), None)
-
-
-@contextmanager
-def _users_modules_forgotten() -> Iterator[None]:
-    """Those that the block imports, so that the next call sees an edit, as a new command would."""
-    path, before = list(sys.path), set(sys.modules)
-    try:
-        yield
-    finally:
-        sys.path[:] = path
-        for name in sys.modules.keys() - before:
-            file, package = getattr(sys.modules[name], "__file__", None), name.partition(".")[0]
-            if file and package not in before and not is_installed(Path(file)):
-                del sys.modules[name]

@@ -15,8 +15,9 @@ from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results, TableOptions
 from moebench.results.merge import merge_folders
-from moebench.results.ownership import claimed
-from moebench.results.store import SAVED, files_digest, read_saved, write_run
+from moebench.results.ownership import claimed, is_unedited, refuse_foreign
+from moebench.results.run_files import SAVED, files_digest, read_saved, saved_names
+from moebench.results.store import write_run
 
 _OPTIONS = [field.name for field in fields(TableOptions)]
 
@@ -73,18 +74,25 @@ def _apply(options: Namespace, results: Results) -> None:
 
 def _gather(results: Results, held: Results, folders: list[Path], out: Path) -> None:
     """Copies each record that `out` lacks, with what any folder has saved beside it."""
+    origins: dict[str, dict[str, Path]] = {run_id: {} for run_id in results.records}
+    for run_id, record in results.records.items():
+        for kind in SAVED:
+            sound = [folder for folder in folders if is_unedited(folder, run_id, kind)]
+            copies = {folder: read_saved(folder, run_id, kind) for folder in (out, *sound)}
+            wanted = record.details.get(kind, {}).get("files")
+            best = max(copies, key=lambda f: (files_digest(copies[f]) == wanted, len(copies[f])))
+            if copies[best] != copies[out]:
+                origins[run_id][kind] = best
+            for folder in (f for f in folders if f not in sound and not f.samefile(out)):
+                messages.tell(f"Note: run {run_id}'s {kind} in {folder} was edited, so not copied.")
+    refuse_foreign(out, [name for each in origins for name in saved_names(each, origins[each])])
+
     replaced = 0
     for run_id, record in results.records.items():
-        new: dict[str, bytes] = {}
-        for kind in SAVED:
-            copies = [read_saved(folder, run_id, kind) for folder in (out, *folders)]
-            wanted = record.details.get(kind, {}).get("files")
-            best = max(copies, key=lambda files: (files_digest(files) == wanted, len(files)))
-            if best != copies[0]:
-                new |= best
-                replaced += bool(copies[0]) and kind == "model"
-        if new or held.records.get(run_id) != record:
-            write_run(out, record, new)
+        replaced += "model" in origins[run_id] and bool(read_saved(out, run_id, "model"))
+        saved = [read_saved(folder, run_id, kind) for kind, folder in origins[run_id].items()]
+        if saved or held.records.get(run_id) != record:
+            write_run(out, record, {k: v for files in saved for k, v in files.items()})
     if replaced:
         messages.tell(f"Note: later runs replaced {counted(replaced, 'saved model')} in {out}.")
 

@@ -21,7 +21,8 @@ from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files, write_report
 from moebench.results.merge import warn_of_mixed_numerics
 from moebench.results.ownership import check_writable, claimed, refuse_foreign, write_ours
-from moebench.results.store import Store, read_saved, write_run
+from moebench.results.run_files import read_saved
+from moebench.results.store import Store, write_run
 from moebench.sweep import search
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.callbacks import Callbacks
@@ -133,6 +134,7 @@ class _Command:
         files += report_files(self.plan.results, draw) + [search.RESULT_FILE] * self.is_search
         files += ["models/"] * self.execution.save_models
         files += ["predictions/"] * self.execution.save_predictions
+        files += self.plan.saved_files()
         files += ["launcher/"] * (hydra.launcher != "basic")
         if out := self.execution.out:
             targets = {(out / name).resolve() for name in files}
@@ -169,6 +171,7 @@ class _Command:
 
         def trials(jobs: list[Job]) -> list[float | Exception]:
             self.plan.add([job.cell for job in jobs], {"search": self.sweep.hydra.sweeper})
+            refuse_foreign(out, self.plan.saved_files())
             training = self._carry_out(jobs, out, log)
             losses = [training.mean_val_loss(job) for job in jobs]
             for job, loss in zip(jobs, losses, strict=True):

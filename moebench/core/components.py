@@ -17,7 +17,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from moebench.core.definitions import definition_digest, noting_imports
+from moebench.core import user_code
 from moebench.core.errors import ComponentError, UserError, described, did_you_mean
 
 TARGET = "_target_"
@@ -92,15 +92,13 @@ class Component:
         return isinstance(self.given, str)
 
     def sources(self) -> dict[str, str]:
-        """A digest of each thing from outside moebench that this names, by its path."""
-        named = {path: imported(self.key, path) for path in targets_in(json.loads(self.arguments))}
+        """A digest of each thing from outside moebench that this names: code, or a file."""
+        arguments = json.loads(self.arguments)
+        named = {path: imported(self.key, path) for path in targets_in(arguments)}
         if not self.is_built_in:
             named[self.name] = self.target
-        return {
-            path: definition_digest(path, found)
-            for path, found in named.items()
-            if not (is_ours(found) and inspect.isclass(found))
-        }
+        theirs = {k: v for k, v in named.items() if not (is_ours(v) and inspect.isclass(v))}
+        return user_code.digests(theirs, list(_texts_in(list(arguments.values()))))
 
     def factory(self) -> functools.partial:
         """The target with its arguments, of which those with a `_target_` are built anew."""
@@ -184,6 +182,16 @@ def targets_in(value: Any) -> Iterator[str]:
             yield from targets_in(item)
 
 
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from _texts_in([item for pair in value.items() if pair[0] != TARGET for item in pair])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item)
+    elif isinstance(value, str):
+        yield value
+
+
 def look_in(folder: Path) -> None:
     """Lets modules be found in `folder`. Installed ones come first, so that none is shadowed."""
     if str(folder) not in sys.path:
@@ -193,8 +201,9 @@ def look_in(folder: Path) -> None:
 def imported(key: str, path: str) -> Any:
     look_in(Path.cwd())
     try:
-        with noting_imports():
-            found = _resolved(path)
+        if path.rpartition(".")[0] not in sys.modules:
+            user_code.Code([path])  # which notes the state of its files, and drops stale bytecode
+        found = _resolved(path)
     except (Exception, SystemExit) as error:  # a user's module may raise anything
         is_absent = isinstance(error, ModuleNotFoundError) and path.startswith(f"{error.name}.")
         where = " Modules are found if installed, in the working folder, or in --config-dir."

@@ -27,7 +27,7 @@ def source_digest(paths: Iterable[Path]) -> str:
 def meaning(node: Any) -> Any:
     """A syntax tree as nested lists, without its docstrings, and alike in every Python."""
     if isinstance(node, list):
-        return [meaning(item) for item in node if not is_docstring(item)]
+        return [meaning(item) for item in node if not _is_docstring(item)]
     if not isinstance(node, ast.AST):
         return repr(node)
     parts = [type(node).__name__]
@@ -38,5 +38,5 @@ def meaning(node: Any) -> Any:
     return parts
 
 
-def is_docstring(node: Any) -> bool:
+def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

@@ -1,6 +1,7 @@
 """A saved model: model.json and weights.safetensors. Loading runs nothing that is not trusted."""
 
 import hashlib
+import json
 import os
 import warnings
 from collections.abc import Iterable
@@ -20,13 +21,19 @@ from moebench.evaluation.strictness import doubted
 from moebench.learners.base import Predictor
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.kinds import parse_mixture
-from moebench.results.record import DamagedFileError, as_json, read_json
-from moebench.results.store import MODEL_FILES, Files
+from moebench.results.record import DamagedFileError, as_checked_json, read_checked_json
+from moebench.results.run_files import MODEL_FILES, Files, files_digest, recorded_digest
 
-MODEL_FORMAT = 2
-_SIGNATURES = (b'"0.gate.', b', "settings": {"')  # of the two files
+MODEL_FORMAT = 3
+_FIRST_CHECKED = 3
+_ALTERED = "Its model.json was altered after moebench wrote it."
+_OLD = (
+    "An earlier moebench saved this model. It let repeated rows and identifiers pass, and kept no "
+    "checksum. Fit the model again."
+)
 _EDITED = (
-    "The model's classes, or their libraries, are not known to be as they were when it was saved."
+    "The model's classes, their files or their libraries are not known to be as they were when it "
+    "was saved."
 )
 
 
@@ -55,26 +62,44 @@ def files_of(ensemble: Predictor, classes: list[Any]) -> Files:
         **{name: values.tolist() for name, values in by_expert.items() if values is not None},
         "sha256": hashlib.sha256(weights).hexdigest(),
     }
-    contents = weights, as_json(MODEL_FORMAT, description).encode()
+    contents = weights, as_checked_json(MODEL_FORMAT, description).encode()
     return dict(zip(MODEL_FILES, contents, strict=True))
 
 
 def save(ensemble: Ensemble, folder: Path, classes: list[Any]) -> None:
-    """Replaces an earlier model of ours, and no other file."""
-    for name, signature in zip(MODEL_FILES, _SIGNATURES, strict=True):
-        path = folder / name
-        if os.path.lexists(path) and not (path.is_file() and signature in path.read_bytes()):
-            raise UserError(
-                f"This would overwrite {path}, which moebench did not write. Move it away, or "
-                "choose another folder."
-            )
+    """Replaces an earlier model of ours, unless it was edited, and no other file."""
+    if foreign := _foreign_files(folder):
+        raise UserError(
+            f"This would overwrite {' and '.join(map(str, foreign))}, which moebench did not "
+            "write, or which someone has edited. Move it away, or choose another folder."
+        )
     write_together({folder / name: data for name, data in files_of(ensemble, classes).items()})
+
+
+def _foreign_files(folder: Path) -> list[Path]:
+    weights, description = paths = [folder / name for name in MODEL_FILES]
+    present = [path for path in paths if os.path.lexists(path)]
+    try:
+        version, saved, is_intact = read_checked_json(description, MODEL_FORMAT)
+    except (OSError, DamagedFileError):
+        return present
+    files = {path.name: path.read_bytes() for path in present if path.is_file()}
+    text = files[description.name]
+    if version < _FIRST_CHECKED and is_intact is None:  # only a run's record can show an edit
+        run = folder.resolve()
+        recorded = recorded_digest(run.parent.parent, run.name, "model")
+        is_intact = "sha256" in saved and recorded in (None, files_digest(files))
+    is_ours = {
+        description: is_intact and text.decode() == json.dumps(json.loads(text)) + "\n",
+        weights: hashlib.sha256(files.get(weights.name, b"")).hexdigest() == saved.get("sha256"),
+    }
+    return [path for path in present if path.is_symlink() or not is_ours[path]]
 
 
 def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
     """The ensemble, and its classes in the order of its answers."""
     try:
-        saved = read_json(folder / "model.json", MODEL_FORMAT)
+        version, saved, is_intact = read_checked_json(folder / "model.json", MODEL_FORMAT)
         content = (folder / "weights.safetensors").read_bytes()
     except OSError as error:
         raise UserError(f"{folder} holds no saved model: cannot read {error.filename}.") from error
@@ -103,9 +128,13 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
         except RuntimeError as error:
             cause = " ".join(str(error).split())
             raise UserError(f"The model in {folder} no longer fits its classes. {cause}") from error
-    if saved.get("sources", []) != _sources(ensemble):
-        warnings.warn(f"{folder}: {_EDITED}", stacklevel=3)
-        ensemble.certificate = doubted(ensemble.certificate, _EDITED)
+    is_old = version < _FIRST_CHECKED and is_intact is None
+    if is_old and ensemble.certificate.get("bounds_strict"):
+        ensemble.certificate = doubted(ensemble.certificate, _OLD)
+    elif not is_old and (not is_intact or saved["sources"] != _sources(ensemble)):
+        doubt = _EDITED if is_intact else _ALTERED
+        warnings.warn(f"{folder}: {doubt}", stacklevel=3)
+        ensemble.certificate = doubted(ensemble.certificate, doubt) | {"bounds_strict": False}
     # Format 1 kept no KLs, and none can be had for priors that it did not keep either.
     if "kls" not in saved and learner.preset not in ("certified_v1", "aggregate"):
         ensemble.kls = divergences(ensemble.members[0])
@@ -113,7 +142,7 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
 
 
 def _sources(ensemble: Ensemble) -> list[str]:
-    """Without their paths, since a class may move to another module."""
+    """Without their paths, since a class may move to another module, and a file with it."""
     parts = ensemble.learner.components
     return sorted(found for part in parts for found in part.sources().values())
 

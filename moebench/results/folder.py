@@ -7,7 +7,7 @@ from typing import Any
 from moebench.core.errors import UserError
 from moebench.results.ownership import write_ours
 from moebench.results.record import DamagedFileError, Record, as_json, read_json
-from moebench.results.upgrade import with_later_keys, with_reasons
+from moebench.results.upgrade import judged_today, with_later_keys
 
 PLAN_FORMAT = 1
 
@@ -93,7 +93,7 @@ class Results:
         except DamagedFileError as error:
             return str(error)
         warnings = self.warnings.get(entry.settings["dataset"], [])
-        self.records[entry.run_id] = with_reasons(record, entry.settings, warnings)
+        self.records[entry.run_id] = judged_today(record, entry.settings, warnings)
         if warnings:
             self.warnings[entry.settings["dataset"]] = warnings
         return ""
@@ -101,11 +101,3 @@ class Results:
 
 def record_path(folder: Path, run_id: str) -> Path:
     return folder / "records" / f"{run_id}.json"
-
-
-def model_path(folder: Path, run_id: str) -> Path:
-    return folder / "models" / run_id
-
-
-def predictions_path(folder: Path, run_id: str) -> Path:
-    return folder / "predictions" / f"{run_id}.csv"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from moebench.core.digests import digest
 from moebench.results.folder import Entry, Results
 from moebench.results.record import Record
 
@@ -61,6 +62,11 @@ def _recency(record: Record) -> tuple[str, str, str]:
     return str(record.provenance.get("finished", "")), record.numerics, record.engine
 
 
+def _version(record: Record) -> str:
+    sources = record.details.get("sources")
+    return record.numerics[:8] + (f"+{digest(sources)[:4]}" if sources else "")
+
+
 def _with_known_data(entries: list[Entry]) -> list[Entry]:
     """Where one folder lacked data that another had, its failed runs join that data's cells."""
 
@@ -96,19 +102,19 @@ def _distinct(entries: list[Entry], records: dict[str, Record]) -> list[Entry]:
 
 
 def warn_of_mixed_numerics(results: Results) -> None:
-    """Adds a warning for each cell that averages runs of different numerical code."""
+    """Adds a warning for each cell that averages runs of different code, ours or a user's."""
     cells = defaultdict(list)
     for entry in results.entries:
         if not entry.failure and entry.run_id in results.records:
             cells[cell_key(entry)].append(entry)
     for entries in cells.values():
-        versions = sorted({results.records[entry.run_id].numerics for entry in entries})
+        versions = sorted({_version(results.records[entry.run_id]) for entry in entries})
         if len(versions) > 1:
             settings = entries[0].settings
             cell = " ".join(f"{k}={settings[k]}" for k in ("model", "epsilon") if k in settings)
             text = (
                 f"The runs of {cell} come from {len(versions)} versions of the numerical code "
-                f"({', '.join(version[:8] for version in versions)}) and are averaged together. "
+                f"or of your components ({', '.join(versions)}) and are averaged together. "
                 "Run the cell again on one version for a clean figure."
             )
             if text not in (known := results.warnings.setdefault(settings["dataset"], [])):

@@ -1,14 +1,17 @@
 """Writing into a folder that may hold a user's files, none of which is ever lost.
 
 A ledger in the folder has a digest of each file that we wrote. Any other file of that name, an
-edited one too, is the user's. What is named by a run id needs no entry.
+edited one too, is the user's. Each run has a ledger of its own for its saved model and predictions,
+since a launcher's jobs write them at once. Records need no entry.
 """
 
+import errno
+import functools
 import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -17,12 +20,23 @@ from moebench.core.errors import UserError
 from moebench.core.files import write_together
 from moebench.core.log import is_our_log
 from moebench.results.record import DamagedFileError, read_json, write_json
+from moebench.results.run_files import (
+    SAVED,
+    files_digest,
+    read_saved,
+    recorded_digest,
+    run_of,
+    saved_name,
+)
 from moebench.results.upgrade import files_of_first_release
 
 # `moebench aggregate` has a ledger of its own, as a sweep writes a weights.csv too.
 LEDGER, AGGREGATE_LEDGER = ".moebench-files.json", ".moebench-aggregate.json"
-LOCK = ".moebench-lock"
+RUN_LEDGERS = ".moebench-runs"
+LOCK, MARKER = ".moebench-lock", ".moebench-busy"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 LEDGER_FORMAT = 1
+Ledger = dict[str, list[str]]  # for each name, the digests that it may have
 
 
 @contextmanager
@@ -31,18 +45,30 @@ def claimed(
 ) -> Iterator[None]:
     """Keeps other commands out of `folder`, in which the files `names` may then be written."""
     check_writable(key, folder)
-    with ExitStack() as stack:
-        if not (folder / LOCK).exists():  # a refusal should leave nothing behind, not even a lock
-            refuse_foreign(folder, names, ledger_name)
-        try:
-            stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
-        except filelock.Timeout as error:
-            raise UserError(
-                f"Another moebench command is writing to {folder}. Wait for it to end, or choose "
-                f"another {key}."
-            ) from error
+    if not (folder / LOCK).exists():  # a refusal should leave nothing behind, not even a lock
+        refuse_foreign(folder, names, ledger_name)
+    with _locked(folder, key):
         refuse_foreign(folder, names, ledger_name)
         yield
+
+
+def _locked(folder: Path, key: str) -> AbstractContextManager[object]:
+    busy = f"Another moebench command is writing to {folder}. Wait for it to end, or choose another"
+    try:
+        # The library's own fallback would take an earlier command's lock file for a holder.
+        return filelock.FileLock(folder / LOCK, timeout=0, fallback_to_soft=False).acquire()
+    except filelock.Timeout as error:
+        raise UserError(f"{busy} {key}.") from error
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise UserError(f"Cannot lock {folder / LOCK}: {error.strerror}.") from error
+    try:
+        return filelock.SoftFileLock(folder / MARKER, timeout=0).acquire()
+    except filelock.Timeout as error:
+        raise UserError(
+            f"{busy} {key}. If that command was killed, delete {folder / MARKER}: this file "
+            "system has no locks that would end with it."
+        ) from error
 
 
 def check_writable(key: str, folder: Path) -> None:
@@ -58,13 +84,15 @@ def check_writable(key: str, folder: Path) -> None:
 
 def refuse_foreign(folder: Path, names: Iterable[str], ledger_name: str = LEDGER) -> None:
     """Raises if writing any of `names` would cost the user a file. `NAME/` is a subfolder."""
-    ledger, foreign = _ledger(folder, ledger_name), []
+    ledger, foreign = functools.cache(lambda: _ledger(folder, ledger_name)), []
     for name in names:
         subfolder, _, file = name.rpartition("/")
         if os.path.lexists(folder / subfolder) and not (folder / subfolder).is_dir():
             foreign.append(str(folder / subfolder))
-        elif file and os.path.lexists(folder / name) and not _is_ours(folder, name, ledger):
-            foreign.append(str(folder / name))
+        elif file and os.path.lexists(folder / name):
+            run_id = run_of(name)
+            if not _is_ours(folder, name, _run_ledger(folder, run_id) if run_id else ledger()):
+                foreign.append(str(folder / name))
     if foreign:
         raise UserError(
             f"This would overwrite {', '.join(dict.fromkeys(foreign))}, which this command did not "
@@ -79,13 +107,29 @@ def write_ours(
     """Writes the files, unless one of the user's stands in the way."""
     refuse_foreign(folder, contents, ledger_name)
     files = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
-    ledger = _ledger(folder, ledger_name)
-    # The ledger goes first and lists both versions, so that a kill leaves no file unaccounted for.
+    _enter(folder, files, _ledger(folder, ledger_name), ledger_name)
+    write_together({folder / name: content for name, content in files.items()})
+
+
+def claim_saved(folder: Path, run_id: str, files: Mapping[str, bytes]) -> None:
+    """Before these saved files of a run are written, or the record that vouches for its others."""
+    refuse_foreign(folder, files)
+    if (ledger := _run_ledger(folder, run_id)) or files:
+        _enter(folder, files, ledger, f"{RUN_LEDGERS}/{run_id}.json")
+
+
+def is_unedited(folder: Path, run_id: str, kind: str) -> bool:
+    ledger = _run_ledger(folder, run_id)
+    names = [saved_name(run_id, file) for file in read_saved(folder, run_id, kind)]
+    return all(_is_ours(folder, name, ledger) for name in names)
+
+
+def _enter(folder: Path, files: Mapping[str, bytes], ledger: Ledger, ledger_name: str) -> None:
+    """The ledger goes first and lists both versions, so that a kill leaves no file unknown."""
     for name, content in files.items():
         present = [_digest((folder / name).read_bytes())] if (folder / name).exists() else []
         ledger[name] = sorted({*present, _digest(content)})
     write_json(folder / ledger_name, LEDGER_FORMAT, {"files": ledger})
-    write_together({folder / name: content for name, content in files.items()})
 
 
 def remove_ours(folder: Path, names: Iterable[str]) -> None:
@@ -102,7 +146,7 @@ def remove_ours(folder: Path, names: Iterable[str]) -> None:
                     (folder / name).parent.rmdir()
 
 
-def _is_ours(folder: Path, name: str, ledger: dict[str, list[str]]) -> bool:
+def _is_ours(folder: Path, name: str, ledger: Ledger) -> bool:
     path = folder / name
     if not path.is_file() or path.is_symlink():
         return False
@@ -111,11 +155,27 @@ def _is_ours(folder: Path, name: str, ledger: dict[str, list[str]]) -> bool:
     return name in ledger and _digest(path.read_bytes()) in ledger[name]
 
 
-def _ledger(folder: Path, name: str) -> dict[str, list[str]]:
+def _read(path: Path) -> Ledger:
     try:
-        ledger = dict(read_json(folder / name, LEDGER_FORMAT)["files"])
+        return dict(read_json(path, LEDGER_FORMAT)["files"])
     except (FileNotFoundError, NotADirectoryError, DamagedFileError):
-        ledger = {}
+        return {}
+
+
+def _run_ledger(folder: Path, run_id: str) -> Ledger:
+    """With what the record vouches for, as the store and earlier releases keep no such ledger."""
+    ledger = _read(folder / RUN_LEDGERS / f"{run_id}.json")
+    for kind in SAVED:
+        files = read_saved(folder, run_id, kind)
+        if files and files_digest(files) == recorded_digest(folder, run_id, kind):
+            for file, content in files.items():
+                name = saved_name(run_id, file)
+                ledger[name] = sorted({*ledger.get(name, ()), _digest(content)})
+    return ledger
+
+
+def _ledger(folder: Path, name: str) -> Ledger:
+    ledger = _read(folder / name)
     # A plan that the ledger does not know was written by moebench 0.1, before it or since.
     has_plan = name == LEDGER and (folder / "plan.json").is_file()
     if not ledger or (has_plan and not _is_ours(folder, "plan.json", ledger)):

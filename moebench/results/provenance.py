@@ -16,12 +16,7 @@ _NUMERICAL = (
     "aggregation",
     "bounds",
     "core/streams.py",
-    "data/assembly.py",
-    "data/cells.py",
-    "data/dataset.py",
-    "data/preprocessing.py",
-    "data/repeats.py",
-    "data/splits.py",
+    "data/*.py",  # readers and sources decide only the rows, which are part of a run's id
     "engines",
     "estimator.py",
     "evaluation",
@@ -36,7 +31,7 @@ _PACKAGES = ("torch", "numba", "numpy", "scipy", "pandas", "scikit-learn", "hydr
 @functools.cache
 def numerics_digest() -> str:
     """Changes with any edit to the code of the modules that decide a run's numbers."""
-    return source_digest(PACKAGE / name for name in _NUMERICAL)
+    return source_digest(path for name in _NUMERICAL for path in sorted(PACKAGE.glob(name)))
 
 
 def provenance(gpu: str | None) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from moebench.core.digests import digest
 from moebench.core.errors import UserError
 from moebench.core.files import write_atomically
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 RIVALS_ENGINE = "scikit-learn"  # what a record names where no engine of ours trained
 
 
@@ -36,7 +37,7 @@ class Record:
       predictions     digests of the names in the saved predictions, and of their file
       not_strict_because  sentences; empty where the bounds are strict
       metrics         the names that the key `metrics` added to `metrics`, after train_ and test_
-      sources         a digest of each component from outside moebench, or its library's version
+      sources         a digest of each component from outside moebench, and of each file it names
       model           digests of the saved model's names and files
     """
 
@@ -46,22 +47,33 @@ class Record:
     metrics: dict[str, float | int | bool]
     details: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
+    names: str = ""  # digest of the data's names, if a user's metric could read them
+    format: int = RECORD_FORMAT  # a copy of an old record stays old, and unchecked
 
     def as_json(self) -> str:
-        return as_json(RECORD_FORMAT, asdict(self))
+        content = asdict(self)
+        if content.pop("format") > 1:
+            return as_checked_json(self.format, content)
+        del content["names"]
+        return as_json(self.format, content)
 
     def write(self, path: Path) -> None:
         write_atomically(path, self.as_json())
 
     @classmethod
     def read(cls, path: Path) -> "Record":
-        content = read_json(path, RECORD_FORMAT)
+        version, content, is_intact = read_checked_json(path, RECORD_FORMAT)
         try:
-            record = cls(**content)
+            record = cls(**content, format=version)
             if not all(map(math.isfinite, (record.metrics["test_loss"], *record.metrics.values()))):
                 raise TypeError("a metric is not a finite number")
-        except (TypeError, KeyError) as error:
+        except (TypeError, KeyError, OverflowError) as error:
             raise DamagedFileError(f"{path} is not a whole record ({error}).") from error
+        is_old = version == 1 and is_intact is None and "names" not in content
+        if not (is_intact or is_old):
+            raise DamagedFileError(f"{path} was altered after moebench wrote it.")
+        if record.run_id != path.stem:
+            raise DamagedFileError(f"{path} is the record of another run, {record.run_id}.")
         return record
 
 
@@ -74,16 +86,27 @@ def as_json(version: int, content: dict[str, Any]) -> str:
     return json.dumps({"format": version, **content}, allow_nan=False) + "\n"
 
 
+def as_checked_json(version: int, content: dict[str, Any]) -> str:
+    checksum = digest(json.loads(as_json(version, content)))
+    return as_json(version, {**content, "checksum": checksum})
+
+
 def read_json(path: Path, newest_version: int) -> dict[str, Any]:
     """The content of a versioned JSON file, less its version."""
+    return read_checked_json(path, newest_version)[1]
+
+
+def read_checked_json(path: Path, newest_version: int) -> tuple[int, dict[str, Any], bool | None]:
+    """Its version, its other content, and whether its checksum holds, if it has one."""
     try:
         content = json.loads(path.read_bytes())
+        is_intact = content.pop("checksum") == digest(content) if "checksum" in content else None
         version = int(content.pop("format"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise DamagedFileError(f"{path} is cut short or damaged.") from error
     if version > newest_version:
         raise NewerFormatError(
             f"{path} has format {version}, from a newer moebench; this one reads up to "
             f"{newest_version}. Upgrade moebench to read it."
         )
-    return content
+    return version, content, is_intact

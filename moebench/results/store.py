@@ -1,21 +1,40 @@
 """A record for each finished run, shared by all sweeps, and what is saved beside it."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from moebench.core.files import write_together
-from moebench.results.folder import model_path, predictions_path, record_path
+from moebench.core.user_code import UNKNOWN
+from moebench.results.folder import record_path
+from moebench.results.ownership import claim_saved
 from moebench.results.provenance import numerics_digest
-from moebench.results.record import DamagedFileError, NewerFormatError, Record
+from moebench.results.record import RECORD_FORMAT, DamagedFileError, NewerFormatError, Record
+from moebench.results.run_files import Files, files_digest, read_saved, saved_name
 
-# In the order of writing: the description, which marks a whole model, comes last.
-MODEL_FILES = ("weights.safetensors", "model.json")
-PREDICTIONS = "predictions.csv"
-SAVED = {"model": MODEL_FILES, "predictions": (PREDICTIONS,)}  # what a record may have beside it
-Files = Mapping[str, bytes]  # by those names
 _LACKING = {"model": "no whole model was", "predictions": "no predictions were"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What of the user's decides a run's numbers, beside its id."""
+
+    sources: Mapping[str, str]  # digests of components, and of the files that they name
+    names: str  # a digest of the data's names, if a user's metric can read them
+
+    def objection(self, record: Record) -> str | None:
+        """Why the record is not known to come from these."""
+        then, now = record.details.get("sources", {}), self.sources
+        if record.format < RECORD_FORMAT:
+            return "an earlier moebench wrote no checksum"
+        if unknown := [path for path in now if now[path].startswith(UNKNOWN)]:
+            return f"{' and '.join(unknown)} has no file, or one that changed after it was loaded"
+        if changed := [path for path in {**then, **now} if then.get(path) != now.get(path)]:
+            return f"{' and '.join(changed)} has changed, or what it uses"
+        if record.names != self.names:
+            return "the data's names, which a metric can read, have changed"
+        return None
 
 
 class Store:
@@ -27,9 +46,9 @@ class Store:
         numerics_digest()  # now, of the source that was loaded: it may be edited during the sweep
 
     def find(
-        self, run_id: str, engine: str, sources: Mapping[str, str], saved: Mapping[str, str]
+        self, run_id: str, engine: str, inputs: Inputs, saved: Mapping[str, str]
     ) -> Record | None:
-        """The run's record, if today's code and `sources` made it.
+        """The run's record, if today's code and `inputs` made it.
 
         `engine` must have trained it, unless that is "auto". What `saved` lists, of "model" and
         "predictions", must be whole, and have the columns and classes that its digest stands for.
@@ -44,21 +63,18 @@ class Store:
         except NewerFormatError as error:
             self.warn(f"{error} It is left as it is, and its run is trained again.")
             return None
-        if record.run_id != run_id:
-            return None
-        if reason := self._objection(record, engine, sources, saved):
+        if reason := self._objection(record, engine, inputs, saved):
             self.passed_over[reason] += 1
             return None
         return record
 
     def _objection(
-        self, record: Record, engine: str, sources: Mapping[str, str], saved: Mapping[str, str]
+        self, record: Record, engine: str, inputs: Inputs, saved: Mapping[str, str]
     ) -> str | None:
         if record.numerics != numerics_digest():
             return "moebench's numerical code has changed"
-        stored = record.details.get("sources", {})
-        if changed := [path for path in sources if stored.get(path) != sources[path]]:
-            return f"the source or the library's version of {' and '.join(changed)} has changed"
+        if reason := inputs.objection(record):
+            return reason
         if engine not in ("auto", record.engine):
             return f"the engine was {record.engine}, not {engine}"
         for kind, names in saved.items():
@@ -74,24 +90,16 @@ class Store:
             return
         except (OSError, DamagedFileError):
             pass
-        write_run(self.folder, record, files)
+        _write(self.folder, record, files)
 
 
-def write_run(folder: Path, record: Record, files: Files) -> None:
-    """Into a store or an output folder. What they replace stays until all are whole."""
-    paths = {_path(folder, record.run_id, name): content for name, content in files.items()}
+def write_run(out: Path, record: Record, files: Files) -> None:
+    """Into an output folder, unless a file of the user's stands in the way."""
+    claim_saved(out, record.run_id, {saved_name(record.run_id, k): v for k, v in files.items()})
+    _write(out, record, files)
+
+
+def _write(folder: Path, record: Record, files: Files) -> None:
+    """What they replace stays until all are whole."""
+    paths = {folder / saved_name(record.run_id, file): content for file, content in files.items()}
     write_together({**paths, record_path(folder, record.run_id): record.as_json()})
-
-
-def read_saved(folder: Path, run_id: str, kind: str) -> Files:
-    paths = {name: _path(folder, run_id, name) for name in SAVED[kind]}
-    return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
-
-
-def files_digest(files: Files) -> str:
-    return hashlib.sha256(b"".join(files.values())).hexdigest()
-
-
-def _path(folder: Path, run_id: str, name: str) -> Path:
-    is_predictions = name == PREDICTIONS
-    return predictions_path(folder, run_id) if is_predictions else model_path(folder, run_id) / name

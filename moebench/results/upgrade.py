@@ -1,4 +1,4 @@
-"""What it takes to open the output folders and keep the run ids of moebench 0.1."""
+"""What it takes to open the output folders of earlier releases, and to keep the run ids of 0.1."""
 
 import re
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from moebench.core.components import Component
+from moebench.core.components import TARGET, Component
 from moebench.results.record import Record
 
-# That release kept no ledger of its files, so they are known by how they begin and end.
+# 0.1 kept no ledger of its files, so they are known by how they begin and end.
 _TABULAR = rb"\\begin\{tabular\}\{ll+r*\}\n.*?\\toprule\n[^\n]*& Risk .*\\end\{tabular\}\n\Z"
 _TABLE = rb"[^\n]*\bdataset,([^\n]*,)?risk[,\n]|[^\n]*\brisk,[^\n]*\n[^\n]*,?R_[ST],"
 _PLAN = rb'\{"format": 1, "commands": .*"entries": '
@@ -79,13 +79,31 @@ _LATER_KEYS: dict[str, dict[str, Any]] = {
         for beside, section in (("model.gate", "model."), ("train.lr", "train."))
     },
 }
-_REPEATS = re.compile(r"([\d,]+) of ([\d,]+) rows repeat an earlier row")
+# What the warnings in their plans show.
+_REPEATS = re.compile(r"[\d,]+ of [\d,]+ rows repeat an earlier row")
+_NO_OVERLAP = re.compile(r", and 0 of [\d,]+ test rows repeat")  # said of a fixed split alone
+_IDENTIFIER = re.compile(
+    r"identifier.*used as a feature|alone gives the label"
+    r"|Column '(.*[ _.-])?(?i:id|key|no|nr|number|.*[a-z](?-i:I[dD]))' has [\d,]+ categories \("
+)
+# scikit-learn's scorers that read predict_proba. So may a user's function, whose name has a dot.
+_OF_PROBABILITIES = re.compile(r"log_loss|brier|roc_auc|average_precision|top_k|\.")
+
 _OLD_RULE = (
-    "The rows may be copies, or a distorted sample, which moebench 0.1 let pass. Run it again."
+    "The rows may be copies or a distorted sample, or a column may tell which row it is, which an "
+    "earlier moebench let pass. Run it again."
 )
 _UNCHECKED = (
-    "moebench 0.1 judged these rows independent, but an identifier could hide copies from it. Run "
-    "them again before you quote a bound."
+    "An earlier moebench judged these rows independent, but could miss copies, identifiers and "
+    "dates among the features. Run them again before you quote a bound."
+)
+_SPLIT_REPEATS = (
+    "An earlier moebench split these rows without regard to their repeats, so its test losses may "
+    "flatter. Run them again."
+)
+_OLD_PROBABILITIES = (
+    "An earlier moebench gave the metric {} a predict_proba that read a guided mixture's gate "
+    "network directly. A figure from those probabilities is not the mixture's. Run them again."
 )
 
 
@@ -117,28 +135,33 @@ def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {k: v for keys in later for k, v in keys.items() if k not in settings}
 
 
-def with_reasons(record: Record, settings: dict[str, Any], warnings: list[str]) -> Record:
+def judged_today(record: Record, settings: dict[str, Any], warnings: list[str]) -> Record:
     """An old record under today's rule of strictness, as far as its plan shows the facts.
 
-    A stored verdict is not overturned for a single repeated row, however small the table. One
-    that stands, on a user's own data, adds to `warnings`.
+    Its numbers stay. What else is in doubt about them is added to `warnings`.
     """
-    if "not_strict_because" in record.details:
+    if record.format > 1:
         return record
-    counts = [[int(n.replace(",", "")) for n in m] for w in warnings for m in _REPEATS.findall(w)]
+    metrics, reason = record.metrics, record.details.get("not_strict_because")
+    is_own_data, repeats = "dataset.target" in settings, list(filter(_REPEATS.search, warnings))
     is_doubtful = (
-        settings.get("dataset.deduplicate")
-        or any(repeats > max(1, 0.01 * rows) for repeats, rows in counts)
-        or any("identifier" in text and "used as a feature" in text for text in warnings)
+        repeats
+        or (is_own_data and any(map(_IDENTIFIER.search, warnings)))
+        or (reason is None and settings.get("dataset.deduplicate"))
     )
-    metrics, reason = record.metrics, ""
     if not metrics.get("rows_independent", True):
-        reason = "The rows are not independent draws."
+        reason = reason or "The rows are not independent draws."
     elif is_doubtful:
-        metrics, reason = metrics | {"bounds_strict": False, "rows_independent": False}, _OLD_RULE
+        metrics = metrics | {"bounds_strict": False, "rows_independent": False}
+        reason = f"{reason or ''} {_OLD_RULE}".strip()
     elif not metrics.get("bounds_strict", True):
-        reason = "The preprocessing was fitted on the rows that the bound is computed on."
-    is_own_data = "dataset.target" in settings
-    if is_own_data and metrics.get("rows_independent") and _UNCHECKED not in warnings:
-        warnings.append(_UNCHECKED)
-    return replace(record, metrics=metrics, details=record.details | {"not_strict_because": reason})
+        reason = reason or "The preprocessing was fitted on the rows that the bound is computed on."
+
+    doubts = [_UNCHECKED] * bool(is_own_data and metrics.get("rows_independent"))
+    doubts += [_SPLIT_REPEATS for text in repeats if not _NO_OVERLAP.search(text)]
+    if settings.get("train.objective") == "guided":
+        names = [m[TARGET] if isinstance(m, dict) else m for m in settings.get("metrics", ())]
+        doubts += map(_OLD_PROBABILITIES.format, filter(_OF_PROBABILITIES.search, names))
+    warnings += [doubt for doubt in dict.fromkeys(doubts) if doubt not in warnings]
+    details = record.details | {"not_strict_because": reason or ""}
+    return replace(record, metrics=metrics, details=details)

@@ -17,11 +17,12 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from rich.console import Console
 
 from moebench.core import messages, process
-from moebench.core.components import literal, look_in
+from moebench.core.components import literal
 from moebench.core.errors import UserError, described
 from moebench.core.files import write_atomically
 from moebench.core.log import Log, logged
 from moebench.core.process import usable_cores
+from moebench.core.user_code import modules_forgotten
 from moebench.results.folder import record_path
 from moebench.results.record import DamagedFileError, Record
 from moebench.results.store import Store
@@ -60,8 +61,6 @@ class CellJobs:
         return None if record == self.predecessors[run_id] else record
 
     def __call__(self, config: DictConfig) -> None:
-        for folder in self.module_folders:
-            look_in(Path(folder))
         if self.parent:
             process.end_with(self.parent)
             os.chdir(self.working_folder)  # joblib keeps its workers from one call to the next
@@ -74,6 +73,8 @@ class CellJobs:
         try:
             with ExitStack() as stack:
                 if os.getpid() != self.launched_by:
+                    stack.enter_context(modules_forgotten())  # as the worker may be kept
+                    sys.path[:] = dict.fromkeys([*self.module_folders, *sys.path])
                     first_line = f"Job {config.job} has started."
                     log = stack.enter_context(logged(first_line, self.verbose))
                     if self.log:

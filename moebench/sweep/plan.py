@@ -19,9 +19,10 @@ from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.splits import SplitRows, Splitting
 from moebench.learners.base import Learner
 from moebench.learners.kinds import is_the_papers
-from moebench.results.folder import Entry, Results, model_path, predictions_path
+from moebench.results.folder import Entry, Results
 from moebench.results.merge import cell_key
-from moebench.results.store import Store
+from moebench.results.run_files import saved_names
+from moebench.results.store import Inputs, Store
 from moebench.sweep.cell import Cell
 from moebench.sweep.execution import Execution
 
@@ -55,7 +56,8 @@ class Run:
         categories = [list(map(str, getattr(kind, "categories", ()))) for kind in kinds]
         places = hashlib.sha256(self.data.source_rows.data).hexdigest()
         data, repeats = self.data, self.cell.dataset.repeats
-        return digest([data.template.to_dict(), categories, data.classes, places, repeats])
+        columns = list(map(str, getattr(data.features, "columns", ())))
+        return digest([data.template.to_dict(), columns, categories, data.classes, places, repeats])
 
 
 class Plan:
@@ -66,6 +68,7 @@ class Plan:
         self.results = Results([], table=execution.table, select=execution.select)
         self.runs: list[Run] = []  # of the latest cells, still to be trained
         self.stored: dict[str, list[str]] = {}  # likewise, by run id: what is wanted beside it
+        self.inputs: dict[str, Inputs] = {}  # by run id, as they were before any training
         self._loaded: dict[DataSettings, Dataset | str] = {}
         self._training_rows: dict[tuple[Dataset, Splitting, int], int] = {}
         self._positions: dict[tuple[str, str, int], int] = {}  # of entries
@@ -102,6 +105,11 @@ class Plan:
         plan = Plan(self.execution, self.store, self.tell)
         plan._loaded, plan.results.warnings = self._loaded, self.results.warnings
         return plan
+
+    def saved_files(self) -> list[str]:
+        """The models and predictions that the latest cells will write to the output folder."""
+        kinds = self.stored | {run.run_id: saved_kinds(run, self.execution) for run in self.runs}
+        return [name for run_id in kinds for name in saved_names(run_id, kinds[run_id])]
 
     def results_of(self, cell: Cell) -> Results:
         entries = [self.results.entries[position] for position in self._of_cell[cell]]
@@ -170,8 +178,13 @@ class Plan:
     def _look_up(self, run: Run, sources: dict[str, str]) -> None:
         execution = self.execution
         names = {kind: run.names_digest() for kind in saved_kinds(run, execution)}
+        # scikit-learn's scorers have no dot in their names, and read no names of the data.
+        reads_names = any("." in metric.component.name for metric in run.cell.metrics)
+        inputs = self.inputs[run.run_id] = Inputs(
+            sources, run.names_digest() if reads_names else ""
+        )
         is_named = execution.engine != "auto" and run.cell.learner.training is not None
-        wanted = run.run_id, execution.engine if is_named else "auto", sources, names
+        wanted = run.run_id, execution.engine if is_named else "auto", inputs, names
         if record := None if execution.rerun else self.store.find(*wanted):
             self.results.records[run.run_id] = record
             self.stored[run.run_id] = list(names)
@@ -181,14 +194,14 @@ class Plan:
 
 def saved_kinds(run: Run, execution: Execution) -> list[str]:
     """What is saved beside its record. What `out` has already must stay that record's, too."""
-    out, has_model = execution.out, run.cell.learner.training is not None
-    wanted = {
-        "model": has_model
-        and (execution.save_models or (out and model_path(out, run.run_id).is_dir())),
-        "predictions": execution.save_predictions
-        or (out and predictions_path(out, run.run_id).exists()),
-    }
-    return [kind for kind, is_wanted in wanted.items() if is_wanted]
+    out, wanted = execution.out, {"predictions": execution.save_predictions}
+    if run.cell.learner.training:
+        wanted = {"model": execution.save_models} | wanted
+    return [
+        kind
+        for kind, is_wanted in wanted.items()
+        if is_wanted or (out and any((out / n).exists() for n in saved_names(run.run_id, [kind])))
+    ]
 
 
 def checked_runs(

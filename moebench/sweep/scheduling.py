@@ -13,6 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from moebench.core.errors import UserError, described
+from moebench.core.user_code import UNKNOWN
 from moebench.data.labels import as_read_by_pandas
 from moebench.engines.base import Choice
 from moebench.engines.selection import candidates, first_that_agrees
@@ -21,7 +22,8 @@ from moebench.learners.base import Predictor
 from moebench.learners.saved import files_of
 from moebench.learners.training import Settled
 from moebench.results.record import Record
-from moebench.results.store import PREDICTIONS, files_digest, write_run
+from moebench.results.run_files import PREDICTIONS, files_digest
+from moebench.results.store import write_run
 from moebench.sweep.execution import Execution
 from moebench.sweep.plan import Plan, Run, saved_kinds
 from moebench.sweep.predictions import predictions_file
@@ -97,7 +99,7 @@ class Runner:
     """`records` and `failures` fill as runs end, and hold what there is after an interruption."""
 
     def __init__(self, plan: Plan, out: Path, progress: Progress) -> None:
-        self.execution, self.store = plan.execution, plan.store
+        self.execution, self.store, self.inputs = plan.execution, plan.store, plan.inputs
         self.out, self.progress = out, progress
         self.records: dict[str, Record] = {}
         self.failures: dict[str, str] = {}
@@ -166,6 +168,13 @@ class Runner:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""
         if self.stopped.is_set():  # the folder may be another command's by now
             raise _Stopped
+        inputs, after = self.inputs[run.run_id], record.details["sources"]
+        # Of a file that was edited meanwhile, the run may have read either version.
+        record.details["sources"] = {
+            name: after[name] if after.get(name) == inputs.sources.get(name) else UNKNOWN
+            for name in {**inputs.sources, **after}
+        }
+        record = replace(record, names=inputs.names)
         files: dict[str, bytes] = {}
         for kind in saved_kinds(run, self.execution):
             if kind == "model":

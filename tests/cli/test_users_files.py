@@ -86,6 +86,43 @@ def test_an_edited_file_is_the_users(moebench, line):
     assert moebench(line).status == 0
 
 
+SAVING = "runs=1 train.epochs=1 save_models=true save_predictions=true"
+
+
+@pytest.mark.parametrize("pattern", ["predictions/*", "models/*/*.json", "models/*/*.safetensors"])
+def test_an_edited_model_or_prediction_is_the_users(moebench, monkeypatch, pattern):
+    moebench(SAVING)
+    moebench(SAVING, out="other")
+    (file,) = Path("out").glob(pattern)
+    plant(file, file.read_bytes() + b"\n")
+    for words in ("", "rerun=true", "dry_run=true", "rerun=true hydra/launcher=joblib"):
+        assert_refused(lambda words=words: moebench(f"{SAVING} {words}"), str(file))
+    assert_refused(lambda: moebench("runs=1 train.epochs=1 store=empty"), str(file))
+    assert_refused(lambda: moebench("report out other"), str(file))
+    if "models" in pattern:
+        model = LDPMixtureClassifier.load(Path("other", *file.parts[1:3]))
+        with pytest.raises(UserError, match=file.name):
+            model.save(file.parent)
+    assert "was edited, so not copied" in moebench("report out", out="copy").stderr
+    assert [moebench(line).status for line in ("report out", "runs=1 train.epochs=2")] == [0, 0]
+    assert file.read_bytes().endswith(b"\n") and not list(Path("copy").glob(pattern))
+    file.rename("mine")
+    assert moebench(SAVING).status == 0 and file.exists()
+
+
+def test_predictions_that_are_edited_during_training_are_spared(moebench, monkeypatch):
+    moebench(SAVING)
+    (file,) = Path("out/predictions").iterdir()
+    monkeypatch.setattr(store.Store, "keep", lambda *arguments: plant(file))
+    assert (moebench(SAVING, "rerun=true").status, file.read_bytes()) == (2, MINE)
+
+
+def test_saved_files_stay_ours_without_their_record(moebench):
+    moebench(SAVING)
+    shutil.rmtree("out/records")
+    assert moebench(SAVING, "rerun=true").status == 0
+
+
 def test_links_and_folders_in_the_way(moebench):
     Path("a/runs.csv").mkdir(parents=True)
     Path("b").mkdir()

@@ -11,18 +11,27 @@ from sklearn.datasets import load_digits, load_iris
 
 from moebench import LDPMixtureClassifier
 from moebench.results.record import Record
+from moebench.results.upgrade import judged_today
 
 FIRST_FOLDER = Path(__file__).with_name("folder-0.1")
+SECOND_FOLDER, CHECKED = (
+    Path(__file__).with_name("folder-0.2"),
+    Path(__file__).with_name("records-2"),
+)
 SAMPLES = sorted(Path(__file__).parent.glob("format-*"))
 samples = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 
 
-@samples
-def test_an_output_folder_gives_every_value_that_it_gave(sample, moebench):
+@pytest.mark.parametrize("sample", [*SAMPLES, SECOND_FOLDER, CHECKED], ids=lambda s: s.name)
+def test_an_output_folder_gives_every_number_that_it_gave(sample, moebench):
     shutil.copytree(sample, "old")
     then, now = pd.read_csv("old/runs.csv"), moebench("report old").csv()
     assert len(then) == len(list(sample.glob("records/*.json"))) > 0
-    pd.testing.assert_frame_equal(now[then.columns], then)
+    verdicts = ["bounds_strict", "rows_independent", "not_strict_because"]
+    kept = then.columns.drop(
+        verdicts if sample in (SAMPLES[0], SECOND_FOLDER) else [], errors="ignore"
+    )
+    pd.testing.assert_frame_equal(now[kept], then[kept])
 
 
 @samples
@@ -66,8 +75,66 @@ def test_a_folder_of_the_first_release_is_ours_but_for_the_users_files(moebench)
     assert moebench("report old", out=None).status == 0
 
 
-def test_the_first_releases_verdict_on_a_users_file_comes_with_a_warning(moebench):
-    assert "Run them again before you quote" in moebench(f"report {SAMPLES[0]}").stderr
+def test_one_repeated_row_overturns_the_first_releases_verdict(moebench):
+    assert pd.read_csv(SAMPLES[0] / "runs.csv").bounds_strict.any()
+    outcome = moebench(f"report {SAMPLES[0]}")
+    assert not outcome.csv().bounds_strict.any()
+    assert "without regard to their repeats" not in outcome.stderr  # its test rows were its own
+
+
+def test_what_the_second_release_got_wrong_is_marked_in_every_copy(moebench):
+    assert pd.read_csv(SECOND_FOLDER / "runs.csv").bounds_strict.all()
+    for folder, out in ((SECOND_FOLDER, "copied"), ("copied", "again")):
+        outcome = moebench(f"report {folder}", out=out)
+        runs = outcome.csv()
+        assert list(runs.dataset[runs.bounds_strict]) == ["clean"] and len(runs) == 4
+        assert list(runs.not_strict_because.str.count("Run it again").dropna()) == [1] * 3
+        lines = outcome.stderr.splitlines()
+        for words, tables in {
+            "without regard to their repeats": ["copy"],
+            "before you quote a bound": ["clean"],
+            "the metric neg_log_loss a predict_proba": ["clean", "copy", "dated", "numbered"],
+            "the metric accuracy": [],
+        }.items():
+            assert sorted(line.split(": ")[1] for line in lines if words in line) == tables
+    assert "An earlier moebench" not in moebench(f"report {CHECKED}", out="new").stderr
+
+
+@pytest.mark.parametrize(
+    ("column", "is_strict"), [("patient_id", False), ("userID", False), ("acid", True)]
+)
+def test_a_recurring_identifier_overturns_an_old_verdict(column, is_strict):
+    old = Record("", "", "", {"bounds_strict": True}, {"not_strict_because": ""}, format=1)
+    warnings = [f"Column {column!r} has 150 categories ('a', 'b', …), each a feature."]
+    judged = judged_today(old, {"dataset.target": None}, warnings)
+    assert judged.metrics["bounds_strict"] == is_strict
+
+
+@pytest.mark.parametrize("name", [None, "predictions/*", "models/*/model.json"])
+def test_the_second_releases_saved_files_are_ours_until_edited(moebench, name):
+    shutil.copytree(SECOND_FOLDER, "old")
+    (folder,) = Path("old/models").iterdir()
+    model = LDPMixtureClassifier.load(folder)
+    assert "An earlier moebench" in model.certificate()["not_strict_because"]
+    assert not model.certificate()["bounds_strict"]
+    if name:
+        (file,) = Path("old").glob(name)
+        file.write_bytes(edited := file.read_bytes().replace(b"0.1", b"0.2"))
+    line = "dataset=file dataset.path=old/clean.csv model=certified model.hidden=2 train.epochs=2"
+    outcome = moebench(line, "runs=1", "metrics=[neg_log_loss,accuracy]", out="old")
+    if name:
+        assert outcome.status == 2 and str(file) in outcome.stderr and file.read_bytes() == edited
+    else:
+        assert LDPMixtureClassifier.load(folder).certificate()["bounds_strict"]
+    if name and "model" in name:
+        with pytest.raises(ValueError, match="someone has edited"):
+            model.save(folder)
+
+
+def test_the_estimator_saves_over_an_old_model(tmp_path):
+    shutil.copytree(Path(__file__).with_name("model-2-ramps"), tmp_path, dirs_exist_ok=True)
+    LDPMixtureClassifier(epochs=1).fit(np.eye(4), [0, 1, 0, 1]).save(tmp_path)
+    assert LDPMixtureClassifier.load(tmp_path).n_features_in_ == 4
 
 
 def test_what_the_first_release_wrongly_called_strict_is_not(moebench):

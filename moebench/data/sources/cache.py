@@ -5,6 +5,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,17 +31,15 @@ def cached(name: str, build: Callable[[], Arrays], warnings: list[str]) -> Array
 
     import filelock
 
-    lock = filelock.FileLock(path.with_suffix(".lock"))
-    try:
+    # The lock only saves work, so where the file system has none, each process builds its own.
+    lock = filelock.FileLock(path.with_suffix(".lock"), fallback_to_soft=False)
+    with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
-    except OSError as error:
-        warnings.append(_not_kept(f"Cannot write {path}: {error.strerror or error}."))
-        return build()
     try:
         if (arrays := _read(path)) is not None:
             return arrays
-        damage = f"The cached {path} was cut short or damaged" if path.exists() else None
+        damage = f"The cached {path} was cut short or damaged" if os.path.exists(path) else None
         try:
             arrays = build()
         except UserError as error:
