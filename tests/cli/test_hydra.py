@@ -263,6 +263,8 @@ def test_the_docs_callback(moebench, monkeypatch):
     ("line", "message"),
     [
         ("hydra.job.chdir=true", "share one process"),
+        ("-m hydra.mode=RUN", "contradicts"),
+        ("--run hydra.mode=MULTIRUN", "contradicts"),
         ("hydra.sweep.subdir=x", "none for each job"),
         ("hydra.sweeper.max_batch_size=2", "planned whole"),
         ("hydra/job_logging=stdout", "keeps its own log"),
