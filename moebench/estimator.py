@@ -417,9 +417,11 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         X = self._table(X)
         # Named columns are found by name, so a frame may have others, and in any order.
-        names = self._predictor.preprocessor.names or []
+        preprocessor = self._predictor.preprocessor
+        names = preprocessor.names or []
         are_made_up = all(name.startswith("column_") for name in names)  # the data came without any
-        if not (names and (isinstance(X, pd.DataFrame) or are_made_up)):
+        is_matched = isinstance(X, pd.DataFrame) and names != list(map(str, range(len(names))))
+        if not (names and (is_matched or are_made_up)):
             validate_data(self, X, reset=False, skip_check_array=True)
         return self._predictor.features(X)
 

@@ -16,7 +16,7 @@ from moebench.data.hashes import repeated
 from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats
-from moebench.data.roles import Column, find_roles, label_columns, subject_columns
+from moebench.data.roles import Column, Role, find_roles, id_columns, label_columns, role_of
 from moebench.data.screening import doubts_about, refuse_ambiguous, screen
 from moebench.data.settings import DataSettings
 
@@ -38,7 +38,7 @@ class Examples:
     place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
     groups: pd.Series | None = None
     chosen: Collection[str] = ()  # the columns whose kind the user has stated
-    dropped_ids: Collection[Column] = ()  # that recur: dropping one leaves its rows related
+    dropped: pd.DataFrame | None = None  # the columns of dataset.drop
     per_cent: Collection[str] = ()  # the columns whose signs were dropped
     dates: Collection[str] = ()  # the columns of dates that were made numbers
     image: Image = ()  # where the source states it
@@ -72,14 +72,9 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     if removed := len(labels) - len(repeats.kept):
         notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
-    if not (image or settings.group or word in ("coincide", "ignore")):
-        first = np.flatnonzero(~repeated(repeats.inputs))
-        found = subject_columns(take_rows(features, first), labels[first], names)
-        asked = {at: column for at, column in found.items() if column.name not in examples.chosen}
-        refuse_ambiguous(features, asked, settings)
-        roles |= found
+    columns = [*roles.values(), *_ids(examples, settings, features, labels, kept, repeats)]
     doubts = [*filter(None, [repeats.doubt, examples.split_doubt])]
-    doubts += doubts_about([*roles.values(), *examples.dropped_ids], word, _KEY)
+    doubts += doubts_about(columns, word, _KEY)
     # The content does not show these, and the store must not give one run the verdict of another.
     tag = " ".join([*[word] * bool(repeats.count or removed), *doubts])
 
@@ -146,6 +141,42 @@ def _classes(examples: Examples, settings: DataSettings) -> tuple[np.ndarray, tu
     if others := int(np.sum(numbers < 0)) - unlabelled:
         examples.notes.append(f"Left out {counted(others, 'row')} of other classes.")
     return numbers, classes
+
+
+def _ids(
+    examples: Examples,
+    settings: DataSettings,
+    features: Features,
+    labels: np.ndarray,
+    kept: np.ndarray,
+    repeats: Repeats,
+) -> list[Column]:
+    """Features that only their labels show to be ids, and dropped ids that recur.
+
+    Dropping an id leaves its rows related.
+    """
+    if settings.image or examples.image:
+        return []
+    first, chosen = np.flatnonzero(~repeated(repeats.inputs)), examples.chosen
+    found = id_columns(take_rows(features, first), labels[first], examples.names)
+    telling = [c for c in found.values() if c.role is Role.TELLING and c.name not in chosen]
+    if settings.group or settings.repeats == "coincide":
+        return telling
+    if settings.repeats != "ignore":
+        refuse_ambiguous(
+            features, {at: c for at, c in found.items() if c.name not in chosen}, settings
+        )
+    columns = list(found.values())
+    if (dropped := examples.dropped) is not None:
+        dropped = dropped.iloc[kept[first]]
+        n_train = examples.fixed_split and int(np.isin(kept[first], examples.fixed_split[0]).sum())
+        columns += [
+            Column(name, role)
+            for name in dropped
+            if (role := role_of(name, dropped[name], n_train))
+        ]
+        columns += id_columns(dropped, labels[first], None).values()
+    return [*telling, *(column for column in columns if column.role is Role.RECURRING_ID)]
 
 
 def _about_repeats(

@@ -97,6 +97,11 @@ def are_padded_codes(column: pd.Series, numbers: np.ndarray) -> bool:
     return bool(texts.str.match(r"\s*0[0-9]").any()) and not is_measured
 
 
+def are_long_codes(column: pd.Series) -> bool:
+    """Whether it holds integers that float64 would merge."""
+    return column.dtype.kind in "iu" and bool((column.abs() > 2**53).any())
+
+
 def holds_numbers(dtype: Any) -> bool:
     return getattr(dtype, "kind", "O") in "iuf"
 

@@ -13,18 +13,26 @@ _FULL_DATE = (
     rf"{_YEAR}[-/. ]{_DAY}[-/. ]{_DAY}|{_DAY}[-/. ]{_DAY}[-/. ]{_YEAR}|{_YEAR}[01]\d[0-3]\d"
     rf"|{_YEAR}[-/](0\d|1[0-2])|(0?[1-9]|1[0-2])/{_YEAR}|{_YEAR}-?(w[0-5]\d|q[1-4])"
     rf"|{_DAY}(st|nd|rd|th|\.)?[- /]?{_MONTH},?[- /]?\d{{2,4}}|{_YEAR}[- ]{_MONTH}[- ]{_DAY}"
-    rf"|{_MONTH}( {_DAY}(st|nd|rd|th)?,?)?[- ]{_YEAR}"
+    rf"|{_MONTH}( {_DAY}(st|nd|rd|th)?,?( \d\d:\d\d:\d\d)?)?[- ]{_YEAR}|{_MONTH}-\d\d"
+    rf"|{_YEAR}[_年]{_DAY}[_月]{_DAY}日?"
 )
 _SHORT_DATE = rf"{_DAY}[-/.]{_DAY}[-/.]\d\d|\d\d[-/.]{_DAY}[-/.]{_DAY}"
-_TIME = r"\d\d?:[0-5]\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[+-]\d\d:?\d\d))?"
+_TIME = r"\d\d?:[0-5]\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|[a-z]{1,3}t|[+-]\d\d:?\d\d))?"
 _PLAINLY_A_DATE = re.compile(
-    rf"(?i)([a-z]{{3,9}},? )?(({_FULL_DATE})(,?[ t]({_TIME}|\d{{6}}z?))?|({_SHORT_DATE}),? {_TIME})"
+    rf"(?i)([a-z]{{3,9}},? )?(({_FULL_DATE})(,?[ t:_]({_TIME}|(\d\d-?){{3}}z?))?"
+    rf"|({_SHORT_DATE}),? {_TIME})"
 )
 _PERHAPS_A_DATE = re.compile(rf"(?i){_PLAINLY_A_DATE.pattern[4:]}|{_SHORT_DATE}|{_TIME}")
 
-_NAME = re.compile(r"\b(\w*date(?<!update)(?<!candidate)|datetime|time ?stamp|dob|datum|fecha)\b")
-_DURATION = re.compile(r"\b(since|until|to|from|days|weeks|months|years|age|diff|gap|count|is)\b")
-_HINT = re.compile(r"\b(time|day|dt|ts|when|created|updated|born|visit|serial)\b|. (at|on)$")
+_NAME = re.compile(
+    r"\b((birth|start|end|visit|order|sale|event|due)?date|datetime|time ?stamp|dob|datum|fecha)\b"
+)
+_DURATION = re.compile(
+    r"\b(since|until|to|from|per|days|weeks|months|years|age|diff|gap|count|is)\b"
+)
+_HINT = re.compile(
+    r"^time$|\b(day|dt|ts|when|created|updated|born|admitted|visit|serial)$|\w+ed (at|on)$|date$"
+)
 _SERIALS = 36_526, 49_310  # a spreadsheet's days, from 2000 to 2035
 _SERIALS_IF_HINTED = 10_000, 60_000  # also those of SAS, Stata and R
 _TEN_YEARS = 3653
@@ -41,18 +49,22 @@ _DIGIT_FORMS = {
 }
 
 
-def are_dates(name: str, values: np.ndarray) -> bool:
+def are_dates(name: str, values: np.ndarray, by_name_only: bool = False) -> bool:
     """`name` is in lower-case words. `values` are a column's distinct numbers, or its texts."""
-    is_named = bool(_NAME.search(name)) and not _DURATION.search(name)
-    is_hinted = is_named or bool(_HINT.search(name))
+    is_duration = bool(_DURATION.search(name))
+    is_named = bool(_NAME.search(name)) and not is_duration
+    is_hinted = is_named or (bool(_HINT.search(name)) and not is_duration)
     sample = values[:: -(-len(values) // _SAMPLE)]
-    if values.dtype == object and all(text.isascii() and text.isdigit() for text in sample):
-        return _are_spelled_in_digits(sample.astype(float), is_hinted or len(values) > _FEW)
     if values.dtype == object:
+        if all(text.isascii() and text.isdigit() and len(text) < 20 for text in sample):
+            return len(sample[0]) > 5 and are_dates(name, sample.astype(float))
         form = _PERHAPS_A_DATE if is_hinted or len(values) > _FEW else _PLAINLY_A_DATE
         return sum(form.fullmatch(text) is not None for text in sample) > 0.8 * len(sample)
     if is_named and (len(values) > _FEW or values.min() > 1000):
         return True
+    are_cents = (sample % 1 > 0).any() and np.allclose(sample, sample.round(2), rtol=1e-15, atol=0)
+    if by_name_only or (are_cents and not is_hinted):
+        return False
     # A code for a gap, such as 0 or 99999999, may stand at either end.
     inner = np.sort(sample)[1:-1] if len(sample) > _FEW else sample
     least, most = inner.min(), inner.max()

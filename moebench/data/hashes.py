@@ -39,8 +39,11 @@ def input_numbers(X: Any) -> np.ndarray:
 
 
 def _hashed(numbers: np.ndarray) -> np.ndarray:
-    """With one spelling for NaN, and one for zero."""
-    return pd.util.hash_array(np.where(numbers == numbers, numbers + np.float64(0), np.inf))
+    """With one spelling for NaN, and one for zero. Fractions count in float32, as in models."""
+    numbers = np.where(numbers == numbers, numbers + np.float64(0), np.inf)
+    is_fraction = (numbers != np.floor(numbers)) & (np.abs(numbers) > np.finfo(np.float32).tiny)
+    numbers[is_fraction] = numbers[is_fraction].astype(np.float32)
+    return pd.util.hash_array(numbers)
 
 
 def repeated(hashes: np.ndarray) -> np.ndarray:

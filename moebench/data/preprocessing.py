@@ -22,8 +22,8 @@ PREPROCESSOR_FORMAT = 2
 Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
-_ROUNDING = 1e-14  # by which values of a column may differ that never varied
-_FAR = 10  # times the largest value of the training rows, and of the other columns
+_BY_COLUMN = ("standard", "maxabs")
+_FAR = 3  # times the largest value of the training rows, and of the other columns
 
 
 @dataclass(eq=False)
@@ -127,7 +127,7 @@ class Preprocessor:
         table = self.select(raw)
         with np.errstate(over="ignore"):  # reported by _check_range
             if self.sparse_rows:
-                matrix = self.sparse_numbers(table)
+                matrix = self._with_constants(self.sparse_numbers(table))
                 values = self._pinned(matrix.data, matrix.indices) / self.spread[matrix.indices]
                 _check_range(values := values.astype(np.float32))
                 parts = (values, matrix.indices.copy(), matrix.indptr.copy())
@@ -146,6 +146,14 @@ class Preprocessor:
             return sparse.hstack([sparse.csr_array(scaled), indicators], format="csr")
         return np.hstack([scaled, indicators.toarray()])
 
+    def _with_constants(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """A cell that is not stored could not be pinned to a value other than 0."""
+        if self.fill is None or self.scale not in _BY_COLUMN or not self.fill[self.constant].any():
+            return matrix
+        row = np.isin(self._numeric, self.constant) * self.fill
+        ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+        return sparse.csr_array(matrix.multiply(row == 0)) + ones @ sparse.csr_array(row[None])
+
     def _pinned(self, values: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """A column that never varied has weights that nothing trained, and so keeps its value.
 
@@ -155,7 +163,7 @@ class Preprocessor:
         is_constant = np.isin(self._numeric, self.constant)
         if self.fill is None or not is_constant.any():
             return values
-        if self.scale in ("standard", "maxabs"):
+        if self.scale in _BY_COLUMN:
             return np.where(is_constant[slots], self.fill[slots], values)
         sizes = np.abs(values)
         others = sizes.max(where=~is_constant[slots], initial=self.largest)
@@ -235,7 +243,9 @@ class Preprocessor:
 
     def _note_constants(self, least: np.ndarray, most: np.ndarray) -> None:
         sizes = np.maximum(-least, most)
-        self.constant = self._numeric[most / 2 - least / 2 <= _ROUNDING * sizes].tolist()
+        # Fractions may differ by a rounding to float32; large numbers mean all their digits.
+        is_constant = most / 2 - least / 2 <= np.where(sizes < 1e4, 1e-7, 1e-14) * sizes
+        self.constant = self._numeric[is_constant].tolist()
         self.largest = float(sizes.max(initial=0))
 
     def _fit_sparse(self, matrix: sparse.csr_array) -> None:
@@ -399,7 +409,8 @@ def _by_name(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Columns that are only numbered from 0, on either side, may be taken by position."""
     given = list(map(_spelled, table.columns))
     numbered = list(map(str, range(len(names))))
-    is_positional = numbered in (given, names) and not set(names) <= set(given)
+    is_unnamed = names == numbered and table.columns.dtype.kind != "i"
+    is_positional = (given == numbered or is_unnamed) and not set(names) <= set(given)
     if given == names or is_positional:
         return table
     if table.columns.dtype.kind == "i" and names[0].startswith("column_"):  # as files without names

@@ -18,6 +18,7 @@ from moebench.data.overlap import rounded_copies
 from moebench.data.roles import Role, Roles
 
 _FEWEST_INPUTS = 20
+_REFUTED = "Test rows equal training rows far more often than those equal each other."
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,12 @@ def settle_repeats(
 ) -> Repeats:
     """`word` is the value of the setting `key`. The rows after `n_train` are a test file's."""
     everything, hashes = np.arange(len(labels)), row_hashes(features)
-    if word == "coincide":
-        return Repeats(everything, pd.factorize(hashes)[0], False, "")
     aside = [at for at, column in roles.items() if column.role is not Role.LABEL]
-    originals = everything.copy()
-    if n_train:
-        train, test = np.split(everything[~repeated(hashes)], [(~repeated(hashes[:n_train])).sum()])
-        copies, sources = rounded_copies(features, train, test, aside)
-        originals[copies] = sources
-        inputs = pd.factorize(hashes)[0]
-        originals = originals[~repeated(inputs)][inputs]  # for copies of those copies too
+    originals = _originals(features, hashes, aside, n_train) if n_train else everything
+    if word == "coincide":
+        inputs = pd.factorize(hashes[originals])[0]
+        is_refuted = n_train and _is_more_than_coincidence(inputs[:n_train], inputs[n_train:])
+        return Repeats(everything, inputs, False, _REFUTED if is_refuted else "")
 
     kept, tags = everything, labels.astype(np.uint64)
     if word == "copies" or deduplicate:
@@ -102,6 +99,24 @@ def settle_repeats(
     return Repeats(kept, inputs, is_repeated and word != "ignore", doubt)
 
 
+def _originals(
+    features: Features, hashes: np.ndarray, aside: list[int], n_train: int
+) -> np.ndarray:
+    """For each row, the first that it equals, or the training row of which it is a rounded copy."""
+    firsts = np.flatnonzero(~repeated(hashes))
+    train, test = firsts[firsts < n_train], firsts[firsts >= n_train]
+    copies, sources = rounded_copies(features, train, test, aside)
+    firsts[np.searchsorted(firsts, copies)] = sources
+    return firsts[pd.factorize(hashes)[0]]
+
+
+def _is_more_than_coincidence(train: np.ndarray, test: np.ndarray) -> bool:
+    """A new row meets its equal among the training rows as often as one of those does."""
+    share = (np.bincount(train)[train] > 1).mean()
+    noise = np.sqrt(2 * share * (1 - share) * len(test) * (1 + len(test) / len(train)))
+    return bool(np.isin(test, train).sum() > share * len(test) + 4 * noise + 3)
+
+
 def _but_for_keys(
     features: Features, hashes: np.ndarray, roles: Roles, rows: np.ndarray, tags: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
@@ -111,17 +126,18 @@ def _but_for_keys(
     """
     suspects = [at for at, column in roles.items() if column.role is not Role.LABEL]
     sure = [at for at in suspects if roles[at].role not in (Role.SORTED, Role.VARIED)]
-    choices = dict.fromkeys([*(frozenset([*sure, at]) for at in suspects), frozenset(suspects)])
+    others = [at for at in suspects if at not in sure]
     best, hiding = hashes[rows] + tags, set[int]()
     plain = most = int(repeated(best).sum())
-    for aside in choices:
-        if not 0 < len(aside) < features.shape[1]:
+    without_sure = hashes - row_hashes(features, sure)
+    for some in dict.fromkeys([*((at,) for at in others), tuple(others)]):
+        if not 0 < len(aside := {*sure, *some}) < features.shape[1]:
             continue
-        loose = (hashes - row_hashes(features, aside))[rows] + tags
+        loose = (without_sure - row_hashes(features, some))[rows] + tags
         if (count := int(repeated(loose).sum())) == plain:
             continue
         is_telling = count > 2 * _repeats_by_chance(features, aside, rows, loose) + 2
-        if is_telling or len(aside) <= len(sure) + 1:
+        if is_telling or len(some) <= 1:
             hiding |= aside
         if is_telling and count > most:
             best, most = loose, count

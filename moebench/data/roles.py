@@ -18,15 +18,23 @@ _MANY = 20  # values; fewer may all differ, or rise, by luck
 _NEARLY_ALL = 0.95
 _SCREENED_ROWS = 20_000
 _SUBJECT = (
-    "(patient|subject|participant|person|user|customer|client|member|speaker|student|employee"
+    "(patient|subj(ect)?|participant|person|user|customer|client|member|speaker|student|employee"
     "|household|account|session|animal|donor|specimen|sample|case|record)"
 )
 _ID_NAME = re.compile(
-    rf"^id\b|\b(id|uu?id|guid|mrn)$|^{_SUBJECT} ?(id|no|nr|num|number|code|key)$|^unnamed \d+$"
+    r"^id\b|\b(id|identifier|uu?id|guid|mrn)$|^(p|e|pat|pt|usubj)id$|^unnamed \d+$"
+    rf"|^{_SUBJECT} ?(id|no|nr|nbr|num|number|code|key|name)$"
 )
 _SUBJECT_NAME = re.compile(_SUBJECT)
-_COUNTER_NAME = re.compile(r"\b(no|nr|num|number|serial)$|^(row ?)?(index|idx|key|ref|names?|)$")
-_CLOCK_NAME = re.compile(r"\btime\b")
+_COUNTER_NAME = re.compile(
+    r"\b(no|nr|nbr|serial)$|^(row ?)?(index|idx|key|ref|num(ber)?|names?|)$"
+    r"|^(order|invoice|ticket|serial|phone|card|policy|claim|line|seq\w*|reg\w*) ?num(ber)?$"
+)
+# Values alone do not make these an id or a date.
+_MEASURE_NAME = re.compile(
+    r"\b(income|salary|wage|price|cost|amount|revenue|sales|balance|population|count|size|area"
+    r"|length|distance|weight|mass|temperature|dose|duration)s?\b"
+)
 
 
 class Role(Enum):
@@ -36,7 +44,8 @@ class Role(Enum):
     DATE = "holds dates or times"
     RECURRING_ID = "looks like an id that recurs"
     LABEL = "equals the label"
-    # The last two are features, unless the rows show otherwise.
+    # These are features, of which some are doubted.
+    TELLING = "holds whole numbers whose order alone settles the label, as a record number's can"
     SORTED = "is in order from row to row, as a clock is"
     VARIED = "holds whole numbers that nearly all differ"
 
@@ -87,12 +96,13 @@ def role_of(name: str, column: pd.Series, n_train: int | None = None) -> Role | 
     if len(distinct) < 2:
         return None
     spelled = column.cat.categories.to_numpy(object)[distinct.astype(int)] if is_text else distinct
-    if are_dates(words, spelled):
+    is_measured = not is_text and bool(_MEASURE_NAME.search(words))
+    if are_dates(words, spelled, by_name_only=is_measured):
         return Role.DATE
 
     if is_id or (is_whole and _SUBJECT_NAME.fullmatch(words) and len(distinct) >= _MANY / 2):
         # Two files may each count their own rows from the same start.
-        is_anew = all((side == own[0] + np.arange(len(side))).all() for side in (own, tested))
+        is_anew = len(tested) and _count_from_one_start(own, tested)
         rows = own if is_anew else np.concatenate([own, tested])
         if not repeated(rows).any():
             return Role.IDENTIFIER
@@ -104,14 +114,23 @@ def role_of(name: str, column: pd.Series, n_train: int | None = None) -> Role | 
     )
     if is_text:
         return Role.IDENTIFIER if all_differ else None
-    if all_differ and (_COUNTER_NAME.search(words) or _counts(own)):
+    if all_differ and not is_measured and (_COUNTER_NAME.search(words) or _counts(own)):
         return Role.IDENTIFIER
-    return _role_by_order(words, own, is_whole) or (Role.VARIED if all_differ else None)
+    if role := _role_by_order(words, own, is_whole):
+        return Role.SORTED if is_measured else role
+    return Role.VARIED if all_differ else None
 
 
 def _in_words(name: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def _count_from_one_start(*sides: np.ndarray) -> bool:
+    """A few of the rows may have been left out."""
+    steps = [np.diff(side) for side in sides]
+    are_counts = all((each > 0).all() and each.sum() <= 10 * len(each) for each in steps)
+    return are_counts and abs(sides[0][0] - sides[1][0]) < _MANY
 
 
 def _counts(numbers: np.ndarray) -> bool:
@@ -128,7 +147,7 @@ def _role_by_order(words: str, numbers: np.ndarray, is_whole: bool) -> Role | No
         return None
     if len(pd.unique(numbers)) < len(numbers) / 5:  # hours of the day, or a table sorted by age
         return None if (steps < 0).any() else Role.SORTED
-    if _CLOCK_NAME.search(words):
+    if words == "time":
         return Role.DATE
     # A sorted measurement has ties, or thins out towards its ends. Record numbers keep their pace.
     pace, end = np.median(steps), max(10, len(steps) // 20)
@@ -146,47 +165,69 @@ def is_saved_index(name: str, numbers: np.ndarray, has_header: bool) -> bool:
 
 def label_columns(features: Features, labels: np.ndarray, names: list[str] | None) -> Roles:
     """Columns that spell the label anew: one alone, or one for each class but the last."""
-    classes, sizes = np.unique(labels, return_counts=True)
-    judged = classes[sizes >= _MANY / 2]
     rows = _screened(len(labels))
+    labels = pd.factorize(labels[rows])[0]
+    sizes = np.bincount(labels)
     found, named = {}, set[int]()
     for at, name, column in named_columns(
-        take_rows(features, rows), names, sizes.min() / len(labels)
+        take_rows(features, rows), names, sizes.min() / len(rows)
     ):
         codes, distinct = pd.factorize(column)
-        # A copy of the label may have gaps, and a few slips.
-        known = codes >= 0
-        if not 2 <= len(distinct) <= len(classes) + 2 or known.mean() < 0.5:
+        if len(distinct) > len(sizes) + 2:
             continue
-        cells = codes[known] * (classes[-1] + 1) + labels[rows][known]
-        both = np.bincount(cells, minlength=len(distinct) * (classes[-1] + 1))
-        both = both.reshape(len(distinct), -1)
-        errors = both.sum(0) + both.sum(1, keepdims=True) - 2 * both
-        is_named = (both >= _MANY / 2) & (errors <= 0.02 * np.minimum(both, known.sum() - both))
-        if is_named.any():
-            found[at] = Column(name, Role.LABEL)
-            named.update(np.flatnonzero(is_named.any(0)).tolist())
-    return found if len(judged) > 1 and len(named) >= len(judged) - 1 else {}
+        both = np.bincount(
+            (codes + 1) * len(sizes) + labels, minlength=(len(distinct) + 1) * len(sizes)
+        )
+        both = both.reshape(-1, len(sizes))
+        # Its gaps may be a value of their own, or mere gaps.
+        classes = _named_classes(both) | _named_classes(both[1:] * (both[0].sum() < len(rows) / 2))
+        if classes:
+            found[at], named = Column(name, Role.LABEL), named | classes
+    judged = sum(_is_beyond_luck(size, len(rows)) for size in sizes)
+    return found if len(named) >= judged - 1 else {}
 
 
-def subject_columns(features: Features, labels: np.ndarray, names: list[str] | None) -> Roles:
-    """Ids that recur, whatever their name: many values, each with one label, in no order.
+def _named_classes(both: np.ndarray) -> set[int]:
+    """Those that go with one value, but for a few slips. `both` counts [values, classes]."""
+    errors = both.sum(0) + both.sum(1, keepdims=True) - 2 * both
+    pairs = np.argwhere(errors <= 0.02 * np.minimum(both, both.sum() - both)).tolist()
+    return {k for value, k in pairs if _is_beyond_luck(both[value, k], both.sum())}
 
-    The rows must all differ, or their copies would show the same.
-    """
-    rows = _screened(len(labels))
-    labels, found = labels[rows], {}
+
+def _is_beyond_luck(some: int, count: int) -> bool:
+    """Whether there are a million ways to pick so many of the rows."""
+    return math.comb(count, min(some, count - some, _MANY)) >= 10**6
+
+
+def id_columns(features: Features, labels: np.ndarray, names: list[str] | None) -> Roles:
+    """Ids under any name, as their labels show them. The rows must all differ."""
+    rows, found = _screened(len(labels)), {}
     chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()  # that two labels differ
-    for at, name, column in named_columns(take_rows(features, rows), names):
-        codes, distinct = pd.factorize(column, sort=True)
-        if len(distinct) < _MANY or (column.count() - len(distinct)) * chance < _MANY:
+    for at, name, column in named_columns(features, names):
+        sample = column.iloc[rows]
+        codes, distinct = pd.factorize(sample, sort=True)
+        if len(distinct) < _MANY:
             continue
         order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
-        is_same, differs = np.diff(codes[order]) == 0, np.diff(labels[order]) != 0
-        is_unordered = column.dtype == "category" or differs[~is_same].mean() > chance / 2
-        if is_unordered and differs[is_same].mean() <= chance / 50:
+        is_new, differs = np.diff(codes[order]) != 0, np.diff(labels[rows][order]) != 0
+        # One pair for each value, so that a common one, as 0 often is, does not decide.
+        within, between = differs[~is_new & np.r_[True, is_new[:-1]]], differs[is_new]
+        is_text = column.dtype == "category"
+        # Rows of one subject share their label, though neighbouring values do not.
+        usual = chance / 8 if is_text else between.mean()
+        is_shared = len(within) * (chance if is_text else usual) >= _MANY / 2
+        if is_shared and within.mean() <= usual / 3 and _has_small_groups(column):
             found[at] = Column(name, Role.RECURRING_ID)
+        elif not is_text and (distinct % 1 == 0).all() and len(differs) * chance >= _MANY:
+            found |= {at: Column(name, Role.TELLING)} if differs.mean() <= chance / 20 else {}
     return found
+
+
+def _has_small_groups(column: pd.Series) -> bool:
+    """Whether most values recur, and none is common, as a standard size or a sum of 0 is."""
+    counts = column.value_counts()
+    counts = counts[counts > 0]
+    return bool(len(counts) < 0.6 * counts.sum() and counts.max() <= counts.sum() / 10)
 
 
 def _screened(count: int) -> np.ndarray:

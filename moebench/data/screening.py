@@ -5,11 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.dataset import Features
+from moebench.data.dates import to_seconds
 from moebench.data.roles import Column, Role, Roles, named_columns
 from moebench.data.settings import DataSettings
 
@@ -85,33 +87,40 @@ def refuse_ambiguous(features: Features, roles: Roles, settings: DataSettings) -
             f"before the label is, {_keeping(features, at, *leaks.values())} keeps it."
         )
     # A task has stated its features and its folds, which leaves no question but the bounds.
-    for at, column in roles.items() if settings.task is None else ():
-        if column.role is Role.RECURRING_ID:
-            kept = _keeping(features, at, column, as_codes=True)
-            raise UserError(
-                f"Column {column.name!r} {column.role.value}, so a model could learn the rows of "
-                "each value by heart. If rows that share a value belong together, as a patient's "
-                f"do, set {_setting('group', column.name)}. If it is a category that new rows "
-                f"will share, set {kept}. If it means nothing, set {_setting('drop', column.name)}."
-            )
+    ids = {at: column for at, column in roles.items() if column.role is Role.RECURRING_ID}
+    if ids and settings.task is None:
+        column, others = ids[min(ids)], [each.name for each in ids.values()][1:]
+        kept = _keeping(features, min(ids), column, as_codes=True)
+        raise UserError(
+            f"Column {column.name!r} {column.role.value}, so a model could learn the rows of "
+            "each value by heart. If rows that share a value belong together, as a patient's "
+            f"do, set {_setting('group', column.name)}. If it is a category that new rows "
+            f"will share, set {kept}. If it means nothing, set {_setting('drop', column.name)}."
+            + f" So do {cells.listing(others, 3)}; the rows may be altered copies, which a "
+            "group keeps together." * (len(others) > 2)
+        )
 
 
 def doubts_about(columns: Collection[Column], word: str, key: str) -> list[str]:
     """For columns that are used as features. `word` is the value of the setting `key`."""
     doubts = []
-    for name, role in columns:
+    for name, role in dict.fromkeys(columns):
         if role is Role.RECURRING_ID:
             doubts += [
                 f"Column {name!r} {role.value}, and rows that share it may not be independent "
                 f"draws ({key}=coincide says that they are)."
             ] * (word != "coincide")
+        elif role is Role.TELLING:
+            doubts.append(f"Column {name!r} {role.value}.")
         elif role is not Role.VARIED:
             doubts.append(f"Column {name!r} {role.value}, and may give the label away.")
     return doubts[:3]
 
 
 def _keeping(features: Features, at: int, *columns: Column, as_codes: bool = False) -> str:
-    is_text = _is_text(features, at) and columns[0].role is not Role.DATE
+    is_text = _is_text(features, at)
+    if is_text and columns[0].role is Role.DATE:  # which dataset.numeric reads in one form only
+        is_text = bool(to_seconds(pd.Series(features.iloc[:, at].cat.categories))[1].any())
     key = "categorical" if is_text or (as_codes and not sparse.issparse(features)) else "numeric"
     return _setting(key, *(column.name for column in columns))
 

@@ -38,6 +38,7 @@ def _respelled(counts: pd.Series) -> tuple[str, str] | None:
     words = [key for key in counts.nlargest(_MOST_COMPARED).index if not re.search(r"\d", key)]
     for common, rare in itertools.combinations(words, 2):
         is_close = common.startswith(rare) or difflib.get_close_matches(rare, [common], cutoff=0.85)
+        is_close = is_close or sorted(rare) == sorted(common)
         if _HYPHEN.sub("", rare) == _HYPHEN.sub("", common) or (
             is_close and 5 * counts[rare] <= counts[common]
         ):

@@ -12,7 +12,7 @@ from moebench.data.dataset import Features, take_rows
 from moebench.data.hashes import repeated
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats
-from moebench.data.roles import Roles, find_roles, subject_columns
+from moebench.data.roles import Roles, find_roles, id_columns
 from moebench.data.screening import doubts_about
 
 _KEY = "repeats"
@@ -37,8 +37,9 @@ class TrainingRows:
         roles = find_roles(features, labels)
         repeats = settle_repeats(features, labels, roles, word, _KEY)
         first = repeats.kept[~repeated(repeats.inputs)]
-        found = roles | subject_columns(take_rows(features, first), labels[first], None)
-        doubts = [*filter(None, [repeats.doubt]), *doubts_about(found.values(), word, _KEY)]
+        ids = id_columns(take_rows(features, first), labels[first], None)
+        about_columns = doubts_about([*roles.values(), *ids.values()], word, _KEY)
+        doubts = [*filter(None, [repeats.doubt]), *about_columns]
         return cls(features, labels, roles, repeats, doubts)
 
     @property

@@ -33,6 +33,7 @@ class Record:
       routing         for the heaviest experts on the test rows: their `shares` of each class, and
                       their `loss_routed` and `loss_elsewhere`
       majority_error  the test error of always answering with the training rows' largest class
+      repeats_ignored  how many rows repeat, under dataset.repeats=ignore
       origins         names of the data's source, which the ranks count once
       test_groups     how many groups the test rows have
       predictions     digests of the names in the saved predictions, and of their file

@@ -126,7 +126,7 @@ def test_a_measurement_or_a_name_is_no_target(moebench, target, message):
 
 @pytest.mark.parametrize("model", ["tuned", "certified", "aggregate", "logistic", "boosting"])
 def test_a_class_that_the_training_rows_lack_is_a_miss_and_nothing_is_strict(moebench, model):
-    WINE.query("grape != 'rosé'")[::2].to_csv("wine.csv", index=False)
+    WINE[::2].query("grape != 'rosé'").to_csv("wine.csv", index=False)
     test = WINE[1::2]
     test.to_csv("test.csv", index=False)
     words = "dataset.test_path=test.csv metrics=[neg_log_loss,roc_auc_ovr,roc_auc_ovo]"

@@ -271,7 +271,7 @@ def test_settings_without_effect_get_a_note(moebench):
 @pytest.mark.parametrize(("is_fixed", "seeds"), [(True, range(1, 11)), (False, range(3, 6))])
 def test_folds_number_the_runs_only_where_they_apply(moebench, is_fixed, seeds):
     line = f"dataset=file dataset.path={HEART} model=majority folds=3 seed=1"
-    outcome = moebench(line, *[f"dataset.test_path={HEART}"] * is_fixed)
+    outcome = moebench(line, *[f"dataset.test_path={HEART}"] * is_fixed, "dataset.repeats=ignore")
     assert list(outcome.csv().seed) == list(seeds)
     (cell,) = yaml.safe_load((outcome.out / "settings.yaml").read_text())["cells"]
     assert cell["seed"] == 1 and "test_size" not in cell and ("folds" in cell) != is_fixed

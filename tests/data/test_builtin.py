@@ -292,7 +292,7 @@ def test_the_digests_are_those_of_the_publishers_files(name):
 def test_the_real_ads():
     ads = load(public_data("benchmarks"), source="ads")
     assert ads.features.shape == (3279, 1558) and np.sum(ads.labels > 0) == 459
-    repeats = 3279 - len(np.unique(np.c_[ads.features.toarray(), ads.labels].view("V12472")))
+    repeats = 3279 - len(np.unique(ads.features.toarray().view("V12464")))
     assert said(ads.warnings, f"{repeats} of 3,279")
     assert 14 < ads.extent.nonzeros < 16 and ads.doubts
 

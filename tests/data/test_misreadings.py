@@ -81,7 +81,10 @@ def test_a_header_of_numbers_may_repeat(read):
 def test_an_odd_example_is_still_one(read):
     table = with_row(TABLE, 60, ["refused", "refused", "refused", "Oslo", "sick"])
     assert len(read(table, numeric=["age", "income", "change"]).labels) == 61
-    assert len(read("doors,y\n" + "2,1\n4,2\n5more,U\n" * 9, positive="U").labels) == 27
+    assert (
+        len(read("doors,y\n" + "2,1\n4,2\n5more,U\n" * 9, positive="U", categorical="doors").labels)
+        == 27
+    )
 
 
 @pytest.mark.parametrize(

@@ -179,6 +179,31 @@ def test_the_estimator_knows_one_training_row_among_new_ones(disguise):
     assert not model.certificate(mixed, mixed.y)["bounds_strict"]
 
 
+@pytest.mark.parametrize(
+    ("scale", "decimals"), [([1, 0.002] * 10, 2), ([1] * 20, 0), ([100] * 20, -1)]
+)
+def test_rounding_that_wipes_out_some_columns_hides_no_copies(scale, decimals):
+    table = noise(500, 20).drop(columns="y") * scale
+    table = table.round() if decimals < 0 else table
+    rows = pd.concat([table[:400], table[:30].round(decimals), table[400:]])
+    copies, originals = rounded_copies(rows, *np.split(np.arange(530), [400]), ())
+    assert (copies - 400).tolist() == originals.tolist() == list(range(30))
+
+
+def test_copies_in_float32_within_one_file(tmp_path):
+    table = noise(100)
+    data = load_text(tmp_path, as_csv(pd.concat([table, table.astype("f4").astype("f8")])))
+    assert data.doubts and (data.groups == np.arange(200) % 100).all()
+
+
+def test_training_rows_are_no_coincidence():
+    model = LDPMixtureClassifier(preset="certified", epochs=0, hidden=2, repeats="coincide")
+    coarse = noise(700).round()
+    model.fit(coarse[:500].drop(columns="y"), coarse.y[:500])
+    assert model.certificate(coarse[500:], coarse.y[500:])["bounds_strict"]
+    assert not model.certificate(coarse[:200], coarse.y[:200])["bounds_strict"]
+
+
 def test_rounded_sparse_rows():
     x = sparse.random_array((400, 60), density=0.2, rng=0, format="csr")
     y, model = np.arange(400) % 2, LDPMixtureClassifier(preset="certified", epochs=0, hidden=2)

@@ -62,6 +62,7 @@ LEFT_OUT = {
         form: ("seen", DATES.strftime(form))
         for form in (
             *("%Y-%m-%d", "%d/%m/%y", "%d %b %Y", "%B %Y", "%Y-%m", "%Y%m%dT%H%M%S"),
+            *("%d%b%Y:%H:%M:%S", "%a %b %d %H:%M:%S %Y", "%b-%y", "%Y_%m_%d", "%Y年%m月%d日"),
             *("%Y%m%d", "%Y%m%d%H%M", "%d%m%Y", "%m%d%Y", "%y%m%d", "%Y%m"),
         )
     },
@@ -71,6 +72,8 @@ LEFT_OUT = {
     "serials with a code for gaps": ("seen", np.where(DAYS > 20, 44927 + DAYS, 0)),
     "serials of many years": ("born", 15000 + 50 * DAYS),
     "days by name": ("visitDate", DAYS),
+    "serials of the nineties": ("admitted", 33000 + DAYS),
+    "too long for a float": ("tweet", 10**18 + COUNT),
     "seconds": ("seen", 1_672_531_200 + 86_400 * DAYS),
     "milliseconds": ("seen", 1_672_531_200_000 + 86_400_000 * DAYS),
 }
@@ -81,7 +84,7 @@ def test_identifiers_and_dates_are_left_out(read, name, values):
     data = read({name: values})
     assert data.fingerprint == read({}).fingerprint
     assert said(data.notes + data.warnings, f"Left out column {name!r}")
-    assert not is_strict({name: values})
+    assert name == "tweet" or not is_strict({name: values})
 
 
 @pytest.mark.parametrize("kind", ["a count", "%Y%m%d", "serials", "%Y-%m-%d"])
@@ -105,6 +108,8 @@ def test_dataset_numeric_does_not_empty_a_column(read, kind):
     name, values = LEFT_OUT[kind]
     with pytest.raises(UserError, match=r"has no numbers.*dataset\.categorical"):
         read({name: values}, numeric=name)
+    data = read({name: values})
+    assert said(data.notes + data.warnings, f"dataset.categorical={name} keeps it")
 
 
 HONEST = {
@@ -121,6 +126,11 @@ HONEST = {
     "days_since_start_date": DAYS,
     "sales_to_date": RANDOM.integers(0, 10**6, ROWS),
     "price_index": RANDOM.integers(0, 10**6, ROWS),
+    "exudate": RANDOM.normal(5, 1, ROWS).round(2),
+    "reaction_time": RANDOM.integers(10_000, 60_000, ROWS),
+    "steps_per_day": RANDOM.integers(10_000, 30_000, ROWS),
+    "bid": RANDOM.normal(42_000, 500, ROWS).round(2),
+    "reynolds_number": RANDOM.integers(10**5, 10**6, ROWS),
     "key": RANDOM.integers(0, 12, ROWS),
     "paid": RANDOM.integers(0, 5000, ROWS),
     "has_id": RANDOM.integers(0, 2, ROWS),
@@ -140,7 +150,7 @@ def test_honest_look_alikes_are_features(read, name):
     assert is_strict({name: HONEST[name]})
 
 
-@pytest.mark.parametrize("name", ["income", "wage", "age"])
+@pytest.mark.parametrize("name", ["income", "salary", "wage", "age"])
 def test_a_table_that_is_sorted_by_a_measurement_keeps_it(read, name):
     column = {name: np.sort(HONEST[name])}
     assert name in read(column).features and said(read(column).doubts, "in order")
@@ -170,6 +180,12 @@ RECURRING = {
     "of a few values": ("siteId", COUNT % 5, LABELS),
     "only twice": ("id", np.r_[COUNT[:-1], 0], LABELS),
     "by its labels": ("k", PATIENTS, RANDOM.integers(0, 2, 1000)[PATIENTS]),
+    "by most of its labels": (
+        "k",
+        PATIENTS,
+        RANDOM.integers(0, 2, 1000)[PATIENTS] ^ (RANDOM.random(ROWS) < 0.04),
+    ),
+    "by a trial's name": ("USUBJID", PATIENTS, RANDOM.integers(0, 2, ROWS)),
     "words by their labels": ("who", [f"p{at}" for at in PATIENTS], PATIENTS % 3),
 }
 
@@ -181,12 +197,28 @@ def test_an_id_that_recurs_stops_and_each_remedy_works(read, name, values, label
     group, category, drop = (read({name: values}, labels, **keys) for keys in remedies(error))
     assert (group.groups == pd.factorize(np.array(values))[0]).all()
     assert category.features[name].dtype == "category" and name not in drop.features
-    assert category.doubts and not is_strict({name: values}, labels)
+    assert drop.doubts and not is_strict({name: values}, labels)
     assert not read({name: values}, labels, categorical=name, repeats="coincide").doubts
 
 
-def test_dropping_a_patients_id_leaves_the_rows_related(read):
-    assert said(read({"patient_id": PATIENTS}, drop="patient_id").doubts, "'patient_id'")
+def test_a_patients_id_as_a_category_leaves_the_rows_related(read):
+    assert said(read({"patient_id": PATIENTS}, categorical="patient_id").doubts, "'patient_id'")
+
+
+def test_shuffled_record_numbers_that_settle_the_label_cost_the_strictness(read):
+    order = RANDOM.permutation(ROWS)
+    for values in (GAPPED * 977, COUNT // 10):
+        column = {"acct": values[order]}
+        assert said(read(column, LABELS[order]).doubts, "'acct'") and not is_strict(
+            column, LABELS[order]
+        )
+        assert not read(column, LABELS[order], numeric="acct").doubts
+
+
+def test_each_file_may_count_its_own_rows_though_some_are_left_out(read, tmp_path):
+    test = NOISE.add(0.5).assign(id=COUNT, y=np.where(COUNT % 9, LABELS, np.nan))
+    test.to_csv(tmp_path / "test.csv", index=False)
+    assert not read({"id": COUNT}, test_path=tmp_path / "test.csv").doubts
 
 
 def test_patients_who_are_in_both_files(read, tmp_path):
@@ -202,6 +234,8 @@ COPIES_OF_THE_LABEL = {
     "in words, inverted": ({"result": np.where(LABELS, "no", "yes")}, LABELS, {}),
     "with a slip": ({"result": np.r_[1, LABELS[1:]]}, LABELS, {}),
     "with gaps": ({"result": np.where(COUNT % 7, LABELS, np.nan)}, LABELS, {}),
+    "filled for one class": ({"result": np.where(LABELS, "yes", None)}, LABELS, {}),
+    "of a rare class": ({"result": 1 * (COUNT < 5)}, COUNT < 5, {}),
     "codes of three": ({"result": (THREE + 1) % 3 * 10}, THREE, {}),
     "indicators": ({"is_a": 1 * (THREE == 0), "is_b": 1 * (THREE == 1)}, THREE, {}),
     "before classes were joined": ({"result": COUNT % 6}, COUNT % 6, {"positive": [0, 1, 2]}),

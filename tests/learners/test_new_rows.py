@@ -28,7 +28,13 @@ def reloaded(model, folder):
 @pytest.mark.parametrize("scale", ["standard", "maxabs"])
 @pytest.mark.parametrize(
     ("then", "now"),
-    [(0.0, 5000), (7.0, -5000), (np.nan, 5000), (np.resize([0.3, 0.1 + 0.2], 200), 1), ("x", "y")],
+    [
+        (0.0, 5000),
+        (7.0, -5000),
+        (np.nan, 5000),
+        (np.resize([0.3, np.float32(0.3)], 200), 1),
+        ("x", "y"),
+    ],
     ids=["zero", "seven", "empty", "but for rounding", "a word"],
 )
 def test_a_column_that_never_varied_has_no_effect(tmp_path, scale, then, now):
@@ -36,8 +42,9 @@ def test_a_column_that_never_varied_has_no_effect(tmp_path, scale, then, now):
     assert (model.predict_proba(X.assign(fee=now)) == model.predict_proba(X.assign(fee=then))).all()
 
 
-def test_an_empty_sparse_column_has_no_effect():
-    then, now = (sparse.csr_array(X.assign(fee=fee).to_numpy()) for fee in (0, 5000))
+@pytest.mark.parametrize("fees", [(0, 5000), (5, 0)])
+def test_a_sparse_column_that_never_varied_has_no_effect(fees):
+    then, now = (sparse.csr_array(X.assign(fee=fee).to_numpy()) for fee in fees)
     model = fitted(then)
     assert (model.predict_proba(now) == model.predict_proba(then)).all()
 
@@ -68,6 +75,8 @@ def test_names_that_are_numbers_in_one_frame_and_text_in_the_other():
         assert fitted(then).score(now.iloc[:, ::-1], Y) > 0.95
     with pytest.raises(UserError, match="no column '2019'"):
         fitted(numbers).predict(X.set_axis([2020, 2021], axis=1))
+    with pytest.raises(UserError, match="no column '0'"):
+        fitted(X.set_axis([0, 1], axis=1)).predict(X.set_axis([2, 1], axis=1))
 
 
 def test_a_name_that_stands_twice_is_not_guessed():

@@ -22,11 +22,12 @@ SPARSE_SIDE, SPARSE_ROW_NONZEROS = 100_000, 100
 BLOCK_ROWS = 20_000  # keeps this process small: a child's peak memory starts from its parent's
 
 LOAD = """
-import sys
+import os, sys
 from moebench.data.load import load_dataset
 from moebench.data.settings import DataSettings
 from moebench.data.splits import Splitting
-data = load_dataset(DataSettings(path=sys.argv[1]))
+test = "test.csv" if os.path.exists("test.csv") else None
+data = load_dataset(DataSettings(path=sys.argv[1], test_path=test))
 data.fingerprint
 rows = data.rows(Splitting().split(data, 0).train)
 data.preprocessor().fit(rows).transform(rows)
@@ -43,6 +44,23 @@ def write_dense(path, size):
             labels = (weights @ X + rng.normal(size=X.shape[1]) > 0).astype(int)
             options = csv.WriteOptions(include_header=start == 0)
             csv.write_csv(pa.table([*X, labels], names=names), file, options)
+    return n_rows, DENSE_COLUMNS, n_rows * DENSE_COLUMNS
+
+
+def write_leaky(path, size):
+    """With work for every check: an id, an income, repeats, and rounded copies in a test file."""
+    rng, n_rows = np.random.default_rng(0), round(DENSE_ROWS * size)
+    names = ["id", "income", *(f"x{at}" for at in range(DENSE_COLUMNS - 2)), "label"]
+    with path.open("wb") as train, path.with_name("test.csv").open("wb") as test:
+        for start in range(0, n_rows, BLOCK_ROWS):
+            count = min(BLOCK_ROWS, n_rows - start)
+            X = rng.normal(size=(DENSE_COLUMNS - 2, count)).round(4)
+            cut, few = count * 4 // 5, count // 100
+            X[:, :few], X[:, -few:] = X[:, few : 2 * few], X[:, few : 2 * few].round(2)
+            others = start + np.arange(count), rng.integers(10**8, size=count)
+            table = pa.table([*others, *X, rng.integers(2, size=count)], names=names)
+            for file, rows in ((train, table[:cut]), (test, table[cut:])):
+                csv.write_csv(rows, file, csv.WriteOptions(include_header=start == 0))
     return n_rows, DENSE_COLUMNS, n_rows * DENSE_COLUMNS
 
 
@@ -80,15 +98,16 @@ def main():
     moebench = Path(sys.executable).with_name("moebench")
 
     print(f"{'':<22}{'rows':>10}{'columns':>9}{'non-zeros':>12}{'seconds':>9}{'peak MB':>9}")
-    for name, write in [("dense.csv", write_dense), ("sparse.svm", write_sparse)]:
+    files = {"dense.csv": write_dense, "leaky.csv": write_leaky, "sparse.svm": write_sparse}
+    for name, write in files.items():
         commands = {"load": [sys.executable, "-c", LOAD, name]}
-        if not options.load_only:
+        if not options.load_only and write is not write_leaky:
             keys = ["dataset=file", f"dataset.path={name}", "model=tuned", "runs=1", "rerun=true"]
             commands["command"] = [moebench, *keys]
         figures = {step: [] for step in commands}
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            if not options.load_only:  # so that no figure includes compiling the kernel
+            if "command" in commands:  # so that no figure includes compiling the kernel
                 write(folder / name, 0.002)
                 measure(commands["command"], folder)
             for size in (options.scale / 10, options.scale):

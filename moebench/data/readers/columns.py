@@ -155,6 +155,8 @@ class Interpreter:
                 f"{subject} has an infinite value in {self.table.place(int(infinite.argmax()))}. "
                 f"Mend it, or name the column in {numeric} to take it as missing."
             )
+        if not forced and cells.are_long_codes(column):
+            return None
         if not forced and cells.are_padded_codes(column, numbers):
             notes.append(
                 f"{subject} has leading zeros, so it holds codes ({numeric} reads numbers)."

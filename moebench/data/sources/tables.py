@@ -15,7 +15,7 @@ from moebench.data.labels import keeps_case, real_labels
 from moebench.data.readers.columns import Interpreter
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.reading import columns_in_use, read_raw
-from moebench.data.roles import Column, Role, role_of
+from moebench.data.roles import role_of
 from moebench.data.settings import DataSettings
 
 
@@ -112,7 +112,7 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
         place=None if target in table.declared else table.place,
         groups=_groups(table.frame[group], interpreter) if group else None,
         chosen={*interpreter.named("categorical"), *interpreter.named("numeric")},
-        dropped_ids=[] if group else _recurring_ids(interpreter),
+        dropped=_dropped(interpreter),
         per_cent=interpreter.per_cent,
         dates=interpreter.dates,
     )
@@ -126,17 +126,13 @@ def _groups(column: pd.Series, interpreter: Interpreter) -> pd.Series:
     return pd.Series(np.array([*firsts, None], object)[names.codes], name=column.name)
 
 
-def _recurring_ids(interpreter: Interpreter) -> list[Column]:
-    """Among the columns that the user drops."""
-    frame, first = interpreter.table.frame, len(interpreter.table.rows[0][1])
-    found = []
-    for name in interpreter.named("drop"):
-        column = frame[name]
-        is_number = cells.holds_numbers(column.dtype)
-        column = column.astype(float) if is_number else pd.Series(cells.to_categories(column))
-        if role_of(name, column, first if first < len(frame) else None) is Role.RECURRING_ID:
-            found.append(Column(name, Role.RECURRING_ID))
-    return found
+def _dropped(interpreter: Interpreter) -> pd.DataFrame | None:
+    """As numbers or categories, with no word on what they hold."""
+    columns = {name: interpreter.table.frame[name] for name in interpreter.named("drop")}
+    for name, column in columns.items():
+        is_number = cells.holds_numbers(column.dtype) and not cells.are_long_codes(column)
+        columns[name] = column.astype(float) if is_number else cells.to_categories(column)
+    return pd.DataFrame(columns) if columns else None
 
 
 def _check_group(group: object, target: object, reading: Reading) -> None:
