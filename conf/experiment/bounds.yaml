@@ -12,6 +12,7 @@ grids:
     train.epochs: 20
   # On all its rows, and on one of each. Nobody knows whether its repeats are copies.
   - dataset: ads
+    dataset.repeats: ignore # as PBGNet's authors split
     dataset.deduplicate: false,true
     model: certified
     epsilon: inf

@@ -1,6 +1,8 @@
 # @package _global_
 # model=tuned against ε, its first version, the paper's model and the baselines; and the gates.
 # See docs/models.md.
+dataset:
+  repeats: ignore # so that Ads can stand beside the paper's figures
 hydra:
   sweeper:
     params:
