@@ -171,3 +171,14 @@ def test_a_saved_model_with_ramps_gives_the_answers_that_it_gave():
     model, then = LDPMixtureClassifier.load(sample), pd.read_csv(sample / "probabilities.csv")
     answers = then.filter(like="answer_")  # the others were read from the gate's network
     assert model.answer_proba(x) == pytest.approx(answers.to_numpy(), abs=1e-9)
+
+
+def test_a_saved_model_of_format_3_knows_its_columns_and_stays_strict():
+    sample = Path(__file__).with_name("model-3")
+    model = LDPMixtureClassifier.load(sample)
+    rows = pd.read_csv(sample / "rows.csv", keep_default_na=False)
+    assert model.answer_proba(rows)[:, 1] == pytest.approx(rows.answer.to_numpy(), abs=1e-9)
+    assert model.predict_proba(rows)[:, 1] == pytest.approx(rows.belief.to_numpy(), abs=1e-9)
+    assert model.certificate()["bounds_strict"]
+    with pytest.raises(ValueError, match="per cent"):
+        model.predict(rows.assign(**{"2020": 0.17}))
