@@ -26,25 +26,25 @@ from moebench.core import checks
 from moebench.core.components import TARGET, Component
 from moebench.core.errors import UserError
 from moebench.core.images import check_pixels, image_shape
-from moebench.core.limits import Limits
+from moebench.core.strictness import with_caveat
 from moebench.data.dataset import take_rows
 from moebench.data.extent import Extent
 from moebench.data.labels import classes_of, positions_among
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.settings import REPEATS
 from moebench.data.training_rows import TrainingRows, judge_test_rows
 from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.losses import likeliest, score
-from moebench.evaluation.strictness import doubted
 from moebench.evaluation.unseen_rows import holdout
 from moebench.learners import saved
 from moebench.learners.base import TrainingData
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.kinds import parse_mixture
 from moebench.learners.mixture import MixtureLearner
-from moebench.learners.presets import mixture_preset
 from moebench.learners.training import train_together
 from moebench.model.float32 import full_float32
+from moebench.settings.data import REPEATS
+from moebench.settings.limits import Limits
+from moebench.settings.presets import mixture_preset
 
 
 class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
@@ -242,14 +242,14 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         classes, labels = classes_of(y)
         learner, seed = self._learner(classes), self._seed()
         ranked = candidates(learner.training, self.engine, self.device, 0)
-        word = checks.one_of(REPEATS)("repeats", self.repeats)
+        policy = checks.one_of(REPEATS)("repeats", self.repeats)
         preprocessor = Preprocessor.for_table(X, self.scale, learner.image)
         check_pixels("image", learner.image, X.shape[1], len(preprocessor.categorical))
-        rows = TrainingRows.of(X, labels, preprocessor, word)
+        rows = TrainingRows.of(X, labels, preprocessor, policy)
         if len(kept := rows.repeats.kept) < len(labels):
             X, labels = take_rows(X, kept), labels[kept]
         learner.check(len(labels), Extent.of(X, preprocessor), Limits.parse(self.limits or {}))
-        data = TrainingData(X, labels, preprocessor, kept, rows.doubts, word, rows.groups)
+        data = TrainingData(X, labels, preprocessor, kept, rows.caveats, policy, rows.groups)
         with threadpool_limits(1):  # sums in the command line's order, so with its bits
             fit = learner.prepare(data, seed)
             train_together([fit], first_that_agrees(ranked, learner.training, warnings.warn))
@@ -303,7 +303,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
             return found
         chances = self._chances(X_test)
         labels = self._labels(chances, y_test)
-        kept, doubt = judge_test_rows(
+        kept, caveat = judge_test_rows(
             self._training_rows,
             self._table(X_test),
             labels,
@@ -312,7 +312,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         )
         loss, delta = score(chances[kept], labels[kept]).loss, self._predictor.learner.delta
         found |= holdout(loss, len(kept), delta, self._predictor.loss_error)
-        return doubted(found, doubt) if doubt else found
+        return with_caveat(found, caveat) if caveat else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write model.json and weights.safetensors into `folder`."""

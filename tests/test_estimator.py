@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from moebench import LDPMixtureClassifier, bounds
 from moebench.core.errors import UserError
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 from tests.data.samples import train_and_test
 
 X, Y = load_breast_cancer(return_X_y=True)

@@ -13,7 +13,7 @@ import pytest
 from scipy.optimize import linprog
 
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 from tests.data.samples import train_and_test
 
 

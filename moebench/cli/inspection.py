@@ -13,10 +13,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from moebench.cli.training import estimate, workload
 from moebench.core.errors import UserError
-from moebench.core.limits import Limits
 from moebench.core.text import printable
-from moebench.learners.presets import CONF
 from moebench.report.cells import SPLIT_KEYS
+from moebench.settings.limits import Limits
+from moebench.settings.presets import CONF
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.composition import Composer, first_overrides, worded
 from moebench.sweep.grid import Sweep

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from moebench.learners.presets import choices
+from moebench.settings.presets import choices
 
 _USAGE = """\
 moebench trains mixtures of linear experts whose gate is epsilon-locally differentially

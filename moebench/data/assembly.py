@@ -17,8 +17,8 @@ from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats
 from moebench.data.roles import Column, Role, find_roles, id_columns, label_columns, role_of
-from moebench.data.screening import doubts_about, refuse_ambiguous, screen
-from moebench.data.settings import DataSettings
+from moebench.data.screening import caveats_about, refuse_ambiguous, screen
+from moebench.settings.data import DataSettings
 
 _KEY = "dataset.repeats"
 
@@ -32,7 +32,7 @@ class Examples:
     names: list[str] | None = None  # of sparse columns
     fixed_split: Split | None = None
     folds: tuple[Split, ...] = ()
-    split_doubt: str = ""  # why its own split does not give independent draws
+    split_caveat: str = ""  # why its own split does not give independent draws
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
     decimal: str = "."
     place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
@@ -50,7 +50,7 @@ class Examples:
 
 def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     """Adds to the notes and warnings of `examples`."""
-    notes, warnings, word = examples.notes, examples.warnings, settings.repeats
+    notes, warnings, policy = examples.notes, examples.warnings, settings.repeats
     numbers, classes = _classes(examples, settings)
     kept = np.flatnonzero(numbers >= 0)
     features, labels, names = _keep(examples.features, kept), numbers[kept], examples.names
@@ -68,15 +68,15 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     categorical = 0 if sparse.issparse(features) else features.select_dtypes("category").shape[1]
     check_pixels("dataset.image", image, features.shape[1], categorical)
 
-    repeats = settle_repeats(features, labels, roles, word, _KEY, settings.deduplicate, n_train)
+    repeats = settle_repeats(features, labels, roles, policy, _KEY, settings.deduplicate, n_train)
     if removed := len(labels) - len(repeats.kept):
         notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
     columns = [*roles.values(), *_ids(examples, settings, features, labels, kept, repeats)]
-    doubts = [*filter(None, [repeats.doubt, examples.split_doubt])]
-    doubts += doubts_about(columns, word, _KEY)
+    caveats = [*filter(None, [repeats.caveat, examples.split_caveat])]
+    caveats += caveats_about(columns, policy, _KEY)
     # The content does not show these, and the store must not give one run the verdict of another.
-    tag = " ".join([*[word] * bool(repeats.count or removed), *doubts])
+    tag = " ".join([*[policy] * bool(repeats.count or removed), *caveats])
 
     position = np.full(len(numbers), -1)
     position[kept] = np.arange(len(kept))
@@ -88,10 +88,10 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         count = counted(int(groups.max()) + 1, "group")
         notes.append(f"Column {examples.groups.name!r} is no feature; its {count} stay whole.")
         if groups.max() + 1 < len(groups):
-            doubts.append("Rows that share a dataset.group are not independent draws.")
+            caveats.append("Rows that share a dataset.group are not independent draws.")
     groups = grouping.with_repeats(groups, repeats)
     purged = [grouping.purged(split, repeats) for split in splits]
-    warnings += _about_repeats(repeats, word, splits, purged)
+    warnings += _about_repeats(repeats, policy, splits, purged)
     fixed_split = purged[0] if examples.fixed_split else None
 
     if fixed_split and np.ptp(labels[fixed_split[0]]) == 0:
@@ -113,11 +113,11 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         fixed_split,
         () if fixed_split else tuple(purged),
         kept,
-        tuple(doubts),
+        tuple(caveats),
         tag,
         groups=groups,
         are_groups_named=examples.groups is not None,
-        repeats_ignored=repeats.count * (word == "ignore"),
+        repeats_ignored=repeats.count * (policy == "ignore"),
         origins=examples.origins,
         image=image,
         is_image_given=bool(image) and examples.is_users,
@@ -180,19 +180,19 @@ def _ids(
 
 
 def _about_repeats(
-    repeats: Repeats, word: str, given: list[Split], purged: list[Split]
+    repeats: Repeats, policy: str, given: list[Split], purged: list[Split]
 ) -> list[str]:
     """A warning that says what was done about them, unless the user has settled that."""
-    if not (repeats.count and repeats.doubt):
+    if not (repeats.count and repeats.caveat):
         return []
     count = f"{repeats.count:,} of {len(repeats.inputs):,} rows have the features of an earlier row"
-    if word == "ignore":
+    if policy == "ignore":
         return [f"{count}. dataset.repeats=ignore splits them apart, so test losses may flatter."]
     done = "Equal rows stay on one side of every split that moebench draws"
     if lost := max((len(a[0]) - len(b[0]) for a, b in zip(given, purged, strict=True)), default=0):
         done += f", and {'up to ' * bool(given[1:])}{counted(lost, 'training row')} that the given"
         done += " test rows repeat are left out"
-    return [f"{count}. {done}. No bound is strict: {repeats.doubt[0].lower()}{repeats.doubt[1:]}"]
+    return [f"{count}. {done}. No bound is strict: {repeats.caveat[0].lower()}{repeats.caveat[1:]}"]
 
 
 def _keep(features: Features, rows: np.ndarray) -> Features:

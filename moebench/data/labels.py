@@ -11,8 +11,8 @@ import pandas as pd
 
 from moebench.core.errors import UserError, did_you_mean
 from moebench.data import cells
-from moebench.data.settings import DataSettings
 from moebench.data.strays import find_stray, refuse_slips
+from moebench.settings.data import DataSettings
 
 _MOST_NUMBERS = 20  # a numeric target with more values is a measurement, unless they number classes
 _NO_AND_YES = ({"0", "false", "f", "no", "n"}, {"1", "true", "t", "yes", "y"})

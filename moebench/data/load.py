@@ -10,8 +10,8 @@ from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.assembly import Examples, assemble
 from moebench.data.dataset import Dataset
-from moebench.data.settings import DataSettings
 from moebench.data.sources import builtin
+from moebench.settings.data import DataSettings
 
 Source = Callable[[DataSettings, Path | None], Examples]
 _ON_OPENML = {"ads": "openml 40978", "mnist": "openml 554", "fashion_mnist": "openml 40996"}

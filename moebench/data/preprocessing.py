@@ -16,7 +16,7 @@ from moebench.core.images import Image
 from moebench.data import cells
 from moebench.data.dates import to_seconds
 from moebench.data.readers.columns import is_categorical
-from moebench.data.settings import SCALES
+from moebench.settings.data import SCALES
 
 PREPROCESSOR_FORMAT = 2
 Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array

@@ -28,7 +28,7 @@ class Repeats:
     kept: np.ndarray  # positions of the rows to use
     inputs: np.ndarray  # for each of those, a number from 0 that equal rows share
     are_kept_together: bool  # whether some rows share one, and a split must heed that
-    doubt: str  # why the rows may not be independent draws; empty if nothing speaks against it
+    caveat: str  # why the rows may not be independent draws; empty if nothing speaks against it
 
     @property
     def count(self) -> int:
@@ -54,49 +54,49 @@ def settle_repeats(
     features: Features,
     labels: np.ndarray,
     roles: Roles,
-    word: str,
+    policy: str,
     key: str,
     deduplicate: bool = False,
     n_train: int | None = None,
 ) -> Repeats:
-    """`word` is the value of the setting `key`. The rows after `n_train` are a test file's."""
+    """`policy` is the value of the setting `key`. The rows after `n_train` are a test file's."""
     everything, hashes = np.arange(len(labels)), row_hashes(features)
     aside = [at for at, column in roles.items() if column.role is not Role.LABEL]
     originals = _originals(features, hashes, aside, n_train) if n_train else everything
-    if word == "coincide":
+    if policy == "coincide":
         inputs = pd.factorize(hashes[originals])[0]
         is_refuted = n_train and _is_more_than_coincidence(inputs[:n_train], inputs[n_train:])
         return Repeats(everything, inputs, False, _REFUTED if is_refuted else "")
 
     kept, tags = everything, labels.astype(np.uint64)
-    if word == "copies" or deduplicate:
+    if policy == "copies" or deduplicate:
         # Rows are doubted on a suspicion about a column, but are not removed on one.
-        sure = [at for at in aside if roles[at].role is Role.IDENTIFIER and word == "copies"]
+        sure = [at for at in aside if roles[at].role is Role.IDENTIFIER and policy == "copies"]
         sure = sure if len(sure) < features.shape[1] else []
         kept = np.flatnonzero(~repeated((hashes - row_hashes(features, sure))[originals] + tags))
     # Once the copies are gone, equal features with unlike labels are known to be separate records.
-    tags = tags[kept] * np.uint64(word == "copies")
+    tags = tags[kept] * np.uint64(policy == "copies")
     found, hidden_by = _but_for_keys(features, hashes, roles, originals[kept], tags)
 
     inputs = pd.factorize(found)[0]
     is_repeated = inputs.max() + 1 < len(inputs)
-    if word != "copies" and len(kept) < len(labels):
-        doubt = (
+    if policy != "copies" and len(kept) < len(labels):
+        caveat = (
             "Repeated rows were removed, which changes the distribution unless they are copies "
             f"({key}=copies says that they are)."
         )
-    elif word == "ignore" and (is_repeated or hidden_by):
-        doubt = f"Rows repeat, and {key}=ignore lets them fall on both sides of a split."
-    elif hidden_by and (word == "copies" or not repeated(hashes[originals]).any()):
-        doubt = (
+    elif policy == "ignore" and (is_repeated or hidden_by):
+        caveat = f"Rows repeat, and {key}=ignore lets them fall on both sides of a split."
+    elif hidden_by and (policy == "copies" or not repeated(hashes[originals]).any()):
+        caveat = (
             f"Some rows differ only in {cells.listing(hidden_by)}, and may be copies. Leave that "
             f"out if it is an identifier; {key}=coincide says that they are separate records."
         )
     elif is_repeated:
-        doubt = f"Rows repeat, and may be copies ({key}=copies or coincide says which)."
+        caveat = f"Rows repeat, and may be copies ({key}=copies or coincide says which)."
     else:
-        doubt = ""
-    return Repeats(kept, inputs, is_repeated and word != "ignore", doubt)
+        caveat = ""
+    return Repeats(kept, inputs, is_repeated and policy != "ignore", caveat)
 
 
 def _originals(

@@ -13,7 +13,7 @@ from moebench.data import cells
 from moebench.data.dataset import Features
 from moebench.data.dates import to_seconds
 from moebench.data.roles import Column, Role, Roles, named_columns
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 
 _MANY_CATEGORIES = 100
 
@@ -101,20 +101,20 @@ def refuse_ambiguous(features: Features, roles: Roles, settings: DataSettings) -
         )
 
 
-def doubts_about(columns: Collection[Column], word: str, key: str) -> list[str]:
-    """For columns that are used as features. `word` is the value of the setting `key`."""
-    doubts = []
+def caveats_about(columns: Collection[Column], policy: str, key: str) -> list[str]:
+    """For columns that are used as features. `policy` is the value of the setting `key`."""
+    caveats = []
     for name, role in dict.fromkeys(columns):
         if role is Role.RECURRING_ID:
-            doubts += [
+            caveats += [
                 f"Column {name!r} {role.value}, and rows that share it may not be independent "
                 f"draws ({key}=coincide says that they are)."
-            ] * (word != "coincide")
+            ] * (policy != "coincide")
         elif role is Role.TELLING:
-            doubts.append(f"Column {name!r} {role.value}.")
+            caveats.append(f"Column {name!r} {role.value}.")
         elif role is not Role.VARIED:
-            doubts.append(f"Column {name!r} {role.value}, and may give the label away.")
-    return doubts[:3]
+            caveats.append(f"Column {name!r} {role.value}, and may give the label away.")
+    return caveats[:3]
 
 
 def _keeping(features: Features, at: int, *columns: Column, as_codes: bool = False) -> str:

@@ -62,11 +62,11 @@ class Splitting:
         shared = {} if is_fixed or self.test_seed is None else {"test_seed": self.test_seed}
         return {key: value for key, value in settings.items() if value} | shared
 
-    def doubts(self, data: Dataset) -> list[str]:
+    def caveats(self, data: Dataset) -> list[str]:
         """Why a run's rows may not be independent draws from one distribution."""
         reasons = {"stratify": _STRATIFIED, "label_noise": _NOISY}
         applied = self.settings(data.has_fixed_split)
-        return [*data.doubts, *(reason for key, reason in reasons.items() if key in applied)]
+        return [*data.caveats, *(reason for key, reason in reasons.items() if key in applied)]
 
     def labels(self, data: Dataset, rows: SplitRows, seed: int) -> np.ndarray:
         """Every row's label, as the run sees it. Those of the test rows are never changed."""

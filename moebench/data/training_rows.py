@@ -13,7 +13,7 @@ from moebench.data.hashes import repeated
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, settle_repeats
 from moebench.data.roles import Roles, find_roles, id_columns
-from moebench.data.screening import doubts_about
+from moebench.data.screening import caveats_about
 
 _KEY = "repeats"
 _UNKNOWN = (
@@ -28,19 +28,19 @@ class TrainingRows:
     labels: np.ndarray
     roles: Roles
     repeats: Repeats
-    doubts: list[str]
+    caveats: list[str]
 
     @classmethod
-    def of(cls, raw: Any, labels: np.ndarray, preprocessor: Preprocessor, word: str) -> Self:
+    def of(cls, raw: Any, labels: np.ndarray, preprocessor: Preprocessor, policy: str) -> Self:
         """An estimator leaves no column out, so one that a file would lose is a doubt here."""
         features = _interpreted(raw, preprocessor)
         roles = find_roles(features, labels)
-        repeats = settle_repeats(features, labels, roles, word, _KEY)
+        repeats = settle_repeats(features, labels, roles, policy, _KEY)
         first = repeats.kept[~repeated(repeats.inputs)]
         ids = id_columns(take_rows(features, first), labels[first], None)
-        about_columns = doubts_about([*roles.values(), *ids.values()], word, _KEY)
-        doubts = [*filter(None, [repeats.doubt]), *about_columns]
-        return cls(features, labels, roles, repeats, doubts)
+        about_columns = caveats_about([*roles.values(), *ids.values()], policy, _KEY)
+        caveats = [*filter(None, [repeats.caveat]), *about_columns]
+        return cls(features, labels, roles, repeats, caveats)
 
     @property
     def groups(self) -> np.ndarray | None:
@@ -54,19 +54,19 @@ def judge_test_rows(
     raw: Any,
     labels: np.ndarray,
     preprocessor: Preprocessor,
-    word: str,
+    policy: str,
 ) -> tuple[np.ndarray, str]:
     """The positions of the test rows to use, and why they may not be new, independent draws."""
     features = _interpreted(raw, preprocessor)
     if training is None:
-        return settle_repeats(features, labels, {}, word, _KEY).kept, _UNKNOWN
+        return settle_repeats(features, labels, {}, policy, _KEY).kept, _UNKNOWN
     known = len(training.labels)
     both = _joined(training.features, features), np.concatenate([training.labels, labels])
-    repeats = settle_repeats(*both, training.roles, word, _KEY, n_train=known)
+    repeats = settle_repeats(*both, training.roles, policy, _KEY, n_train=known)
     new = repeats.kept[repeats.kept >= known] - known
     if not len(new):
         return np.arange(len(labels)), "Every test row is a copy of a training row."
-    return new, repeats.doubt
+    return new, repeats.caveat
 
 
 def _interpreted(raw: Any, preprocessor: Preprocessor) -> Features:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from moebench.engines.recipe import Recipe
 from moebench.model.architecture import Architecture
+from moebench.settings.train import TrainSettings
 
 if TYPE_CHECKING:
     from moebench.model.mixture import Mixture
@@ -25,7 +25,7 @@ class Training:
     """What decides which engines can train a job."""
 
     architecture: Architecture
-    recipe: Recipe
+    recipe: TrainSettings
 
     @property
     def lacking_in_kernels(self) -> list[str]:
@@ -42,7 +42,7 @@ class Job:
     labels: np.ndarray  # int64, from 0
     seed: int  # decides the order of examples
 
-    def class_weights(self, recipe: Recipe) -> np.ndarray:
+    def class_weights(self, recipe: TrainSettings) -> np.ndarray:
         """Of a row of each class. Their mean over the rows is 1."""
         shares = np.bincount(self.labels, minlength=self.model.classes) / len(self.labels)
         if recipe.class_weight is None:
@@ -75,7 +75,7 @@ class Engine(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
+    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         self.jobs, self.recipe, self.device = jobs, recipe, device
         # An engine whose epochs are long says on the way how many, or what part of one, are done.
         self.on_progress: Callable[[float], None] = lambda epochs: None

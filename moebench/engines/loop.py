@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import torch
 
 from moebench.engines.base import Engine, Job
-from moebench.engines.recipe import Recipe
 from moebench.model.float32 import full_float32
+from moebench.settings.train import TrainSettings
 
 _SECONDS_PER_STRETCH = 0.1  # between two looks at progress, and at Ctrl-C
 _ORDERS_PER_STRETCH = 2**20  # bounds the memory of a stretch's shuffles
@@ -28,7 +28,7 @@ class Watcher:
 @full_float32()
 def train(
     jobs: Sequence[Job],
-    recipe: Recipe,
+    recipe: TrainSettings,
     engine: type[Engine],
     device: str,
     watcher: Watcher | None = None,
@@ -42,7 +42,7 @@ def train(
 
 
 def _train_or_split(
-    jobs: list[Job], recipe: Recipe, engine: type[Engine], device: str, watcher: Watcher
+    jobs: list[Job], recipe: TrainSettings, engine: type[Engine], device: str, watcher: Watcher
 ) -> float:
     if len(jobs) == 1:
         return _train_stack(engine(jobs, recipe, device), watcher)

@@ -14,10 +14,10 @@ from moebench.core import checks
 from moebench.core.errors import UserError
 from moebench.engines.base import Choice, Engine, Job, Training
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.recipe import AUTOMATIC_DROPOUT
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from moebench.model.float32 import full_float32
+from moebench.settings.train import AUTOMATIC_DROPOUT
 
 ENGINES = {engine.name: engine for engine in (CompiledEngine, FusedEngine, StackedEngine)}
 _GENERAL: Choice = (StackedEngine, "cpu")

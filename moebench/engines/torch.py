@@ -18,12 +18,12 @@ from torch import Tensor
 from moebench.core.errors import ComponentError
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.denormals import denormals_flushed
-from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, Recipe
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, epoch_orders, row_keys, scramble
 from moebench.engines.stacking import GateOfAnyEpsilon, behaviour_of, counters_of
 from moebench.model.building import seeded
 from moebench.model.networks import PLAIN_NETWORKS, ConvNetwork, TabularNetwork
 from moebench.model.pixels import shifted_columns
+from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON, WARMUP_SOFTENING, TrainSettings
 
 _STEPS_PER_REPORT = 16
 _ROWS_FOR_STATISTICS, _ROWS_AT_ONCE = 4096, 256
@@ -34,7 +34,7 @@ class StackedEngine(Engine):
 
     name = "torch"
 
-    def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
+    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)
         is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if is_cuda else nullcontext()

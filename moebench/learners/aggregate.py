@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from moebench.core.errors import UserError
-from moebench.evaluation.strictness import strictness
+from moebench.core.strictness import strictness
 from moebench.learners.certified import CertifiedLearner
 from moebench.learners.mixture import MixtureLearner, Parts
 
@@ -68,7 +68,7 @@ class AggregateLearner(MixtureLearner):
             if not member.is_built_in:
                 try_to_refute(member, summarise(member, fit.rows, fit.data.labels))
         ensemble, names = fit.ensemble, (f"{epsilon:g}" for epsilon in self.epsilons)
-        ensemble.certificate = strictness(fit.data.doubts)  # the holdout bound alone applies
+        ensemble.certificate = strictness(fit.data.caveats)  # the holdout bound alone applies
         ensemble.training_scores = asdict(
             score(ensemble.probabilities_of_features(fit.rows), fit.data.labels)
         )

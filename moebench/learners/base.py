@@ -19,14 +19,14 @@ import numpy as np
 from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.core.images import Image
-from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.engines.base import Job, Training
-from moebench.engines.recipe import Recipe
 from moebench.learners.pilot import Pilots
-from moebench.learners.settings import CHECKS, DEFAULTS, ModelSettings
 from moebench.results.upgrade import IMPLIED_BY_FIRST_RELEASE
+from moebench.settings.limits import Limits
+from moebench.settings.model import CHECKS, DEFAULTS, ModelSettings
+from moebench.settings.train import TrainSettings
 
 Scores = dict[str, float]  # by the name of their columns, after `train_` or `test_`
 
@@ -37,7 +37,7 @@ class TrainingData:
     labels: np.ndarray  # int64, from 0
     preprocessor: Preprocessor  # not yet fitted
     positions: np.ndarray  # where the user finds each row
-    doubts: Sequence[str] = ()  # why the rows may not be independent draws
+    caveats: Sequence[str] = ()  # why the rows may not be independent draws
     repeats: str = "unknown"  # the user's word on repeated rows
     groups: np.ndarray | None = None  # each row's; any further split keeps a group whole
     are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
@@ -48,7 +48,7 @@ class Learner(ABC):
     """Checked settings, and the way to fit by them."""
 
     model: ModelSettings
-    train: Recipe
+    train: TrainSettings
     epsilon: float  # 0 where it does not apply
     delta: float
     # Of the data, which no setting decides:
@@ -64,7 +64,7 @@ class Learner(ABC):
         def section(prefix: str) -> dict[str, Any]:
             return {k.removeprefix(prefix): v for k, v in checked.items() if k.startswith(prefix)}
 
-        model, recipe = ModelSettings(**section("model.")), Recipe(**section("train."))
+        model, recipe = ModelSettings(**section("model.")), TrainSettings(**section("train."))
         return cls(model, recipe, checked.get("epsilon", 0.0), checked["bounds.delta"])
 
     @classmethod
@@ -152,7 +152,7 @@ class Fit(ABC):
         """The runs that choose what the jobs are trained by."""
         raise NotImplementedError
 
-    def use_recipe(self, recipe: Recipe) -> None:
+    def use_recipe(self, recipe: TrainSettings) -> None:
         """Takes note of their choice."""
         raise NotImplementedError
 

@@ -4,11 +4,11 @@ import json
 import math
 
 from moebench.core.errors import IncompleteError, UserError
-from moebench.core.limits import Limits
 from moebench.data.extent import Extent
 from moebench.engines.base import Training
 from moebench.model.architecture import BUILT_IN
 from moebench.model.pixels import pixel_columns
+from moebench.settings.limits import Limits
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30

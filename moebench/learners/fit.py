@@ -12,18 +12,18 @@ from scipy.sparse import csr_array
 
 from moebench.core.errors import UserError
 from moebench.core.streams import Stream
+from moebench.core.strictness import caveats_about_classes, strictness
 from moebench.data.dataset import take_rows
 from moebench.data.splits import random_parts
 from moebench.engines.base import Job
-from moebench.engines.recipe import Recipe
 from moebench.evaluation.certificates import certify
 from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
 from moebench.evaluation.losses import input_of, summarise
-from moebench.evaluation.strictness import doubts_about_classes, strictness
 from moebench.learners.base import Fit, TrainingData
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.pilot import Pilots
 from moebench.model.contracts import check_mixture
+from moebench.settings.train import TrainSettings
 
 if TYPE_CHECKING:
     from moebench.learners.mixture import MixtureLearner
@@ -78,7 +78,7 @@ class MixtureFit(Fit):
     def pilots(self) -> Pilots:
         return Pilots(self.learner.training, self.jobs[0], self.groups)
 
-    def use_recipe(self, recipe: Recipe) -> None:
+    def use_recipe(self, recipe: TrainSettings) -> None:
         for key in ("dropout", "epochs"):
             if getattr(self.learner.train, key) == "auto":
                 self.ensemble.diagnostics[f"{key}_chosen"] = getattr(recipe, key)
@@ -101,7 +101,7 @@ class MixtureFit(Fit):
             raise UserError(DIVERGED)
         return self.ensemble
 
-    def certify(self, doubts: Sequence[str], rows: np.ndarray | None = None) -> None:
+    def certify(self, caveats: Sequence[str], rows: np.ndarray | None = None) -> None:
         """Assesses a lone member. Its bounds are computed on `rows` if those were held out."""
         ensemble, labels, delta = self.ensemble, self.data.labels, self.learner.delta
         (mixture,) = ensemble.members
@@ -112,8 +112,8 @@ class MixtureFit(Fit):
             certified = certify(mixture, *self.part(rows), delta, held_out=True)
             summary = summarise(mixture, self.rows, labels)
             ensemble.bound_rows = self.data.positions[rows]
-        doubts = [*doubts, *doubts_about_classes(self.jobs[0].labels, mixture.classes)]
-        ensemble.certificate = certified.bounds | strictness([*self.data.doubts, *doubts])
+        caveats = [*caveats, *caveats_about_classes(self.jobs[0].labels, mixture.classes)]
+        ensemble.certificate = certified.bounds | strictness([*self.data.caveats, *caveats])
         ensemble.kls, ensemble.expert_losses = certified.kls, certified.summary.expert_losses
         ensemble.training_scores = asdict(summary.score)
         if "epsilon" in self.learner.settings():

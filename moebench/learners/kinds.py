@@ -11,8 +11,8 @@ from moebench.learners.base import Learner
 from moebench.learners.certified import CertifiedLearner
 from moebench.learners.mixture import LinearLearner, MixtureLearner
 from moebench.learners.rival import RivalLearner
-from moebench.learners.settings import DEFAULTS, kind_of
 from moebench.results.upgrade import FIRST_RIVALS
+from moebench.settings.model import DEFAULTS, kind_of
 
 MIXTURES: dict[str, type[MixtureLearner]] = {
     "mixture": MixtureLearner,

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from moebench.core.limits import Limits
+from moebench.core.strictness import SAW_THE_ROWS
 from moebench.data.extent import Extent
 from moebench.engines.base import Training
-from moebench.evaluation.strictness import SAW_THE_ROWS
 from moebench.learners.base import Learner, TrainingData
 from moebench.learners.feasibility import check_feasible, seconds_an_example
 from moebench.learners.pilot import pilot_examples
-from moebench.learners.settings import CHECKS, DEFAULTS, RECIPE_KEYS
 from moebench.model.architecture import Architecture
 from moebench.results.upgrade import FIRST_NAMES
+from moebench.settings.limits import Limits
+from moebench.settings.model import CHECKS, DEFAULTS, RECIPE_KEYS
 
 if TYPE_CHECKING:
     from moebench.learners.fit import MixtureFit

@@ -12,7 +12,7 @@ import numpy as np
 from moebench.core.streams import Stream
 from moebench.data.splits import random_parts
 from moebench.engines.base import Job, Training
-from moebench.engines.recipe import AUTOMATIC_DROPOUT, Recipe
+from moebench.settings.train import AUTOMATIC_DROPOUT, TrainSettings
 
 _LEAST_CHECKED_ROWS = 10
 _LEAST_CHANCE = 1e-4  # so that no one row decides
@@ -25,7 +25,7 @@ class Pilots:
 
     def __init__(self, training: Training, job: Job, groups: np.ndarray | None) -> None:
         self.recipes = candidates(training.recipe, len(job.labels))
-        self.jobs: dict[Recipe, Job] = {}
+        self.jobs: dict[TrainSettings, Job] = {}
         if len(self.recipes) == 1:
             return
         used = _used_rows(training.recipe, len(job.labels))
@@ -40,7 +40,7 @@ class Pilots:
             pilot = training.architecture.build(rows.shape[1], math.inf, job.seed)
             self.jobs[recipe] = Job(pilot.adapt_to(rows), rows, labels, job.seed)
 
-    def choice(self) -> Recipe:
+    def choice(self) -> TrainSettings:
         """Once the jobs are trained. Without any, it is the first candidate."""
         best = self.recipes[0]
         losses = {recipe: self._losses(recipe) for recipe in self.jobs}
@@ -52,7 +52,7 @@ class Pilots:
             best = recipe if has_diverged or gain.mean() > _STANDARD_ERRORS * noise else best
         return best
 
-    def _losses(self, recipe: Recipe) -> np.ndarray:
+    def _losses(self, recipe: TrainSettings) -> np.ndarray:
         from moebench.evaluation.losses import blocks, chances_of, row_losses
         from moebench.model.guided import named_classes
 
@@ -64,7 +64,7 @@ class Pilots:
         return -np.log(named[np.arange(len(self.labels)), self.labels] + _LEAST_CHANCE)
 
 
-def candidates(recipe: Recipe, rows: int) -> list[Recipe]:
+def candidates(recipe: TrainSettings, rows: int) -> list[TrainSettings]:
     """What the recipe may become on so many rows."""
     dropouts = [AUTOMATIC_DROPOUT, 0.0] if recipe.dropout == "auto" else [recipe.dropout]
     most = recipe.most_epochs(rows)
@@ -72,12 +72,12 @@ def candidates(recipe: Recipe, rows: int) -> list[Recipe]:
     return [replace(recipe, epochs=epochs, dropout=p) for epochs in lengths for p in dropouts]
 
 
-def pilot_examples(recipe: Recipe, rows: int) -> float:
+def pilot_examples(recipe: TrainSettings, rows: int) -> float:
     """How many rows the pilots pass over in all, for estimates of time."""
     epochs = [each.epochs for each in candidates(recipe, rows)]
     return 0.75 * _used_rows(recipe, rows) * sum(epochs) if len(epochs) > 1 else 0.0
 
 
-def _used_rows(recipe: Recipe, rows: int) -> int:
+def _used_rows(recipe: TrainSettings, rows: int) -> int:
     """A guided gate overfits a small sample, and would ask for more dropout than all rows need."""
     return min(rows, 32_000 if recipe.is_guided else 4000)

@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from moebench.core.errors import ComponentError, UserError
+from moebench.core.strictness import strictness
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
-from moebench.evaluation.strictness import strictness
 from moebench.learners.base import Fit, Learner, Predictor, Scores, TrainingData
-from moebench.learners.settings import CHECKS, DEFAULTS
 from moebench.results.upgrade import FIRST_RIVALS
+from moebench.settings.model import CHECKS, DEFAULTS
 
 if TYPE_CHECKING:
     from moebench.learners.inner_splits import InnerSplits
@@ -138,7 +138,7 @@ class _RivalFit(Fit):
         _check_probabilities(classifier, rows[:7], len(seen))
         if len(seen) < rival.classes:
             rival.classifier = WithAllClasses(classifier, seen, rival.classes)
-        rival.certificate = strictness(data.doubts)  # the holdout bound alone applies
+        rival.certificate = strictness(data.caveats)  # the holdout bound alone applies
         rival.training_scores = rival.scores(data.raw, data.labels)
         return rival
 

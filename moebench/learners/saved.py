@@ -15,9 +15,9 @@ import torch
 from moebench.core.components import COMPONENT_KEYS, TARGET, path_of, targets_in
 from moebench.core.errors import UserError
 from moebench.core.files import write_together
+from moebench.core.strictness import with_caveat
 from moebench.data.preprocessing import Preprocessor
 from moebench.evaluation.certificates import divergences
-from moebench.evaluation.strictness import doubted
 from moebench.learners.base import Predictor
 from moebench.learners.ensemble import Ensemble
 from moebench.learners.kinds import parse_mixture
@@ -130,11 +130,11 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
             raise UserError(f"The model in {folder} no longer fits its classes. {cause}") from error
     is_old = version < _FIRST_CHECKED and is_intact is None
     if is_old and ensemble.certificate.get("bounds_strict"):
-        ensemble.certificate = doubted(ensemble.certificate, _OLD)
+        ensemble.certificate = with_caveat(ensemble.certificate, _OLD)
     elif not is_old and (not is_intact or saved["sources"] != _sources(ensemble)):
-        doubt = _EDITED if is_intact else _ALTERED
-        warnings.warn(f"{folder}: {doubt}", stacklevel=3)
-        ensemble.certificate = doubted(ensemble.certificate, doubt) | {"bounds_strict": False}
+        caveat = _EDITED if is_intact else _ALTERED
+        warnings.warn(f"{folder}: {caveat}", stacklevel=3)
+        ensemble.certificate = with_caveat(ensemble.certificate, caveat) | {"bounds_strict": False}
     # Format 1 kept no KLs, and none can be had for priors that it did not keep either.
     if "kls" not in saved and learner.preset not in ("certified_v1", "aggregate"):
         ensemble.kls = divergences(ensemble.members[0])

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 from moebench.engines.base import Choice, Job
 from moebench.engines.loop import Watcher, train
-from moebench.engines.recipe import Recipe
 from moebench.learners.base import Fit
+from moebench.settings.train import TrainSettings
 
 # For each seed, the recipe that its pilots chose and the seconds that they took.
-Settled = dict[int, tuple[Recipe, float]]
+Settled = dict[int, tuple[TrainSettings, float]]
 
 
 def train_together(
@@ -26,7 +26,7 @@ def train_together(
     settled = {} if settled is None else settled
     _settle(fits, choice, on_progress, settled)
     owners = {id(job): fit for fit in fits for job in fit.jobs}
-    alike: dict[Recipe, list[Fit]] = defaultdict(list)
+    alike: dict[TrainSettings, list[Fit]] = defaultdict(list)
     for fit in fits:
         recipe, seconds = settled[fit.jobs[0].seed]
         fit.use_recipe(recipe)
@@ -49,7 +49,7 @@ def _settle(
     started = time.perf_counter()
     waiting = {fit.jobs[0].seed: fit for fit in fits if fit.jobs[0].seed not in settled}
     pilots = {seed: fit.pilots() for seed, fit in waiting.items()}
-    alike: dict[Recipe, list[Job]] = defaultdict(list)
+    alike: dict[TrainSettings, list[Job]] = defaultdict(list)
     for each in pilots.values():
         for recipe, job in each.jobs.items():
             alike[recipe].append(job)

@@ -1,48 +1,22 @@
 """A mixture's parts as the settings name them. Loads no torch until one is built."""
 
 import json
-import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from moebench.core.components import Component, is_ours
+from moebench.core.components import Component
 from moebench.core.images import Image
+from moebench.settings.parts import BUILT_IN, RAMPS
 
 if TYPE_CHECKING:
     from moebench.model.mixture import Mixture
 
-RAMPS = 192
-BUILT_IN = {
-    "model.gate": {
-        "frobenius": "moebench.model.gates.FrobeniusGate",
-        "box": "moebench.model.gates.BoxGate",
-        "response": "moebench.model.gates.ResponseGate",
-    },
-    "model.network": {
-        "mlp": "moebench.model.networks.MLPNetwork",
-        "tabular": "moebench.model.networks.TabularNetwork",
-        "conv": "moebench.model.networks.ConvNetwork",
-    },
-    "model.expert": {
-        "linear": "moebench.model.experts.LinearExperts",
-        "mlp": "moebench.model.experts.MLPExperts",
-        "constant": "moebench.model.experts.ConstantExperts",
-    },
-}
 _IN_KERNELS = {
     *BUILT_IN["model.gate"].values(),
     BUILT_IN["model.network"]["mlp"],
     BUILT_IN["model.network"]["tabular"],
     BUILT_IN["model.expert"]["linear"],
 }
-
-
-def parse_part(key: str, value: Any) -> Component:
-    names: dict[str, Any] = BUILT_IN[key]
-    # Whoever has added a gate to GATES has loaded its module.
-    if key == "model.gate" and (gates := sys.modules.get("moebench.model.gates")):
-        names = names | {name: gate for name, gate in gates.GATES.items() if not is_ours(gate)}
-    return Component.parse(key, value, names)
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,6 @@ class Gate(nn.Module):
         self.register_load_state_dict_pre_hook(_find_first_layers)
 
     def __init_subclass__(cls) -> None:
-        if hook := vars(cls).get("_private_log_probabilities"):  # its name in moebench 0.1
-            cls.ldp_log_probabilities = hook  # type: ignore[method-assign]
-        cls._private_log_probabilities = cls.ldp_log_probabilities  # type: ignore[attr-defined]
         # What is proved for one of our gates does not pass to a gate that is derived from it.
         for claim in ("certified_epsilon", "log_envelope"):
             if not is_ours(cls) and is_ours(getattr(cls, claim)):
@@ -149,14 +146,6 @@ class ResponseGate(Gate):
     def log_envelope(self) -> Tensor:
         ceiling = -math.log1p((self.experts - 1) * math.exp(-self.epsilon))
         return torch.full((self.experts,), ceiling, dtype=torch.float64)
-
-
-# A gate that is added here can be named by its key.
-GATES: dict[str, type[Gate]] = {
-    "frobenius": FrobeniusGate,
-    "box": BoxGate,
-    "response": ResponseGate,
-}
 
 
 def response_log_shares(epsilon: float, experts: int) -> tuple[float, float]:

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from moebench.core import checks
 from moebench.core.images import Image
-from moebench.model.architecture import RAMPS
 from moebench.model.pixels import pixel_columns
 from moebench.model.ramps import Ramps
+from moebench.settings.parts import RAMPS
 
 _MOST_CHANNELS, _MOST_RAMPS = 1024, 4096
 

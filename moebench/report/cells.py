@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeVar
 
-from moebench.evaluation.strictness import doubted
+from moebench.core.strictness import with_caveat
 from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import PATH_KEYS, canonical, cell_key
@@ -187,7 +187,7 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> Cell:
     if settings.get("search"):
         # No bound is strict here, though the same run, planned beforehand, may have such.
         finished = {
-            seed: with_doubt(record, _SEARCHED, rows_independent=False)
+            seed: record_with_caveat(record, _SEARCHED, rows_independent=False)
             for seed, record in finished.items()
         }
     return Cell(settings, follows_paper, runs, finished)
@@ -199,9 +199,11 @@ def _with_gap(record: Record) -> Record:
     return replace(record, metrics=record.metrics | {GAP: gap})
 
 
-def with_doubt(record: Record, doubt: str, **verdicts: bool) -> Record:
+def record_with_caveat(record: Record, caveat: str, **verdicts: bool) -> Record:
     """The record with one more reason why its bounds on the training rows are not strict."""
-    verdict = doubted({"not_strict_because": record.details.get("not_strict_because", "")}, doubt)
+    verdict = with_caveat(
+        {"not_strict_because": record.details.get("not_strict_because", "")}, caveat
+    )
     reasons = {"not_strict_because": verdict.pop("not_strict_because")}
     metrics = record.metrics | verdict | verdicts
     return replace(record, metrics=metrics, details=record.details | reasons)

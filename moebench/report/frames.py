@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from moebench.data.settings import TEXT_KEYS
 from moebench.report.cells import cells_of
 from moebench.report.tables.sheets import Sheet, runs_sheet, summary_sheet
 from moebench.results.folder import Results
+from moebench.settings.data import TEXT_KEYS
 
 _TEXTS = {"run_id", "data_id", "dataset", "model", *(f"dataset.{key}" for key in TEXT_KEYS)}
 _SWITCHES = {"true": True, "false": False}

@@ -7,7 +7,7 @@ from typing import Any
 
 from moebench.bounds import binomial_bound
 from moebench.core.errors import UserError, did_you_mean
-from moebench.report.cells import Cell, grouped, labelled, varied, with_doubt
+from moebench.report.cells import Cell, grouped, labelled, record_with_caveat, varied
 from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
 from moebench.report.names import title
 from moebench.report.text import listed, setting_text
@@ -162,4 +162,4 @@ def _paid_for(record: Record, delta: float, candidates: int) -> Record:
     bound = binomial_bound(errors, rows=rows, delta=delta / candidates)
     record = replace(record, metrics=record.metrics | {"bound_validation": bound})
     has_others = any(name in record.metrics for name in BOUNDS if name not in ON_UNSEEN_ROWS)
-    return with_doubt(record, NOT_PAID_FOR) if has_others else record
+    return record_with_caveat(record, NOT_PAID_FOR) if has_others else record

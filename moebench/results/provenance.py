@@ -16,12 +16,14 @@ _NUMERICAL = (
     "aggregation",
     "bounds",
     "core/streams.py",
+    "core/strictness.py",
     "data/*.py",  # readers and sources decide only the rows, which are part of a run's id
     "engines",
     "estimator.py",
     "evaluation",
     "learners",
     "model",
+    "settings",
     "sweep/predictions.py",
     "sweep/run.py",
 )

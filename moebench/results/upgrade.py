@@ -157,11 +157,11 @@ def judged_today(record: Record, settings: dict[str, Any], warnings: list[str]) 
     elif not metrics.get("bounds_strict", True):
         reason = reason or "The preprocessing was fitted on the rows that the bound is computed on."
 
-    doubts = [_UNCHECKED] * bool(is_own_data and metrics.get("rows_independent"))
-    doubts += [_SPLIT_REPEATS for text in repeats if not _NO_OVERLAP.search(text)]
+    caveats = [_UNCHECKED] * bool(is_own_data and metrics.get("rows_independent"))
+    caveats += [_SPLIT_REPEATS for text in repeats if not _NO_OVERLAP.search(text)]
     if settings.get("train.objective") == "guided":
         names = [m[TARGET] if isinstance(m, dict) else m for m in settings.get("metrics", ())]
-        doubts += map(_OLD_PROBABILITIES.format, filter(_OF_PROBABILITIES.search, names))
-    warnings += [doubt for doubt in dict.fromkeys(doubts) if doubt not in warnings]
+        caveats += map(_OLD_PROBABILITIES.format, filter(_OF_PROBABILITIES.search, names))
+    warnings += [caveat for caveat in dict.fromkeys(caveats) if caveat not in warnings]
     details = record.details | {"not_strict_because": reason or ""}
     return replace(record, metrics=metrics, details=details)

@@ -7,12 +7,12 @@ from typing import Any
 from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import UserError
-from moebench.data.settings import DataSettings
 from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
 from moebench.learners.base import Learner
 from moebench.learners.feasibility import check_image
 from moebench.learners.kinds import parse_learner
+from moebench.settings.data import DataSettings
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10

@@ -22,7 +22,7 @@ from yaml import YAMLError
 
 from moebench.core.components import TARGET, literal
 from moebench.core.errors import UserError, did_you_mean
-from moebench.learners.presets import CONF, flatten, schema, with_members
+from moebench.settings.presets import CONF, flatten, schema, with_members
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.hydra_settings import output_folder
 from moebench.sweep.overrides import OUT_KEYS, Axis, Override, axes_of, is_component, spelled

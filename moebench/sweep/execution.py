@@ -7,9 +7,9 @@ from typing import Any
 
 from moebench.core import checks
 from moebench.core.errors import UserError
-from moebench.core.limits import Limits
 from moebench.report.selection import parse_select
 from moebench.results.folder import TableOptions
+from moebench.settings.limits import Limits
 from moebench.sweep.cell import section
 
 _SWITCHES = ("rerun", "dry_run", "save_models", "save_predictions")

@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from moebench.core.errors import IncompleteError, UserError
-from moebench.core.limits import Limits
+from moebench.settings.limits import Limits
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.cell import Cell
 from moebench.sweep.composition import Composer, Overrides, first_overrides, worded

@@ -19,7 +19,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import HydraContext
 
 from moebench.core.components import look_in
-from moebench.learners.presets import CONF, schema
+from moebench.settings.presets import CONF, schema
 
 NO_LOGGING = {"root": None}  # with which a plugin leaves Python's logging as it finds it
 

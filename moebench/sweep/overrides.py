@@ -22,8 +22,8 @@ from hydra.errors import HydraException
 
 from moebench.core.components import COMPONENT_KEYS, literal
 from moebench.core.errors import UserError
-from moebench.core.limits import Limits
-from moebench.data.settings import LIST_KEYS, TEXT_KEYS
+from moebench.settings.data import LIST_KEYS, TEXT_KEYS
+from moebench.settings.limits import Limits
 
 OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
 _FOLDER_KEYS = (*OUT_KEYS, "store", "data_dir")

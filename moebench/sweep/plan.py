@@ -12,10 +12,8 @@ import numpy as np
 from moebench.core import messages
 from moebench.core.digests import digest
 from moebench.core.errors import UserError, counted
-from moebench.core.limits import Limits
 from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.splits import SplitRows, Splitting
 from moebench.learners.base import Learner
 from moebench.learners.kinds import is_the_papers
@@ -23,6 +21,8 @@ from moebench.results.folder import Entry, Results
 from moebench.results.merge import cell_key
 from moebench.results.run_files import saved_names
 from moebench.results.store import Inputs, Store
+from moebench.settings.data import DataSettings, DataUnavailableError
+from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
 from moebench.sweep.execution import Execution
 

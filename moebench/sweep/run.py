@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from moebench.core.strictness import caveats_about_classes
 from moebench.data.dataset import Dataset
 from moebench.data.splits import SplitRows
 from moebench.engines.base import Choice
 from moebench.evaluation.metrics import Metric
-from moebench.evaluation.strictness import doubts_about_classes
 from moebench.evaluation.unseen_rows import holdout, validation
 from moebench.learners.base import Predictor, TrainingData
 from moebench.learners.training import Settled, train_together
@@ -77,7 +77,7 @@ def _evaluated(
         columns |= {f"n_{side}": len(some)} | {f"{side}_{k}": v for k, v in scores.items()}
 
     columns |= predictor.diagnostics | predictor.certificate
-    columns["rows_independent"] = not _doubts(run, labels[rows.train])
+    columns["rows_independent"] = not _caveats(run, labels[rows.train])
     delta, margin = cell.learner.delta, predictor.loss_error
     columns |= holdout(columns["test_loss"], len(rows.test), delta, margin)
     if len(rows.val):
@@ -103,9 +103,9 @@ def _on_test_rows(
     return {name: value for name, value in details.items() if value is not None}
 
 
-def _doubts(run: Run, fitted_labels: np.ndarray) -> list[str]:
-    about_classes = doubts_about_classes(fitted_labels, len(run.data.classes))
-    return [*run.cell.splitting.doubts(run.data), *about_classes]
+def _caveats(run: Run, fitted_labels: np.ndarray) -> list[str]:
+    about_classes = caveats_about_classes(fitted_labels, len(run.data.classes))
+    return [*run.cell.splitting.caveats(run.data), *about_classes]
 
 
 def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingData:
@@ -115,7 +115,7 @@ def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingDat
         labels,
         data.preprocessor(),
         data.source_rows[rows],
-        _doubts(run, labels),
+        _caveats(run, labels),
         run.cell.dataset.repeats,
         data.groups_among(rows),
         data.are_groups_named,

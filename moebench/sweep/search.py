@@ -15,8 +15,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from moebench.core.components import literal
 from moebench.core.errors import UserError, described
-from moebench.core.limits import Limits
 from moebench.report.cells import SPLIT_KEYS
+from moebench.settings.limits import Limits
 from moebench.sweep.composition import first_overrides
 from moebench.sweep.grid import Job, Sweep
 from moebench.sweep.hydra_state import NO_LOGGING, plugin_context

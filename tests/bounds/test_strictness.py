@@ -12,7 +12,7 @@ from scipy import sparse
 
 from moebench import LDPMixtureClassifier, bounds
 from moebench.core.errors import UserError
-from moebench.learners.presets import CONF
+from moebench.settings.presets import CONF
 from tests.bounds.test_coverage import covers
 from tests.data.samples import as_csv, load_text, said
 
@@ -121,8 +121,8 @@ def table(rows=200):
 
 @pytest.mark.parametrize("label", [0, 1])
 def test_a_single_repeat_is_a_doubt_whatever_its_label(tmp_path, label):
-    assert not load_text(tmp_path, as_csv(table(2000))).doubts
-    assert load_text(tmp_path, as_csv(pd.concat([table(2000), table(1).assign(y=label)]))).doubts
+    assert not load_text(tmp_path, as_csv(table(2000))).caveats
+    assert load_text(tmp_path, as_csv(pd.concat([table(2000), table(1).assign(y=label)]))).caveats
 
 
 NUMBERS = np.random.default_rng(1).permutation(10**6)[:400]
@@ -144,23 +144,23 @@ def test_no_identifier_hides_copies(tmp_path, name, values, is_sure):
     twice.insert(1, name, values)
     text = as_csv(twice)
     doubted = load_text(tmp_path, text)
-    assert doubted.doubts and said(doubted.warnings, "200 of 400") and said(doubted.warnings, name)
+    assert doubted.caveats and said(doubted.warnings, "200 of 400") and said(doubted.warnings, name)
     assert (doubted.groups == np.arange(400) % 200).all()
     model = LDPMixtureClassifier(preset="certified", epochs=0)
     assert not model.fit(twice.drop(columns="y"), twice.y).certificate()["bounds_strict"]
 
     # A column that may be a measurement costs no row, and the advice leads on from there.
     told = load_text(tmp_path, text, repeats="copies")
-    assert (len(told.labels), not told.doubts) == ((200, True) if is_sure else (400, False))
+    assert (len(told.labels), not told.caveats) == ((200, True) if is_sure else (400, False))
     assert told.fingerprint != doubted.fingerprint  # or the store would give the other's reason
     assert is_sure or said(told.warnings, "Leave that out")
     dropped = load_text(tmp_path, text, repeats="copies", drop=name)
-    assert (len(dropped.labels), not dropped.doubts) == (200, True)
+    assert (len(dropped.labels), not dropped.caveats) == (200, True)
 
 
 def test_a_measurement_is_no_identifier(tmp_path):
     rows = table().assign(b=lambda t: t.b > 0, c=lambda t: t.c > 0)
-    assert not load_text(tmp_path, as_csv(rows)).doubts
+    assert not load_text(tmp_path, as_csv(rows)).caveats
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
@@ -213,7 +213,7 @@ def test_what_a_file_leaves_out_hides_no_copies_from_the_estimator(column):
 def test_an_identifier_among_large_whole_numbers_hides_no_copies(tmp_path):
     rows = (table(1000) * [10**4, 10**4, 10**4, 1]).round()
     numbered = pd.concat([rows, rows[:20]]).assign(id=range(1020))
-    assert load_text(tmp_path, as_csv(numbered), target="y").doubts
+    assert load_text(tmp_path, as_csv(numbered), target="y").caveats
 
 
 FRESH = table(20_000)
@@ -232,7 +232,7 @@ SEPARATE_FILES = {
 def test_a_training_and_a_test_file_are_each_judged(tmp_path, train, test):
     test.to_csv(tmp_path / "test.csv", index=False)
     data = load_text(tmp_path, as_csv(train), test_path=tmp_path / "test.csv", target="y")
-    assert data.doubts and said(data.warnings, "No bound is strict")
+    assert data.caveats and said(data.warnings, "No bound is strict")
 
 
 def test_words_that_contradict_or_mean_nothing_are_refused(tmp_path):

@@ -11,9 +11,9 @@ import yaml
 
 from moebench.data.sources import builtin
 from moebench.engines.selection import ENGINES
-from moebench.learners.presets import CONF, choices
-from moebench.model.gates import GATES
 from moebench.results import store
+from moebench.settings.parts import BUILT_IN
+from moebench.settings.presets import CONF, choices
 
 QUICK = "runs=2 train.epochs=3"
 HEART = Path(builtin.__file__).with_name("heart.csv")
@@ -246,7 +246,7 @@ def test_help_lists_the_choices_without_loading_torch():
     script = "import sys; from moebench.cli import run; run(['--help']); print(*sys.modules)"
     *text, modules = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert not {"torch", "numba", "hydra", "pandas"} & set(modules.split())
-    names = [*GATES, *ENGINES, *(path.stem for path in CONF.glob("[dme]*/*.yaml"))]
+    names = [*BUILT_IN["model.gate"], *ENGINES, *(path.stem for path in CONF.glob("[dme]*/*.yaml"))]
     assert [name for name in names if name not in " ".join(text)] == []
 
 

@@ -202,11 +202,6 @@ class OwnForward(Clamped):
         return super().forward(x).roll(1, -1)
 
 
-class OldHook(FrobeniusGate):
-    def _private_log_probabilities(self, u):
-        return super()._private_log_probabilities(2 * u)
-
-
 class Overconfident(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         return self

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from moebench import BoxGate, FrobeniusGate, ResponseGate, check_gate
-from moebench.model.architecture import parse_part
+from moebench.settings.parts import parse_part
 from tests.components import parts
 from tests.components.test_faults import TUNED, P
 
@@ -70,8 +70,3 @@ def test_an_aggregate_tests_the_gate_of_each_member(moebench):
 def test_a_gates_own_argument_is_not_handed_the_width():
     gate = parse_part("model.gate", parts.Warm).build(in_features=3, experts=2, epsilon=1, hidden=5)
     assert (gate.temperature, gate.hidden) == (1, 5)
-
-
-def test_the_first_releases_hook_can_call_its_parents():
-    x = torch.ones(2, 8)
-    torch.testing.assert_close(new(parts.OldHook)(x), new(FrobeniusGate)(x))

@@ -11,8 +11,8 @@ import pytest
 from scipy import sparse
 
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
 from moebench.data.splits import Splitting
+from moebench.settings.data import DataSettings
 
 
 def load(data_dir=None, **keys):

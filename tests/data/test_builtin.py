@@ -10,9 +10,9 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 from moebench.core.errors import UserError
-from moebench.data.settings import DataUnavailableError
 from moebench.data.sources import builtin
 from moebench.data.sources.cache import cached
+from moebench.settings.data import DataUnavailableError
 from tests.data.openml_server import page
 from tests.data.samples import encoded, load, public_data, said, train_and_test
 
@@ -294,7 +294,7 @@ def test_the_real_ads():
     assert ads.features.shape == (3279, 1558) and np.sum(ads.labels > 0) == 459
     repeats = 3279 - len(np.unique(ads.features.toarray().view("V12464")))
     assert said(ads.warnings, f"{repeats} of 3,279")
-    assert 14 < ads.extent.nonzeros < 16 and ads.doubts
+    assert 14 < ads.extent.nonzeros < 16 and ads.caveats
 
 
 def test_the_real_mnist():

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from moebench.core.errors import UserError
-from moebench.data.settings import DataUnavailableError
+from moebench.settings.data import DataUnavailableError
 from tests.data.openml_server import closed_address, page, refusal
 from tests.data.samples import load, load_text, public_data, said, train_and_test
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from moebench.core.errors import UserError
-from moebench.data.settings import DataUnavailableError
+from moebench.settings.data import DataUnavailableError
 from tests.data.samples import load, said, train_and_test
 
 ROWS = np.arange(200)
@@ -79,14 +79,14 @@ def test_only_plain_random_splits_are_free_of_doubt(server, folds, about, doubt)
     server.add_data(7, arff("class"))
     server.add_splits(70, 7, folds, **{"stratified": "false"} | about)
     task = openml(task=70)
-    assert [doubt in each for each in task.doubts] == ([True] if doubt else [])
+    assert [doubt in each for each in task.caveats] == ([True] if doubt else [])
     assert sorted(train_and_test(task, 0)[1]) == sorted(folds[0][1])
 
 
 def test_folds_that_may_be_stratified_by_another_target_are_in_doubt(server):
     server.add_data(7, arff("class", "other"))
     server.add_splits(70, 7, BALANCED_FOLDS, stratified="false")
-    assert said(openml(task=70, target="other").doubts, "stratified")
+    assert said(openml(task=70, target="other").caveats, "stratified")
 
 
 @pytest.mark.parametrize(("procedure", "strict"), [("holdout", True), ("holdout_ordered", False)])
@@ -177,7 +177,7 @@ def test_an_earlier_releases_entries_are_replaced_once(server, earlier_cache):
     server.add_data(7, arff("class"), extra=DEACTIVATED)
     with pytest.raises(UserError, match="has been deactivated, as"):
         openml(task=70)
-    assert not openml(task=70, deactivated=True).doubts and len(server.requests) == 4
+    assert not openml(task=70, deactivated=True).caveats and len(server.requests) == 4
 
 
 def test_offline_they_serve_at_the_users_word_and_in_doubt(server, earlier_cache):
@@ -185,4 +185,4 @@ def test_offline_they_serve_at_the_users_word_and_in_doubt(server, earlier_cache
     with pytest.raises(DataUnavailableError, match=r"once online.*dataset\.deactivated=true"):
         openml(task=70)
     task = openml(task=70, deactivated=True)
-    assert np.array_equal(task.labels, COINS[:, 0]) and said(task.doubts, "not known to be random")
+    assert np.array_equal(task.labels, COINS[:, 0]) and said(task.caveats, "not known to be random")

@@ -66,7 +66,7 @@ def test_the_users_word_splits_as_if_no_row_repeated(tmp_path, word):
     data = load_text(tmp_path, as_csv(pd.concat([noise(100)] * 2)), repeats=word)
     plain = load_text(tmp_path, as_csv(noise(200)), repeats=word)
     assert (Splitting().split(data, 1).test == Splitting().split(plain, 1).test).all()
-    assert (bool(data.doubts), data.repeats_ignored) == (
+    assert (bool(data.caveats), data.repeats_ignored) == (
         (True, 100) if word == "ignore" else (False, 0)
     )
     assert plain.fingerprint == load_text(tmp_path, as_csv(noise(200))).fingerprint
@@ -166,7 +166,7 @@ def test_training_rows_in_a_test_file_are_not_trained_on(tmp_path, disguise, sid
     text = as_csv(disguise(TRAIN) if side == "train" else TRAIN)
     data = load_text(tmp_path, text, target="y", test_path=tmp_path / "test.csv")
     train, test = data.fixed_split
-    assert data.doubts and len(test) == 240 and train.min() >= 40 and len(train) >= 455
+    assert data.caveats and len(test) == 240 and train.min() >= 40 and len(train) >= 455
 
 
 @pytest.mark.parametrize("disguise", DISGUISES.values(), ids=DISGUISES)
@@ -193,7 +193,7 @@ def test_rounding_that_wipes_out_some_columns_hides_no_copies(scale, decimals):
 def test_copies_in_float32_within_one_file(tmp_path):
     table = noise(100)
     data = load_text(tmp_path, as_csv(pd.concat([table, table.astype("f4").astype("f8")])))
-    assert data.doubts and (data.groups == np.arange(200) % 100).all()
+    assert data.caveats and (data.groups == np.arange(200) % 100).all()
 
 
 def test_training_rows_are_no_coincidence():
@@ -230,4 +230,4 @@ def test_a_test_file_of_training_rows_stops(tmp_path):
 def test_a_given_split_with_a_stray_repeat_stays_as_published_but_is_not_strict(tmp_path):
     pd.concat([TRAIN[:1], NEW]).to_csv(tmp_path / "test.csv", index=False)
     data = load_text(tmp_path, as_csv(TRAIN), target="y", test_path=tmp_path / "test.csv")
-    assert data.doubts and list(map(len, data.fixed_split)) == [500, 201]
+    assert data.caveats and list(map(len, data.fixed_split)) == [500, 201]

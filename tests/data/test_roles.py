@@ -92,7 +92,7 @@ def test_dataset_numeric_keeps_one_but_not_the_strictness(read, kind):
     name, values = LEFT_OUT[kind]
     data = read({name: values}, numeric=name)
     assert (data.features[name].rank() == pd.Series(values).rank()).all()
-    assert said(data.doubts, repr(name))
+    assert said(data.caveats, repr(name))
 
 
 def test_a_saved_model_reads_the_dates_that_were_kept(moebench):
@@ -146,15 +146,15 @@ HONEST = {
 def test_honest_look_alikes_are_features(read, name):
     data = read({name: HONEST[name]})
     assert name in data.features and data.groups is None
-    assert (data.doubts, data.warnings) == ((), [])
+    assert (data.caveats, data.warnings) == ((), [])
     assert is_strict({name: HONEST[name]})
 
 
 @pytest.mark.parametrize("name", ["income", "salary", "wage", "age"])
 def test_a_table_that_is_sorted_by_a_measurement_keeps_it(read, name):
     column = {name: np.sort(HONEST[name])}
-    assert name in read(column).features and said(read(column).doubts, "in order")
-    assert not read(column, numeric=name).doubts
+    assert name in read(column).features and said(read(column).caveats, "in order")
+    assert not read(column, numeric=name).caveats
 
 
 def test_a_measurement_beside_few_categories_makes_no_groups(tmp_path):
@@ -197,28 +197,28 @@ def test_an_id_that_recurs_stops_and_each_remedy_works(read, name, values, label
     group, category, drop = (read({name: values}, labels, **keys) for keys in remedies(error))
     assert (group.groups == pd.factorize(np.array(values))[0]).all()
     assert category.features[name].dtype == "category" and name not in drop.features
-    assert drop.doubts and not is_strict({name: values}, labels)
-    assert not read({name: values}, labels, categorical=name, repeats="coincide").doubts
+    assert drop.caveats and not is_strict({name: values}, labels)
+    assert not read({name: values}, labels, categorical=name, repeats="coincide").caveats
 
 
 def test_a_patients_id_as_a_category_leaves_the_rows_related(read):
-    assert said(read({"patient_id": PATIENTS}, categorical="patient_id").doubts, "'patient_id'")
+    assert said(read({"patient_id": PATIENTS}, categorical="patient_id").caveats, "'patient_id'")
 
 
 def test_shuffled_record_numbers_that_settle_the_label_cost_the_strictness(read):
     order = RANDOM.permutation(ROWS)
     for values in (GAPPED * 977, COUNT // 10):
         column = {"acct": values[order]}
-        assert said(read(column, LABELS[order]).doubts, "'acct'") and not is_strict(
+        assert said(read(column, LABELS[order]).caveats, "'acct'") and not is_strict(
             column, LABELS[order]
         )
-        assert not read(column, LABELS[order], numeric="acct").doubts
+        assert not read(column, LABELS[order], numeric="acct").caveats
 
 
 def test_each_file_may_count_its_own_rows_though_some_are_left_out(read, tmp_path):
     test = NOISE.add(0.5).assign(id=COUNT, y=np.where(COUNT % 9, LABELS, np.nan))
     test.to_csv(tmp_path / "test.csv", index=False)
-    assert not read({"id": COUNT}, test_path=tmp_path / "test.csv").doubts
+    assert not read({"id": COUNT}, test_path=tmp_path / "test.csv").caveats
 
 
 def test_patients_who_are_in_both_files(read, tmp_path):
@@ -250,11 +250,11 @@ def test_a_column_that_equals_the_label_stops_and_each_remedy_works(read, column
         read(columns, labels, **keys)
     dropped, kept = (read(columns, labels, **keys, **remedy) for remedy in remedies(error))
     assert dropped.fingerprint == read({}, labels, **keys).fingerprint
-    assert set(columns) <= set(kept.features) and kept.doubts and not is_strict(columns, labels)
+    assert set(columns) <= set(kept.features) and kept.caveats and not is_strict(columns, labels)
 
 
 def test_a_feature_that_marks_one_class_of_three_is_honest(read):
-    assert not read({"has_feathers": 1 * (THREE == 0)}, THREE).doubts
+    assert not read({"has_feathers": 1 * (THREE == 0)}, THREE).caveats
 
 
 def test_sparse_rows_have_roles_too(tmp_path):

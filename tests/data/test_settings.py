@@ -9,7 +9,7 @@ import yaml
 
 from moebench.core.errors import UserError
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 from tests.data.samples import public_data
 
 CONF = files("moebench.conf")
@@ -84,7 +84,7 @@ def test_imports_stay_light():
     load_dataset(DataSettings(source="breast_cancer"))  # from scikit-learn into the cache
     code = """
 import sys
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 assert "numpy" not in sys.modules
 from moebench.data.load import load_dataset
 for source in ("heart", "breast_cancer"):

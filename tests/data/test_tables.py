@@ -248,11 +248,11 @@ def test_public_tables(name, keys, shape, smaller_class, monkeypatch):
     monkeypatch.chdir(public_data("tables"))
     dataset = load(path=name, **keys)
     assert dataset.features.shape == shape
-    assert bool(dataset.doubts) == dataset.features.duplicated().any()
+    assert bool(dataset.caveats) == dataset.features.duplicated().any()
     assert np.bincount(dataset.labels).min() == smaller_class
     assert np.isfinite(encoded(dataset)).all()
 
 
 def test_the_popular_copy_of_heart_is_flagged():
     dataset = load(path=public_data("tables/heart-1025.csv"))
-    assert said(dataset.warnings, "723 of 1,025") and dataset.doubts
+    assert said(dataset.warnings, "723 of 1,025") and dataset.caveats

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from moebench.engines.base import Job
-from moebench.engines.recipe import WARMUP_SOFTENING
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
+from moebench.settings.train import WARMUP_SOFTENING
 from tests.model.building import new_mixture
 
 

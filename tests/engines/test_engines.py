@@ -16,29 +16,29 @@ from moebench.engines import shuffle
 from moebench.engines.loop import Watcher, train
 from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
+from moebench.settings.train import TrainSettings
 from tests.engines.reference import new_job, trained_by_autograd
 
 GATES = ["frobenius", "box", "response"]
-ADAM = Recipe(epochs=3, lr=0.01, batch_size=7, optimizer="adam")
+ADAM = TrainSettings(epochs=3, lr=0.01, batch_size=7, optimizer="adam")
 TUNED = replace(
     ADAM, optimizer="lazy_adam", gate_lr_ratio=0.3, schedule="cosine", warmup=0.5, dropout=0.3
 )
 GUIDED = replace(TUNED, objective="guided", warmup=0, schedule="one_cycle", run_decay=0.5)
 RECIPES = {
-    "batches": Recipe(epochs=3, batch_size=6, lr=0.5),
-    "one batch": Recipe(epochs=3, batch_size=1000, lr=0.5),
-    "balanced": Recipe(epochs=2, class_weight="balanced"),
-    "balanced batches": Recipe(epochs=2, batch_size=6, warmup=0.5, class_weight="balanced"),
-    "two rates": Recipe(epochs=2, gate_lr_ratio=2, weight_decay=0.05),
-    "all in place": Recipe(epochs=3, schedule="cosine", warmup=0.3, dropout=0.4, lr=0.03),
+    "batches": TrainSettings(epochs=3, batch_size=6, lr=0.5),
+    "one batch": TrainSettings(epochs=3, batch_size=1000, lr=0.5),
+    "balanced": TrainSettings(epochs=2, class_weight="balanced"),
+    "balanced batches": TrainSettings(epochs=2, batch_size=6, warmup=0.5, class_weight="balanced"),
+    "two rates": TrainSettings(epochs=2, gate_lr_ratio=2, weight_decay=0.05),
+    "all in place": TrainSettings(epochs=3, schedule="cosine", warmup=0.3, dropout=0.4, lr=0.03),
     "adam": replace(ADAM, weight_decay=0.5),
     "lazy": replace(ADAM, optimizer="lazy_adam", batch_size=2, weight_decay=0.5),
     "tuned": TUNED,
     "guided": GUIDED,
-    "guided after a warm-up": Recipe(epochs=2, batch_size=6, warmup=0.5, objective="guided"),
-    "guided examples": Recipe(epochs=1, objective="guided", class_weight="balanced"),
+    "guided after a warm-up": TrainSettings(epochs=2, batch_size=6, warmup=0.5, objective="guided"),
+    "guided examples": TrainSettings(epochs=1, objective="guided", class_weight="balanced"),
 }
 engines = pytest.mark.parametrize("engine", [CompiledEngine, StackedEngine])
 
@@ -62,7 +62,7 @@ def test_every_step_matches_autograd(engine, gate, epsilon):
     job = new_job(gate, epsilon, rows=4, experts=100, hidden=64)
     for row in range(4):
         one = replace(job, rows=job.rows[[row]], labels=job.labels[[row]])
-        check(engine, one, Recipe(epochs=1, lr=1.0 if epsilon != 1000 else 0.01), 2e-4)
+        check(engine, one, TrainSettings(epochs=1, lr=1.0 if epsilon != 1000 else 0.01), 2e-4)
 
 
 @engines
@@ -72,7 +72,7 @@ def test_whole_epochs_match_autograd(engine, gate, epsilon):
     job = new_job(gate, epsilon, rows=150 if engine is CompiledEngine else 20)
     dense = job.rows.toarray()
     dense[3] = 0
-    check(engine, replace(job, rows=csr_array(dense)), Recipe(epochs=2))
+    check(engine, replace(job, rows=csr_array(dense)), TrainSettings(epochs=2))
 
 
 @engines
@@ -95,12 +95,12 @@ def test_more_classes_match_torch_optimisers(engine, classes, experts, name):
 def test_the_kernel_follows_sure_and_unsure_experts_of_many_classes(gate, length):
     job = new_job(gate, experts=9, classes=7)
     job.model.experts.weight.detach().mul_(length)
-    check(CompiledEngine, job, Recipe(epochs=2, warmup=0.5), 3e-3)
+    check(CompiledEngine, job, TrainSettings(epochs=2, warmup=0.5), 3e-3)
 
 
 @pytest.mark.parametrize(("experts", "hidden"), [(1, 1), (2, 3), (9, 17), (57, 120), (250, 40)])
 def test_the_kernel_takes_any_size(experts, hidden):
-    for recipe in (Recipe(epochs=1), RECIPES["batches"]):
+    for recipe in (TrainSettings(epochs=1), RECIPES["batches"]):
         check(CompiledEngine, new_job(experts=experts, hidden=hidden), recipe)
 
 
@@ -142,11 +142,11 @@ def test_runs_of_every_epsilon_train_as_one_stack(gate):
 def test_the_kernel_follows_steps_that_change_the_size_of_w3_greatly():
     job = new_job(epsilon=10.0, rows=3)
     job.model.gate.layer3.weight.detach().mul_(0.02)
-    check(CompiledEngine, job, Recipe(epochs=1, lr=0.3))
+    check(CompiledEngine, job, TrainSettings(epochs=1, lr=0.3))
 
 
 @engines
-@pytest.mark.parametrize("recipe", [Recipe(epochs=4), replace(GUIDED, epochs=4, sharpen=3)])
+@pytest.mark.parametrize("recipe", [TrainSettings(epochs=4), replace(GUIDED, epochs=4, sharpen=3)])
 def test_pauses_and_company_change_no_bit(engine, recipe):
     alone, together = new_job(seed=1), [new_job(seed=seed) for seed in range(3)]
     train([alone], recipe, engine, "cpu")
@@ -157,12 +157,12 @@ def test_pauses_and_company_change_no_bit(engine, recipe):
 def test_nan_spreads_in_the_kernel_as_in_torch():
     job = new_job()
     job.model.gate.layer1.bias.detach()[0] = math.nan
-    train([job], Recipe(epochs=1), CompiledEngine, "cpu")
+    train([job], TrainSettings(epochs=1), CompiledEngine, "cpu")
     assert job.model.experts.weight.isnan().any()
 
 
 def test_the_kernel_leaves_denormals_as_it_found_them():
-    train([new_job()], Recipe(epochs=1), CompiledEngine, "cpu")
+    train([new_job()], TrainSettings(epochs=1), CompiledEngine, "cpu")
     assert np.float32(1e-40) * np.float32(2) > 0
 
 

@@ -14,15 +14,15 @@ import torch
 from scipy.sparse import csr_array
 
 from moebench.engines.base import Job, Training
-from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import engine as engine_module
 from moebench.engines.triton.engine import FusedEngine
+from moebench.settings.train import TrainSettings
 from tests.model.building import learner, new_mixture
 
 GATES = ("frobenius", "box", "response")
 EPSILONS = (0, 1e-6, 2, 1000, math.inf)
-RECIPE = Recipe(lr=0.1)
+RECIPE = TrainSettings(lr=0.1)
 
 
 def random_rows(count, features, density=0.6, seed=0):
@@ -118,7 +118,7 @@ def check_one_launch(train, jobs, epochs=1, recipe=RECIPE):
 
 @pytest.mark.parametrize("gate", GATES)
 def test_each_step_is_the_gradient(train, gate):
-    rows, recipe = random_rows(1, 13), Recipe(lr=1.0)
+    rows, recipe = random_rows(1, 13), TrainSettings(lr=1.0)
     jobs = [new_job(rows, gate, epsilon, seed=seed) for seed, epsilon in enumerate(EPSILONS)]
     for step, results in enumerate(train(jobs, (0, 1), (1, 2), (2, 3), recipe=recipe)):
         for job, trained in zip(jobs, results, strict=True):
@@ -130,7 +130,7 @@ def test_each_step_is_the_gradient(train, gate):
 def test_epochs_of_every_epsilon_in_one_launch(train, gate):
     rows = random_rows(5, 9)
     # At this ε the definition itself magnifies rounding, unless the steps are short.
-    check_one_launch(train, [new_job(rows, gate, 1000)], 2, Recipe(lr=1e-4))
+    check_one_launch(train, [new_job(rows, gate, 1000)], 2, TrainSettings(lr=1e-4))
     check_one_launch(train, [new_job(rows, gate, e) for e in EPSILONS if e != 1000], 3)
 
 
@@ -172,7 +172,7 @@ def test_frobenius_gate_with_extreme_norms(train, layer, factor):
     job = new_job(random_rows(1, 6))
     for parameter in getattr(job.model.gate, layer).parameters():
         parameter.detach().mul_(factor)
-    check_one_launch(train, [job], recipe=Recipe(lr=1.0))
+    check_one_launch(train, [job], recipe=TrainSettings(lr=1.0))
 
 
 def test_saturated_experts_and_gate(train):
@@ -220,10 +220,10 @@ def refusal(recipe=RECIPE, device="cuda:1", **model):
         ({"experts": 257}, "257 experts do not fit"),
         ({"hidden": 129}, "129 hidden units"),
         ({"hidden": 65, "experts": 129}, "do not fit"),
-        ({"recipe": Recipe(batch_size=2)}, "train.batch_size=2"),
-        ({"recipe": Recipe(optimizer="adam")}, "train.optimizer=adam"),
-        ({"recipe": Recipe(schedule="cosine")}, "train.schedule=cosine"),
-        ({"recipe": Recipe(warmup=0.5)}, "train.warmup=0.5"),
+        ({"recipe": TrainSettings(batch_size=2)}, "train.batch_size=2"),
+        ({"recipe": TrainSettings(optimizer="adam")}, "train.optimizer=adam"),
+        ({"recipe": TrainSettings(schedule="cosine")}, "train.schedule=cosine"),
+        ({"recipe": TrainSettings(warmup=0.5)}, "train.warmup=0.5"),
     ],
 )
 def test_refusal_names_the_reason(monkeypatch, change, reason):
@@ -238,6 +238,6 @@ def test_refusal_without_triton(monkeypatch):
 
 @pytest.mark.skipif(find_spec("triton") is None, reason="needs Triton")
 def test_the_papers_protocol_is_accepted(monkeypatch):
-    assert refusal(Recipe(epochs=3, lr=1), gate="box") is None
+    assert refusal(TrainSettings(epochs=3, lr=1), gate="box") is None
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     assert refusal(device="cpu", gate="response") is None

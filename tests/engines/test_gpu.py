@@ -13,10 +13,10 @@ from sklearn.datasets import load_digits
 
 from moebench import LDPMixtureClassifier
 from moebench.engines.loop import train
-from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from moebench.model.float32 import full_float32
+from moebench.settings.train import TrainSettings
 from tests.components import parts
 from tests.engines import reference
 from tests.engines.test_engines import GUIDED
@@ -77,10 +77,10 @@ def test_fused_copies_of_a_run_agree_on_a_crowded_card():
 @pytest.mark.parametrize(
     "recipe",
     [
-        Recipe(),
-        Recipe(epochs=3, batch_size=4, schedule="cosine", warmup=0.5, dropout=0.2),
-        Recipe(lr=1e-3, batch_size=4, optimizer="adam"),
-        Recipe(lr=1e-3, batch_size=64, optimizer="lazy_adam"),
+        TrainSettings(),
+        TrainSettings(epochs=3, batch_size=4, schedule="cosine", warmup=0.5, dropout=0.2),
+        TrainSettings(lr=1e-3, batch_size=4, optimizer="adam"),
+        TrainSettings(lr=1e-3, batch_size=64, optimizer="lazy_adam"),
     ],
     ids=["paper", "batches", "adam", "lazy_adam"],
 )

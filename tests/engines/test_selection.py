@@ -56,13 +56,13 @@ def test_a_failed_compile_falls_back(monkeypatch):
     assert "ZeroDivisionError" in warning
 
 
-def test_a_new_gate_is_one_class(monkeypatch, moebench):
-    class Even(gates.Gate):
-        def _private_log_probabilities(self, u):
-            return (0 * self.layer3(u)).log_softmax(-1)
+class Even(gates.Gate):
+    def ldp_log_probabilities(self, u):
+        return (0 * self.layer3(u)).log_softmax(-1)
 
-    monkeypatch.setitem(gates.GATES, "even", Even)
-    runs = moebench("model=tuned model.gate=even runs=2 train.epochs=3").csv()
+
+def test_a_new_gate_is_one_class(moebench):
+    runs = moebench(f"model=tuned model.gate={__name__}.Even runs=2 train.epochs=3").csv()
     assert set(runs.engine) == {"torch"}
     assert list(runs.effective_experts) == pytest.approx([2, 2])
 

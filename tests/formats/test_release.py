@@ -22,7 +22,7 @@ IMPORTS = {
     "QAggregationRegressor ResponseGate q_aggregate rival_weights bounds",
     "moebench.bounds": "kl_inverse catoni_bound seeger_bound rademacher_bound linear_complexities "
     "envelope_bound split_bound holdout_bound generic_floor",
-    "moebench.model.gates": "GATES Gate",
+    "moebench.model.gates": "Gate",
     "moebench.cli": "main",
 }
 PARAMETERS = (
@@ -71,17 +71,3 @@ def test_a_gate_takes_its_arguments_and_the_weights_that_a_user_kept(name):
     u = ((x @ kept["layer1.weight"].T).relu() @ kept["layer2.weight"].T).tanh()
     torch.testing.assert_close(gate(x), (u @ kept["layer3.weight"].T).softmax(-1))
     assert gate.layer1.in_features == 3
-
-
-def test_a_gate_added_by_the_documented_hook(moebench, monkeypatch):
-    from moebench.model.gates import GATES, Gate
-
-    class ClampedGate(Gate):
-        def _private_log_probabilities(self, u):
-            bounded = (u @ self.layer3.weight.T).clamp(-1, 1)
-            return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
-
-    monkeypatch.setitem(GATES, "clamped", ClampedGate)
-    (run,) = moebench("model=tuned_v1 model.gate=clamped runs=1 train.epochs=3").csv().itertuples()
-    assert (run.run_id, run.engine) == ("c10f2fea83337680c118", "torch")
-    assert run.test_loss == pytest.approx(0.206152, abs=1e-4)

@@ -1,7 +1,7 @@
 """Shorthands for learners and mixtures."""
 
 from moebench.learners.kinds import parse_learner
-from moebench.learners.presets import mixture_preset
+from moebench.settings.presets import mixture_preset
 
 
 def learner(preset="paper", **settings):

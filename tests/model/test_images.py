@@ -11,9 +11,9 @@ from moebench.core.errors import UserError
 from moebench.data.preprocessing import Preprocessor
 from moebench.engines.base import Job
 from moebench.engines.loop import Watcher, train
-from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.model.pixels import shifted_columns
+from moebench.settings.train import TrainSettings
 from tests.model.building import new_mixture
 
 X, Y = load_digits(return_X_y=True)
@@ -100,7 +100,7 @@ def test_training_sees_each_shift_about_as_often():
     dots[:, 12] = 1
     model = new_mixture("box", 25, 2, 2, 1.0, 0, image=(5, 5))
     job = Job(model, sparse.csr_array(dots), np.arange(900) % 2, 0)
-    engine = StackedEngine([job], Recipe(batch_size=900, shift=1), "cpu")
+    engine = StackedEngine([job], TrainSettings(batch_size=900, shift=1), "cpu")
     engine._start_epoch(0)
     seen = engine._next_batch(900)[0].sum((0, 1)).reshape(5, 5).numpy()
     assert seen[1:4, 1:4].sum() == 900 and seen[1:4, 1:4] == pytest.approx(100, abs=35)
@@ -122,7 +122,7 @@ def test_a_long_epoch_reports_progress_and_can_be_interrupted():
 
     with pytest.raises(KeyboardInterrupt):
         watcher = Watcher(on_progress=interrupt_at_half)
-        train([job], Recipe(epochs=1, batch_size=16), StackedEngine, "cpu", watcher)
+        train([job], TrainSettings(epochs=1, batch_size=16), StackedEngine, "cpu", watcher)
     assert len(steps) > 2 and sum(steps) < 0.7
 
 
@@ -130,7 +130,7 @@ def test_pauses_change_no_bit():
     def trained(watcher):
         model = new_mixture("box", 64, 2, 4, 1.0, 0, 10, (8, 8), network=NARROW)
         job = Job(model, sparse.csr_array(np.float32(X[:65])), Y[:65], 0)
-        train([job], Recipe(epochs=3, batch_size=16, shift=1), StackedEngine, "cpu", watcher)
+        train([job], TrainSettings(epochs=3, batch_size=16, shift=1), StackedEngine, "cpu", watcher)
         return model.state_dict().values()
 
     assert all(map(torch.equal, trained(Watcher()), trained(Watcher(checkpoints={1, 2}))))

@@ -15,9 +15,9 @@ from moebench.engines.gate_form import gate_form
 from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.numba.simd import WIDE_LANES, splat_wide, sum_of_lanes
-from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
 from moebench.model.argmax import LOGIT_SCALE
+from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON
 from tests.model.building import learner
 from tests.speed.step import (
     median_seconds,

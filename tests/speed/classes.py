@@ -10,11 +10,11 @@ import torch
 
 from moebench import LDPMixtureClassifier
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
 from moebench.engines.base import Job
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.recipe import Recipe
 from moebench.evaluation.losses import chances_of
+from moebench.settings.data import DataSettings
+from moebench.settings.train import TrainSettings
 from tests.model.building import new_mixture
 from tests.speed.step import median_seconds, random_rows
 
@@ -23,7 +23,9 @@ def training_and_scoring(rows, classes):
     """Untrained experts are unsure of every row, which is the dearest case."""
     matrix, _ = random_rows(rows, 200, 20)
     model = new_mixture("response", 200, 4, 64, 2.0, 0, classes)
-    engine = CompiledEngine([Job(model, matrix, np.arange(rows) % classes, 0)], Recipe(), "cpu")
+    engine = CompiledEngine(
+        [Job(model, matrix, np.arange(rows) % classes, 0)], TrainSettings(), "cpu"
+    )
     return partial(engine.run_epochs, 0, 1), partial(chances_of, model, matrix)
 
 

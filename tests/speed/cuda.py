@@ -11,9 +11,9 @@ import torch
 from scipy.sparse import csr_array
 
 from moebench.engines.base import Job
-from moebench.engines.recipe import Recipe
 from moebench.engines.torch import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
+from moebench.settings.train import TrainSettings
 from tests.model.building import learner, new_mixture
 
 # Training rows, features and non-zeros a row, about as in the paper's data sets.
@@ -74,7 +74,7 @@ def compare(name, shape, device):
         if reason := engine.refusal(learner().training, place):
             print(f"{label}skipped: {reason}")
             continue
-        step = step_microseconds(engine(jobs, Recipe(), place))
+        step = step_microseconds(engine(jobs, TrainSettings(), place))
         each = step / len(jobs)
         one_core = one_core or each
         print(f"{label}{len(jobs):>4}{step:>11.2f}{each:>15.3f}{one_core / each:>12.2f}")

@@ -24,7 +24,7 @@ BLOCK_ROWS = 20_000  # keeps this process small: a child's peak memory starts fr
 LOAD = """
 import os, sys
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 from moebench.data.splits import Splitting
 test = "test.csv" if os.path.exists("test.csv") else None
 data = load_dataset(DataSettings(path=sys.argv[1], test_path=test))

@@ -5,12 +5,12 @@ from functools import partial
 
 import torch
 
-from moebench.core.limits import Limits
 from moebench.core.process import usable_cores
 from moebench.data.load import load_dataset
 from moebench.engines.loop import train
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.learners.presets import mixture_preset
+from moebench.settings.limits import Limits
+from moebench.settings.presets import mixture_preset
 from moebench.sweep.cell import Cell
 from moebench.sweep.plan import checked_runs
 from moebench.sweep.run import training_data

@@ -11,13 +11,13 @@ from numba import njit
 from scipy import sparse
 
 from moebench.data.load import load_dataset
-from moebench.data.settings import DataSettings
 from moebench.data.splits import Splitting
 from moebench.engines.base import Job
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.numba.simd import LANES, splat, sum_of_lanes
-from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
+from moebench.settings.data import DataSettings
+from moebench.settings.train import TrainSettings
 from tests.model.building import new_mixture
 
 EPSILON, RATE, EXPERTS, HIDDEN = 2.0, 0.1, 100, 64
@@ -64,7 +64,7 @@ def order_of(labels):
 
 def ours(model, rows, labels, epochs):
     """Each trainer returns a function that trains some more, and one that gives the weights."""
-    engine = CompiledEngine([Job(model, rows, labels, 0)], Recipe(lr=RATE), "cpu")
+    engine = CompiledEngine([Job(model, rows, labels, 0)], TrainSettings(lr=RATE), "cpu")
 
     def weights():
         engine.write_back()

@@ -26,8 +26,8 @@ from moebench.aggregation.rivals import RIVALS, rival_weights
 from moebench.core.errors import UserError
 from moebench.data.load import load_dataset
 from moebench.data.readers.reading import read_table
-from moebench.data.settings import DataSettings
 from moebench.report.statistics.significance import corrected_t_test
+from moebench.settings.data import DataSettings
 
 EPSILONS = (0.5, 2, 4, 5, 10, math.inf)
 # Each target is mapped from [0, this] to [−1, 1], so that b = 1 throughout.

@@ -1,6 +1,6 @@
 import pytest
 
-from moebench.core.limits import Limits
+from moebench.settings.limits import Limits
 from moebench.sweep.arguments import Arguments
 from moebench.sweep.grid import Sweep
 from moebench.sweep.hydra_state import initialised

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.settings import DataSettings, key_name
+from moebench.settings.data import DataSettings, key_name
 
 _CELLS_OF_SPARSE_COLUMN = 100  # it costs a weight in each expert, even where it is empty
 

@@ -18,7 +18,7 @@ from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.rows import skip_non_data_rows
 from moebench.data.readers.unpacking import ZIP, read_bytes, to_utf8
 from moebench.data.roles import is_saved_index
-from moebench.data.settings import READER_KEYS, DataSettings, check_values
+from moebench.settings.data import READER_KEYS, DataSettings, check_values
 
 _LIBSVM_LINE = re.compile(rb"(?m)^[ \t]*[-+.,\w]+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*(#.*)?$")
 _BINARY_FORMATS = {b"PAR1": "parquet", ZIP: "excel", b"\xd0\xcf\x11\xe0": "excel"}

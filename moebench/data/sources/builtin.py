@@ -15,8 +15,8 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.data.assembly import Examples
-from moebench.data.settings import DataUnavailableError
 from moebench.data.sources.cache import Arrays, cached, keep
+from moebench.settings.data import DataUnavailableError
 
 # The md5 of each publisher's file, unpacked.
 CHECKSUMS = {

@@ -12,8 +12,8 @@ from moebench.core.errors import ComponentError, described
 from moebench.core.images import Image
 from moebench.data.assembly import Examples
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
-from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.sources.tables import from_table
+from moebench.settings.data import DataSettings, DataUnavailableError
 
 _TARGET = "(label)"
 

@@ -18,10 +18,10 @@ from moebench.data.readers.arff import read_arff
 from moebench.data.readers.formats import read_parquet
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
 from moebench.data.readers.unpacking import to_utf8
-from moebench.data.settings import DataSettings, DataUnavailableError
 from moebench.data.sources.cache import cached, keep
 from moebench.data.sources.openml_client import Download, download_data, download_task
 from moebench.data.sources.tables import from_table
+from moebench.settings.data import DataSettings, DataUnavailableError
 
 _RANDOM_PROCEDURES = ("crossvalidation", "holdout")
 _LIST_ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)\s*(?:,|$)""")
@@ -57,7 +57,7 @@ def from_openml(settings: DataSettings) -> Examples:
         examples.folds = _folds(splits, settings.task, data_id, len(examples.target))
         labels = examples.target if declared == [target] else None
         if flaw := _flaw(task.facts, splits, len(examples.target), labels):
-            examples.split_doubt = (
+            examples.split_caveat = (
                 f"The task's folds {flaw}, so their rows are not independent draws."
             )
         reading.notes.append(f"Seeds 0 to {len(examples.folds) - 1} take the task's own folds.")

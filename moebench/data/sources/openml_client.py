@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.settings import DataUnavailableError
 from moebench.data.sources.cache import Arrays
 from moebench.data.sources.openml_http import DAMAGED, DownloadError, fetch
+from moebench.settings.data import DataUnavailableError
 
 _SERVER = "https://www.openml.org"
 _API = "/api/v1/xml"

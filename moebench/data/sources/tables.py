@@ -16,7 +16,7 @@ from moebench.data.readers.columns import Interpreter
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.reading import columns_in_use, read_raw
 from moebench.data.roles import role_of
-from moebench.data.settings import DataSettings
+from moebench.settings.data import DataSettings
 
 
 def from_files(settings: DataSettings) -> Examples:

@@ -16,7 +16,7 @@ from moebench.engines.numba.simd import OPTIONS
 _SOURCES = (
     "engines/numba",
     "engines/gate_form.py",
-    "engines/recipe.py",
+    "settings/train.py",
     "engines/shuffle.py",
     "model/argmax.py",
     "model/gates.py",

@@ -9,14 +9,14 @@ from moebench.engines.denormals import denormals_flushed
 from moebench.engines.numba.batch.kernel import BatchKernel
 from moebench.engines.numba.compiling import Epochs
 from moebench.engines.numba.single.kernel import ExampleKernel
-from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import row_keys
+from moebench.settings.train import TrainSettings
 
 
 class CompiledEngine(Engine):
     name = "numba"
 
-    def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
+    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)
         (self.job,) = jobs
         is_single = recipe.suits_example_kernel(self.job.model.tabular is not None)

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from moebench.engines.base import CUDA_LOCK, Engine, Job, Training
 from moebench.engines.gate_form import gate_form
-from moebench.engines.recipe import Recipe
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import layout
+from moebench.settings.train import TrainSettings
 
 _STEPS_PER_LAUNCH = 2**22  # of all runs together; bounds the memory that shuffling takes
 
@@ -28,7 +28,7 @@ class FusedEngine(Engine):
 
     name = "triton"
 
-    def __init__(self, jobs: Sequence[Job], recipe: Recipe, device: str) -> None:
+    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         from moebench.engines.triton.kernel import train_steps
 
         super().__init__(jobs, recipe, device)
@@ -58,7 +58,7 @@ class FusedEngine(Engine):
             return f"it takes two classes, not {classes}"
         recipe = training.recipe
         hidden, experts = training.architecture.hidden, training.architecture.experts
-        given, paper = asdict(recipe), asdict(Recipe(epochs=recipe.epochs, lr=recipe.lr))
+        given, paper = asdict(recipe), asdict(TrainSettings(epochs=recipe.epochs, lr=recipe.lr))
         if unlike := [f"train.{key}={given[key]}" for key in given if given[key] != paper[key]]:
             return f"it trains by the paper's protocol only, not with {', '.join(unlike)}"
         if layout.tile_for(hidden, experts) is None:

@@ -21,8 +21,8 @@ from moebench.engines.numba.batch.optimiser import (
 from moebench.engines.numba.batch.rows import Rows, gather, prefetch_rows, rows_of
 from moebench.engines.numba.compiling import SOURCE, Epochs, compiled
 from moebench.engines.numba.simd import WIDE_LANES, load_wide, store, sum_of_lanes
-from moebench.engines.recipe import WARMUP_SOFTENING, Recipe
 from moebench.engines.shuffle import dropout_threshold
+from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
 
 
 class Settings(NamedTuple):
@@ -34,7 +34,7 @@ class Settings(NamedTuple):
 
 
 class BatchKernel:
-    def __init__(self, job: Job, recipe: Recipe) -> None:
+    def __init__(self, job: Job, recipe: TrainSettings) -> None:
         self.model = job.model
         self.rows, dense = rows_of(job, recipe)
         sizes = layout.sizes_of(job.model, dense, len(self.rows.ramp_sources))

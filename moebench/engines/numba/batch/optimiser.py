@@ -17,7 +17,7 @@ from moebench.engines.numba.simd import (
     store,
     sum_of_lanes,
 )
-from moebench.engines.recipe import ADAM_BETAS, ADAM_EPSILON, Recipe
+from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON, TrainSettings
 
 _BETA1, _BETA2 = ADAM_BETAS
 
@@ -36,7 +36,7 @@ class Optimiser(NamedTuple):
     listed: np.ndarray  # those that it has, and room for one more
 
 
-def new_optimiser(recipe: Recipe, sizes: Sizes, rows: int) -> Optimiser:
+def new_optimiser(recipe: TrainSettings, sizes: Sizes, rows: int) -> Optimiser:
     inputs = sizes.dense + sizes.ramps + sizes.sparse
     return Optimiser(
         recipe.optimizer != "sgd",

@@ -22,7 +22,7 @@ from moebench.engines.numba.simd import (
     store,
     where_positive,
 )
-from moebench.engines.recipe import Recipe
+from moebench.settings.train import TrainSettings
 
 _DENSE_FROM = 0.3  # the share of non-zeros from which a product is quicker than picking weights
 _NARROW = 64  # features; picking weights has fixed costs that so few do not repay
@@ -51,7 +51,7 @@ class Rows(NamedTuple):
     kept_values: np.ndarray
 
 
-def rows_of(job: Job, recipe: Recipe) -> tuple[Rows, int]:
+def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
     """And the number of dense features."""
     (count, width), ramps = job.rows.shape, job.model.tabular and job.model.tabular.ramps
     sources, lines = np.zeros(0, np.int64), np.zeros((0, 2), np.float32)

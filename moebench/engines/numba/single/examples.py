@@ -8,7 +8,7 @@ import numpy as np
 from moebench.engines import shuffle
 from moebench.engines.base import Job
 from moebench.engines.numba.simd import FLOATS_PER_LINE, inlined, prefetch
-from moebench.engines.recipe import Recipe
+from moebench.settings.train import TrainSettings
 
 _scramble = inlined(shuffle.scramble)
 
@@ -28,7 +28,7 @@ class Examples(NamedTuple):
     kept_values: np.ndarray
 
 
-def examples_of(job: Job, recipe: Recipe) -> Examples:
+def examples_of(job: Job, recipe: TrainSettings) -> Examples:
     starts = job.rows.indptr.astype(np.int64)
     longest = np.diff(starts).max()
     return Examples(

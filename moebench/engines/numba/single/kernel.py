@@ -10,14 +10,14 @@ from moebench.engines.numba.single import layout
 from moebench.engines.numba.single.examples import Examples, example_at, examples_of
 from moebench.engines.numba.single.layout import Scratch, Weights
 from moebench.engines.numba.single.step import settle_w3, squared_norm, train_example
-from moebench.engines.recipe import Recipe
+from moebench.settings.train import TrainSettings
 
 _SETTLE_EVERY = 128  # steps; keeps the running ‖W3‖² within rounding of the true one
 _LARGEST_PENDING = 0.25  # the stored W3 must stay near the true one in size, and of its sign
 
 
 class ExampleKernel:
-    def __init__(self, job: Job, recipe: Recipe) -> None:
+    def __init__(self, job: Job, recipe: TrainSettings) -> None:
         self.model, self.rate, gate = job.model, float(recipe.lr), job.model.gate
         margins, features = next(job.model.experts.parameters()).shape
         sizes = layout.Sizes(features, gate.hidden, gate.experts, job.model.classes, margins)

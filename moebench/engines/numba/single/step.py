@@ -31,8 +31,8 @@ from moebench.engines.numba.single.experts import (
     two_class_losses,
 )
 from moebench.engines.numba.single.layout import Scratch, Weights
-from moebench.engines.recipe import WARMUP_SOFTENING
 from moebench.model.gates import NEGLIGIBLE_NORM
+from moebench.settings.train import WARMUP_SOFTENING
 
 
 @inlined

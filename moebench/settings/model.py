@@ -10,8 +10,8 @@ from typing import Any
 from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import IncompleteError, UserError
-from moebench.engines.recipe import OBJECTIVES, OPTIMIZERS, SCHEDULES, Recipe
-from moebench.model.architecture import parse_part
+from moebench.settings.parts import parse_part
+from moebench.settings.train import OBJECTIVES, OPTIMIZERS, SCHEDULES, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class ModelSettings:
 
 DEFAULTS = {
     **{f"model.{name}": value for name, value in asdict(ModelSettings()).items()},
-    **{f"train.{name}": value for name, value in asdict(Recipe()).items()},
+    **{f"train.{name}": value for name, value in asdict(TrainSettings()).items()},
     "epsilon": 2,
     "bounds.delta": 0.05,
 }
-RECIPE_KEYS = tuple(f"train.{field.name}" for field in fields(Recipe))
+RECIPE_KEYS = tuple(f"train.{field.name}" for field in fields(TrainSettings))
 MEMBER_KINDS = ("mixture", "certified")
 
 

@@ -23,7 +23,7 @@ _RISE = 0.1  # the share of `one_cycle` in which the rates rise
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainSettings:
     """The defaults are the paper's protocol."""
 
     epochs: Any = 1000  # "auto" is settled before an engine sees the recipe, as is dropout's

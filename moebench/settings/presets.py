@@ -12,10 +12,10 @@ from omegaconf import OmegaConf
 from moebench.core import checks
 from moebench.core.components import COMPONENT_KEYS, literal
 from moebench.core.errors import UserError
-from moebench.core.limits import Limits
-from moebench.data.settings import DataSettings
-from moebench.engines.recipe import Recipe
-from moebench.learners.settings import MEMBER_KINDS, ModelSettings, kind_of
+from moebench.settings.data import DataSettings
+from moebench.settings.limits import Limits
+from moebench.settings.model import MEMBER_KINDS, ModelSettings, kind_of
+from moebench.settings.train import TrainSettings
 
 CONF = Path(str(files("moebench.conf"))).resolve()
 _MEMBERS = ("tuned", "paper", "certified", "conv", "tuned_v1", "certified_v1")
@@ -28,7 +28,12 @@ def choices(group: str) -> list[str]:
 
 def schema() -> dict[str, Any]:
     """Every key of the sections whose defaults stand in dataclasses."""
-    sections = {"dataset": DataSettings, "model": ModelSettings, "train": Recipe, "limits": Limits}
+    sections = {
+        "dataset": DataSettings,
+        "model": ModelSettings,
+        "train": TrainSettings,
+        "limits": Limits,
+    }
     # With lists for tuples, which OmegaConf 2.4 would not let an override change.
     return {name: literal(asdict(kind())) for name, kind in sections.items()}
 

@@ -1,0 +1,1 @@
+"""Every key, with its default and its check. Nothing here loads torch."""
