@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from moebench.aggregation.estimators import QAggregationClassifier, QAggregationRegressor
     from moebench.aggregation.q import q_aggregate
     from moebench.aggregation.rivals import rival_weights
-    from moebench.cli.from_python import run
     from moebench.estimator import LDPMixtureClassifier
     from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
     from moebench.model.privacy import check_gate
     from moebench.report.frames import load
+    from moebench.sweep.from_python import run
 
 __version__ = "0.2.0"
 __all__ = [
@@ -38,7 +38,7 @@ _MODULES = {
     **dict.fromkeys(("QAggregationClassifier", "QAggregationRegressor"), "aggregation.estimators"),
     "LDPMixtureClassifier": "estimator",
     "load": "report.frames",
-    "run": "cli.from_python",
+    "run": "sweep.from_python",
     "q_aggregate": "aggregation.q",
     "rival_weights": "aggregation.rivals",
 }

@@ -4,9 +4,9 @@ from moebench.core import messages
 from moebench.core.parser import Parser
 from moebench.data.load import load_dataset
 from moebench.settings.data import DataUnavailableError
-from moebench.sweep.arguments import Arguments
-from moebench.sweep.grid import Sweep
-from moebench.sweep.hydra_state import initialised
+from moebench.sweep.hydra.arguments import Arguments
+from moebench.sweep.hydra.grid import Sweep
+from moebench.sweep.hydra.state import initialised
 
 
 def main(argv: list[str]) -> int:

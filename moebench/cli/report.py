@@ -4,20 +4,21 @@ from argparse import Namespace
 from dataclasses import fields, replace
 from pathlib import Path
 
-from moebench.cli.outputs import new_folder, publish
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.core.parser import Parser
 from moebench.report.cells import cells_of
 from moebench.report.metric import functions_of
-from moebench.report.selection import check_select, parse_select
+from moebench.report.publish import new_folder, publish
+from moebench.report.selection import check_select
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import report_files
-from moebench.results.folder import Results, TableOptions
+from moebench.results.folder import Results
 from moebench.results.merge import merge_folders
 from moebench.results.ownership import claimed, is_unedited, refuse_foreign
 from moebench.results.run_files import SAVED, files_digest, read_saved, saved_names
 from moebench.results.store import write_run
+from moebench.settings.table import TableOptions, parse_select
 
 _OPTIONS = [field.name for field in fields(TableOptions)]
 

@@ -102,20 +102,12 @@ class Component:
 
     def factory(self) -> functools.partial:
         """The target with its arguments, of which those with a `_target_` are built anew."""
-        arguments = json.loads(self.arguments)
-        if targets := list(targets_in(arguments)):
-            from hydra.utils import instantiate
-
-            # Hydra 1.4 asks for the whitelist, and 1.3 takes it for one more item.
-            options = {"_convert_": "all", "_execution_whitelist_": targets}
-            try:
-                # Interpolations were resolved when the settings were composed.
-                arguments = instantiate({"all": literal(arguments)}, **options)["all"]
-            except Exception as error:  # which 1.3 wraps, and 1.4 does not
-                cause = described(error.__cause__ or error)
-                raise ComponentError(f"{self}: an argument cannot be built. {cause}") from error
-        arguments.pop("_convert_", None)
-        return functools.partial(self.target, *arguments.pop("_args_", ()), **arguments)
+        try:
+            arguments = _instantiated(self.key, json.loads(self.arguments))
+        except Exception as error:  # a user's class may raise anything
+            cause = described(error)
+            raise ComponentError(f"{self}: an argument cannot be built. {cause}") from error
+        return _bound(self.target, arguments)
 
     def takes(self, name: str) -> bool:
         """Whether the target has this parameter, and its own arguments leave it open."""
@@ -180,6 +172,26 @@ def targets_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from targets_in(item)
+
+
+def _instantiated(key: str, value: Any) -> Any:
+    """As Hydra's `instantiate` would make it, which a model must not need in order to be built."""
+    if isinstance(value, list):
+        return [_instantiated(key, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    items = dict(value)
+    if items.pop("_recursive_", True):
+        items = {name: _instantiated(key, item) for name, item in items.items()}
+    if TARGET not in items:
+        return items
+    target, is_partial = imported(key, str(items.pop(TARGET))), items.pop("_partial_", False)
+    return _bound(target, items) if is_partial else _bound(target, items)()
+
+
+def _bound(target: Any, arguments: dict[str, Any]) -> functools.partial:
+    arguments.pop("_convert_", None)  # lists and mappings are always plain ones
+    return functools.partial(target, *arguments.pop("_args_", ()), **arguments)
 
 
 def _texts_in(value: Any) -> Iterator[str]:

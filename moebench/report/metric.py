@@ -7,7 +7,7 @@ from typing import Any
 from moebench.core.components import TARGET
 from moebench.report.cells import GAP, Cell
 from moebench.report.certificates import BOUNDS
-from moebench.results.folder import TableOptions
+from moebench.settings.table import TableOptions
 
 SIDES = ("train", "val", "test")
 LOSSES = ("loss", "error", "squared_loss")

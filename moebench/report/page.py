@@ -23,7 +23,7 @@ from moebench.report.tables.content import bounds_table, compact_table, main_tab
 from moebench.report.tables.layout import lay_out
 from moebench.report.tables.table import Table
 from moebench.report.text import listed, setting_text
-from moebench.results.folder import TableOptions
+from moebench.settings.table import TableOptions
 
 
 def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> bytes:

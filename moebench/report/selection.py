@@ -20,13 +20,6 @@ NOT_PAID_FOR = (
 _MOST_VALUES = 3  # that a tally of choices lists
 
 
-def parse_select(value: Any) -> tuple[str, ...]:
-    keys = value if isinstance(value, list | tuple) else [] if value is None else [value]
-    if not all(isinstance(key, str) and key for key in keys):
-        raise UserError(f"select must be a list of keys, such as [train.lr,epsilon]; got {value}.")
-    return tuple(dict.fromkeys(keys))
-
-
 def check_select(keys: Sequence[str], cells: list[Cell]) -> None:
     """Raises a UserError unless the planned cells can be chosen among by these keys."""
     if not keys:

@@ -8,22 +8,9 @@ from moebench.core.errors import UserError
 from moebench.results.ownership import write_ours
 from moebench.results.record import DamagedFileError, Record, as_json, read_json
 from moebench.results.upgrade import judged_today, with_later_keys
+from moebench.settings.table import TableOptions
 
 PLAN_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    rows: str = "dataset"
-    columns: str = "epsilon"
-    digits: int | None = None
-    metric: str = "loss"
-    better: str = "auto"
-    style: str = "paper"
-
-    @property
-    def decimals(self) -> int:
-        return self.digits or (3 if self.style == "compact" else 5)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from moebench.learners.base import Learner
 from moebench.learners.feasibility import check_image
 from moebench.learners.kinds import parse_learner
 from moebench.settings.data import DataSettings
+from moebench.settings.flat import section
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10
@@ -71,8 +72,3 @@ class Cell:
         if of_learner and key not in self.learner.settings():
             return f"model={self.learner.model.name}"
         return None
-
-
-def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """The flat settings under `name`, without it."""
-    return {k.removeprefix(f"{name}."): v for k, v in values.items() if k.startswith(f"{name}.")}

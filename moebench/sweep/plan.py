@@ -22,9 +22,9 @@ from moebench.results.merge import cell_key
 from moebench.results.run_files import saved_names
 from moebench.results.store import Inputs, Store
 from moebench.settings.data import DataSettings, DataUnavailableError
+from moebench.settings.execution import Execution
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
-from moebench.sweep.execution import Execution
 
 _PAPERS_EPOCHS = {
     **dict.fromkeys(("ads", "breast_cancer", "heart", "heart_label_leak"), 1000),

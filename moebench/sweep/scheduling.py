@@ -24,7 +24,7 @@ from moebench.learners.training import Settled
 from moebench.results.record import Record
 from moebench.results.run_files import PREDICTIONS, files_digest
 from moebench.results.store import write_run
-from moebench.sweep.execution import Execution
+from moebench.settings.execution import Execution
 from moebench.sweep.plan import Plan, Run, saved_kinds
 from moebench.sweep.predictions import predictions_file
 from moebench.sweep.progress import Progress

@@ -16,7 +16,7 @@ import pytest
 from hydra.core.plugins import Plugins
 
 from moebench.core.process import usable_cores
-from moebench.sweep.launchers import share_cores
+from moebench.sweep.hydra.launchers import share_cores
 from tests.cli.test_sweep import HEART
 
 SWEEP = "-m epsilon=1,inf runs=3 train.epochs=5"

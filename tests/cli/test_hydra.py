@@ -128,7 +128,7 @@ def test_cells_that_share_a_composition_are_what_hydra_composes_for_each(line):
 
 
 def test_a_thousand_cells_take_one_composition(monkeypatch):
-    from moebench.sweep import composition
+    from moebench.sweep.hydra import composition
 
     monkeypatch.setattr(composition, "compose", spy := mock.Mock(wraps=composition.compose))
     assert len(sweep_of("-m epsilon=range(0,10,0.1) train.lr=range(1,11)").cells) == 1000

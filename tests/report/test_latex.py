@@ -7,7 +7,7 @@ import pytest
 from moebench.report.analysis import Analysis
 from moebench.report.tables.latex_text import latex
 from moebench.report.write import write_report
-from moebench.results.folder import TableOptions
+from moebench.settings.table import TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import plausible, results_of, settings
 

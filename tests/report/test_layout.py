@@ -8,7 +8,8 @@ from moebench.report.cells import cells_of
 from moebench.report.names import titles
 from moebench.report.tables.layout import lay_out
 from moebench.report.tables.options import check_table_options
-from moebench.results.folder import Results, TableOptions
+from moebench.results.folder import Results
+from moebench.settings.table import TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, settings
 

@@ -5,7 +5,8 @@ from moebench.report.analysis import Analysis
 from moebench.report.figures.charts import charts_of
 from moebench.report.tables.options import check_table_options
 from moebench.report.write import write_report
-from moebench.results.folder import Results, TableOptions
+from moebench.results.folder import Results
+from moebench.settings.table import TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, read_csv, save, settings
 from tests.report.test_terminal import fields, printed

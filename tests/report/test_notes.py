@@ -10,7 +10,8 @@ from scipy import stats
 from moebench.report.analysis import Analysis
 from moebench.report.tables.terminal import print_summary
 from moebench.report.write import write_report
-from moebench.results.folder import Results, TableOptions
+from moebench.results.folder import Results
+from moebench.settings.table import TableOptions
 from tests.report.synthetic import add_cell, read_csv, results_of, settings
 
 

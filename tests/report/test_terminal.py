@@ -7,7 +7,8 @@ from rich.console import Console
 
 from moebench.report.analysis import Analysis
 from moebench.report.tables.terminal import print_summary
-from moebench.results.folder import Results, TableOptions
+from moebench.results.folder import Results
+from moebench.settings.table import TableOptions
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, settings
 

@@ -2,8 +2,9 @@ import pytest
 
 from moebench.core.errors import UserError
 from moebench.report.cells import cells_of
-from moebench.results.folder import Results, TableOptions, record_path
+from moebench.results.folder import Results, record_path
 from moebench.results.merge import merge_folders
+from moebench.settings.table import TableOptions
 from tests.report.synthetic import add_cell, save, settings
 
 

@@ -1,10 +1,10 @@
 import pytest
 
 from moebench.settings.limits import Limits
-from moebench.sweep.arguments import Arguments
-from moebench.sweep.grid import Sweep
-from moebench.sweep.hydra_state import initialised
-from moebench.sweep.overrides import Axis
+from moebench.sweep.hydra.arguments import Arguments
+from moebench.sweep.hydra.grid import Sweep
+from moebench.sweep.hydra.overrides import Axis
+from moebench.sweep.hydra.state import initialised
 
 
 def sweep_of(line, *words):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from moebench.report.cells import Cell, Label, grouped, is_about_data
 from moebench.report.contenders import contenders_of
 from moebench.report.names import sort_key, titles
-from moebench.results.folder import TableOptions
 from moebench.results.merge import canonical
+from moebench.settings.table import TableOptions
 
 
 @dataclass(frozen=True)

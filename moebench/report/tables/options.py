@@ -16,7 +16,7 @@ from moebench.report.metric import (
     known_direction,
 )
 from moebench.report.selection import is_selected
-from moebench.results.folder import TableOptions
+from moebench.settings.table import TableOptions
 
 MAX_DIGITS = 15
 

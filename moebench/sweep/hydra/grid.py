@@ -11,18 +11,18 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from moebench.core.errors import IncompleteError, UserError
+from moebench.settings.execution import Execution
 from moebench.settings.limits import Limits
-from moebench.sweep.arguments import Arguments
 from moebench.sweep.cell import Cell
-from moebench.sweep.composition import Composer, Overrides, first_overrides, worded
-from moebench.sweep.execution import Execution
-from moebench.sweep.hydra_settings import HydraSettings
-from moebench.sweep.overrides import Axis, Override, axes_of, spelled
+from moebench.sweep.hydra.arguments import Arguments
+from moebench.sweep.hydra.composition import Composer, Overrides, first_overrides, worded
+from moebench.sweep.hydra.overrides import Axis, Override, axes_of, spelled
+from moebench.sweep.hydra.settings import HydraSettings
 
 
 @dataclass(frozen=True)
-class Job:
-    """What Hydra calls a job: a cell, and how it was asked for."""
+class HydraJob:
+    """A cell, and how it was asked for."""
 
     cell: Cell
     overrides: Overrides
@@ -36,7 +36,7 @@ class Sweep:
     hydra: HydraSettings
     axes: dict[str, Axis]  # of the experiment and the command line
     execution: Execution = field(init=False)
-    jobs: list[Job] = field(default_factory=list)  # of a search, only some to check it by
+    jobs: list[HydraJob] = field(default_factory=list)  # of a search, only some to check it by
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -50,7 +50,7 @@ class Sweep:
             if items and not (OmegaConf.is_list(items) and all(map(OmegaConf.is_dict, items))):
                 raise UserError(f"{key} must be a list of mappings from keys to values.")
         params = _axes_in(OmegaConf.select(config, "hydra.sweeper.params"))
-        asks_for_sweep = params or config.grids or config.cells or hydra.sweeper != "basic"
+        asks_for_sweep = params or config.grids or config.cells or hydra.is_search
         asked = {True: RunMode.MULTIRUN, False: RunMode.RUN, None: None}[arguments.multirun]
         if asked and "hydra.mode" in composer.typed and config.hydra.mode != asked:
             raise UserError("hydra.mode contradicts --run or --multirun. Leave one of them out.")
@@ -62,10 +62,10 @@ class Sweep:
                 )
             composer.multirun = True
         sweep = cls(composer, config, hydra, params | composer.typed)
-        if hydra.sweeper == "basic":
-            sweep._add_grids(params)
-        else:
+        if hydra.is_search:
             sweep._add_corners()
+        else:
+            sweep._add_grids(params)
         sweep._note_ignored_keys()
         return sweep
 
@@ -73,9 +73,9 @@ class Sweep:
     def cells(self) -> list[Cell]:
         return [job.cell for job in self.jobs]
 
-    def job(self, overrides: Overrides) -> Job:
+    def job(self, overrides: Overrides) -> HydraJob:
         values = self.composer.values(overrides)
-        if self.hydra.sweeper != "basic" and values["test_seed"] is None and not values["folds"]:
+        if self.hydra.is_search and values["test_seed"] is None and not values["folds"]:
             # A search pools its runs' validation rows, none of which may be another's test rows.
             values["test_seed"] = values["seed"]
         cell, execution = Cell.parse(values), Execution.parse(values)
@@ -85,7 +85,7 @@ class Sweep:
         ):
             if getattr(execution, name) != getattr(self.execution, name):
                 raise UserError(f"{name} holds for a whole sweep, but its cells differ in it.")
-        return Job(cell, overrides, values)
+        return HydraJob(cell, overrides, values)
 
     def _add_grids(self, params: dict[str, Axis]) -> None:
         typed, multirun = self.composer.typed, self.composer.multirun
@@ -123,7 +123,7 @@ class Sweep:
             raise worded(error) from error
 
     def _add(self, combinations: Iterable[Overrides], count: int, limits: Limits) -> None:
-        jobs: dict[Cell, Job] = {}
+        jobs: dict[Cell, HydraJob] = {}
         runs, incomplete = 0, None
         for number, overrides in enumerate(combinations, 1):
             try:

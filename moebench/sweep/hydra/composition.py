@@ -23,9 +23,9 @@ from yaml import YAMLError
 from moebench.core.components import TARGET, literal
 from moebench.core.errors import UserError, did_you_mean
 from moebench.settings.presets import CONF, flatten, schema, with_members
-from moebench.sweep.arguments import Arguments
-from moebench.sweep.hydra_settings import output_folder
-from moebench.sweep.overrides import OUT_KEYS, Axis, Override, axes_of, is_component, spelled
+from moebench.sweep.hydra.arguments import Arguments
+from moebench.sweep.hydra.overrides import OUT_KEYS, Axis, Override, axes_of, is_component, spelled
+from moebench.sweep.hydra.settings import output_folder
 
 Overrides = Mapping[str, Override]  # by key
 GROUPS = ("dataset", "model", "experiment", "cluster")

@@ -7,10 +7,9 @@ from typing import Any
 
 from moebench.core import checks
 from moebench.core.errors import UserError
-from moebench.report.selection import parse_select
-from moebench.results.folder import TableOptions
+from moebench.settings.flat import section
 from moebench.settings.limits import Limits
-from moebench.sweep.cell import section
+from moebench.settings.table import TableOptions, parse_select
 
 _SWITCHES = ("rerun", "dry_run", "save_models", "save_predictions")
 

@@ -1,16 +1,20 @@
 """The `hydra.*` settings. Each is either read here, or refused with the reason."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from importlib.resources import files
 from typing import Any, NoReturn
 
 from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
 from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
 
 from moebench.core.errors import UserError
+from moebench.core.log import Log, logged
 
 _OUR_LOG = (
     "moebench keeps its own log, so that nothing breaks into its progress bar. Use hydra.verbose, "
@@ -84,6 +88,16 @@ class HydraSettings:
             verbose,
             dict(hydra.job.env_set),
         )
+
+    @property
+    def is_search(self) -> bool:
+        return self.sweeper != "basic"
+
+    @contextmanager
+    def applied(self, command: str) -> Iterator[Log]:
+        """Sets the environment, and starts the log with the command."""
+        with env_override(self.environment), logged(command, self.verbose) as log:
+            yield log
 
 
 def output_folder(config: DictConfig, typed: list[str], multirun: bool) -> Any:

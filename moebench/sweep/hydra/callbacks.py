@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from moebench.core import messages
 from moebench.core.components import Component, literal
 from moebench.core.errors import ComponentError, UserError, described
-from moebench.sweep.grid import Job, Sweep
+from moebench.sweep.hydra.grid import HydraJob, Sweep
 
 _HOOKS = [f"on_{what}_{when}" for what in ("run", "multirun", "job") for when in ("start", "end")]
 
@@ -55,12 +55,12 @@ class Callbacks:
         config, name = self._entered(self.sweep.config), self.sweep.composer.name
         self._call(f"on_{self.kind}_end", config=config, config_name=name, **returned)
 
-    def start_job(self, job: Job, task_function: Callable[..., Any]) -> None:
+    def start_job(self, job: HydraJob, task_function: Callable[..., Any]) -> None:
         self.numbers[id(job)] = len(self.numbers)
         if self:
             self._call("on_job_start", config=self._of(job), task_function=task_function)
 
-    def end_job(self, job: Job, value: dict[str, Any] | Exception) -> None:
+    def end_job(self, job: HydraJob, value: dict[str, Any] | Exception) -> None:
         """`value` is the cell's summary, or why no run of it finished."""
         config = self._of(job)
         self.last = JobReturn(
@@ -74,7 +74,7 @@ class Callbacks:
         self.last.return_value = value
         self._call("on_job_end", config=config, job_return=self.last)
 
-    def _of(self, job: Job) -> DictConfig:
+    def _of(self, job: HydraJob) -> DictConfig:
         words = [each.word for key, each in job.overrides.items() if not key.startswith("hydra")]
         number = self.numbers[id(job)]
         facts = {"job.num": number, "job.id": str(number), "overrides.task": literal(words)}

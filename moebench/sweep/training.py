@@ -10,8 +10,8 @@ from moebench.core.log import Log
 from moebench.core.process import usable_cores
 from moebench.report.cells import cells_of
 from moebench.report.frames import summary_of
-from moebench.sweep.callbacks import Callbacks
-from moebench.sweep.grid import Job, Sweep
+from moebench.sweep.hydra.callbacks import Callbacks
+from moebench.sweep.hydra.grid import HydraJob, Sweep
 from moebench.sweep.plan import Plan, Run
 from moebench.sweep.progress import Progress, duration
 
@@ -26,7 +26,7 @@ class SweepTraining:
         self.sweep, self.plan, self.out, self.log = sweep, plan, out, log
         self.is_local = sweep.hydra.launcher == "basic"
 
-    def run(self, jobs: Sequence[Job], callbacks: Callbacks) -> None:
+    def run(self, jobs: Sequence[HydraJob], callbacks: Callbacks) -> None:
         # Callbacks may rely on one job's ending before the next starts, as under Hydra's launcher.
         rounds = [[job] for job in jobs] if callbacks and self.is_local else [list(jobs)]
         runs_of: dict[Any, list[Run]] = {}
@@ -43,14 +43,14 @@ class SweepTraining:
                 for job in some if callbacks else ():
                     callbacks.end_job(job, self._failure(job) or self._summary(job))
 
-    def mean_val_loss(self, job: Job) -> float | Exception:
+    def mean_val_loss(self, job: HydraJob) -> float | Exception:
         """A mean of only some runs could not be compared with the others."""
         return self._failure(job, of_any_run=True) or float(self._summary(job)["val_loss_mean"])
 
-    def _summary(self, job: Job) -> dict[str, Any]:
+    def _summary(self, job: HydraJob) -> dict[str, Any]:
         return summary_of(self.plan.results_of(job.cell))
 
-    def _failure(self, job: Job, of_any_run: bool = False) -> UserError | None:
+    def _failure(self, job: HydraJob, of_any_run: bool = False) -> UserError | None:
         cells = cells_of(self.plan.results_of(job.cell))
         reasons = [why for cell in cells for _, why in cell.failures()]
         is_failed = reasons and (of_any_run or not any(cell.records for cell in cells))
@@ -69,7 +69,7 @@ class SweepTraining:
 
     def _through_launcher(self) -> Trainer:
         messages.tell(f"{workload(self.plan)}, through the {self.sweep.hydra.launcher} launcher.")
-        from moebench.sweep.launchers import launch
+        from moebench.sweep.hydra.launchers import launch
 
         return lambda runs, progress: launch(self.plan, self.sweep, self.out, progress, self.log)
 

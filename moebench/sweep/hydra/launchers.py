@@ -26,11 +26,11 @@ from moebench.core.user_code import modules_forgotten
 from moebench.results.folder import record_path
 from moebench.results.record import DamagedFileError, Record
 from moebench.results.store import Store
+from moebench.settings.execution import Execution
 from moebench.sweep.cell import Cell
-from moebench.sweep.composition import worded
-from moebench.sweep.execution import Execution
-from moebench.sweep.grid import Sweep
-from moebench.sweep.hydra_state import NO_LOGGING, plugin_context
+from moebench.sweep.hydra.composition import worded
+from moebench.sweep.hydra.grid import Sweep
+from moebench.sweep.hydra.state import NO_LOGGING, plugin_context
 from moebench.sweep.plan import Plan
 from moebench.sweep.progress import Progress
 

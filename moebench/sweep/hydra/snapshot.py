@@ -10,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from moebench.core.components import literal
-from moebench.sweep.grid import Job, Sweep
+from moebench.sweep.hydra.grid import HydraJob, Sweep
 
 _HYDRA_FILES = ("config.yaml", "hydra.yaml", "overrides.yaml")
 
@@ -37,14 +37,14 @@ def snapshot_names(sweep: Sweep) -> list[str]:
     return ["settings.yaml", *(f"{folder}/{name}" for name in _HYDRA_FILES if folder)]
 
 
-def snapshot_files(sweep: Sweep, jobs: Sequence[Job]) -> dict[str, str]:
+def snapshot_files(sweep: Sweep, jobs: Sequence[HydraJob]) -> dict[str, str]:
     hydra: Any = OmegaConf.to_container(sweep.config.hydra, enum_to_str=True)
     hydras = _repeating(jobs, sweep.composer.defaults), {"hydra": hydra}, hydra["overrides"]["task"]
     contents = settings_yaml(sweep, jobs), *map(as_yaml, hydras)
     return dict(zip(snapshot_names(sweep), contents, strict=False))
 
 
-def settings_yaml(sweep: Sweep, jobs: Sequence[Job]) -> str:
+def settings_yaml(sweep: Sweep, jobs: Sequence[HydraJob]) -> str:
     """Each cell's checked settings, without those that do not apply to it."""
     cells = [
         {"dataset": cell.dataset.label, **cell.learner.values(), **cell.learner.columns()}
@@ -58,7 +58,7 @@ def settings_yaml(sweep: Sweep, jobs: Sequence[Job]) -> str:
     return as_yaml({**common, "cells": cells})
 
 
-def _repeating(jobs: Sequence[Job], keys: Collection[str]) -> dict[str, Any]:
+def _repeating(jobs: Sequence[HydraJob], keys: Collection[str]) -> dict[str, Any]:
     """A primary config that needs no preset: the first job's, with each job's differences."""
     first = {key: value for key, value in jobs[0].values.items() if key in keys}
     varied = [key for key in first if any(job.values.get(key) != first[key] for job in jobs)]

@@ -1,4 +1,4 @@
-"""The flags and keys that print something, and train nothing."""
+"""The flags that print something, and train nothing."""
 
 import copy
 import itertools
@@ -11,17 +11,13 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
-from moebench.cli.training import estimate, workload
 from moebench.core.errors import UserError
-from moebench.core.text import printable
-from moebench.report.cells import SPLIT_KEYS
 from moebench.settings.limits import Limits
 from moebench.settings.presets import CONF
-from moebench.sweep.arguments import Arguments
-from moebench.sweep.composition import Composer, first_overrides, worded
-from moebench.sweep.grid import Sweep
-from moebench.sweep.plan import Plan
-from moebench.sweep.snapshot import as_yaml, settings_yaml
+from moebench.sweep.hydra.arguments import Arguments
+from moebench.sweep.hydra.composition import Composer, first_overrides, worded
+from moebench.sweep.hydra.grid import Sweep
+from moebench.sweep.hydra.snapshot import as_yaml, settings_yaml
 
 
 def answer(arguments: Arguments) -> int:
@@ -32,30 +28,6 @@ def answer(arguments: Arguments) -> int:
         print("---\n".join(_shown(config, arguments) for config in _configs(arguments)), end="")
     else:
         _ask_hydra(arguments)
-    return 0
-
-
-def list_runs(plan: Plan, is_search: bool) -> int:
-    if is_search:
-        print("The settings are sound. A search chooses its runs as it goes, so none is listed.")
-        return 0
-    entries = plan.results.entries
-    cells = list({id(entry.settings): entry.settings for entry in entries}.values())
-    shown = [
-        key
-        for key in dict.fromkeys(key for cell in cells for key in cell if key != "protocol")
-        if key in ("dataset", "model", "epsilon")
-        or len({repr(cell.get(key)) for cell in cells if key in cell or key in SPLIT_KEYS}) > 1
-    ]
-    names = {id(c): printable(" ".join(f"{k}={c[k]}" for k in shown if k in c)) for c in cells}
-    lines = []
-    for entry in entries:
-        is_stored = entry.run_id in plan.stored
-        state = "no data" if entry.failure else "stored" if is_stored else "to train"
-        lines.append(f"{state:<8} {entry.run_id or '-':<20} {names[id(entry.settings)]}")
-        lines[-1] += f" seed={entry.seed}"
-    total = f"{workload(plan)}; {estimate(plan)}." if plan.runs else f"{workload(plan)}."
-    print("\n".join([*lines, total]))
     return 0
 
 

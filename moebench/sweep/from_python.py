@@ -9,7 +9,7 @@ from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.user_code import modules_forgotten
 from moebench.report.frames import Output, load
-from moebench.sweep.arguments import Arguments
+from moebench.sweep.hydra.arguments import Arguments
 
 _ONE_AT_A_TIME = threading.RLock()  # Hydra's state is global
 
@@ -37,7 +37,7 @@ def run(*overrides: str, multirun: bool = False) -> Output:
     RuntimeError
         If some runs failed. `moebench.load` gives the others, from the folder that it names.
     """
-    from moebench.cli.sweep import execute  # which loads Hydra
+    from moebench.sweep.command import execute  # which loads Hydra
 
     if not all(isinstance(word, str) for word in overrides):
         raise UserError(f"Give each override as a text of its own; got {overrides!r}.")

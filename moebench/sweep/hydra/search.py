@@ -17,14 +17,14 @@ from moebench.core.components import literal
 from moebench.core.errors import UserError, described
 from moebench.report.cells import SPLIT_KEYS
 from moebench.settings.limits import Limits
-from moebench.sweep.composition import first_overrides
-from moebench.sweep.grid import Job, Sweep
-from moebench.sweep.hydra_state import NO_LOGGING, plugin_context
-from moebench.sweep.overrides import Axis, Override, spelled
+from moebench.sweep.hydra.composition import first_overrides
+from moebench.sweep.hydra.grid import HydraJob, Sweep
+from moebench.sweep.hydra.overrides import Axis, Override, spelled
+from moebench.sweep.hydra.state import NO_LOGGING, plugin_context
 
 RESULT_FILE = "optimization_results.yaml"
 _OF_THE_ROWS = ("dataset", "seed", "runs", *SPLIT_KEYS)
-Trials = Callable[[list[Job]], list[float | Exception]]  # trains, and gives each mean `val_loss`
+Trials = Callable[[list[HydraJob]], list[float | Exception]]  # gives each mean `val_loss`
 
 
 def search_space(sweep: Sweep) -> dict[str, Axis]:

@@ -1,0 +1,1 @@
+"""All that imports Hydra: composing a sweep, and its launchers, sweepers and callbacks."""

@@ -1,0 +1,60 @@
+"""The checks of a whole sweep, before any of it trains."""
+
+from collections.abc import Iterable
+
+from moebench.core import messages
+from moebench.learners.base import Learner
+from moebench.report.cells import cells_of
+from moebench.report.selection import check_select, selection_hint
+from moebench.report.tables.options import check_table_options
+from moebench.results.folder import Results
+from moebench.sweep.hydra import search
+from moebench.sweep.hydra.grid import Sweep
+from moebench.sweep.plan import Plan
+from moebench.sweep.rehearsal import rehearse
+
+
+def check_sweep(sweep: Sweep, plan: Plan) -> None:
+    """Adds the sweep's cells to the plan. Raises for a user's mistake."""
+    execution = sweep.execution
+    if sweep.hydra.is_search:
+        search.search_space(sweep)
+    learners = dict.fromkeys(cell.learner for cell in sweep.cells)
+    _check_engine(sweep, learners)
+    for note in dict.fromkeys([*sweep.notes, *(n for each in learners for n in each.notes())]):
+        messages.tell(f"Note: {note}")
+    if execution.save_models and not all(learner.training for learner in learners):
+        messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
+    plan.add(sweep.cells)
+    _check_engine(sweep, (run.learner for run in plan.runs))  # now that the classes are known
+    rehearse(plan.runs)
+    _check_report(sweep, plan.results)
+    messages.warn_by_data_set(plan.results.warnings)
+    if plan.runs or execution.dry_run:  # otherwise the report is about to say the same
+        for reason in dict.fromkeys(e.failure for e in plan.results.entries if e.failure):
+            messages.warn(reason)
+
+
+def _check_report(sweep: Sweep, results: Results) -> None:
+    cells = cells_of(results)
+    check_select(results.select, cells)
+    functions = {m.name: m.component.value for cell in sweep.cells for m in cell.metrics}
+    settings = [entry.settings for entry in results.entries]
+    check_table_options(results.table, settings, functions, results.select)
+    if not (results.select or sweep.hydra.is_search) and (hint := selection_hint(cells)):
+        messages.tell(f"Note: {hint}")
+
+
+def _check_engine(sweep: Sweep, learners: Iterable[Learner]) -> None:
+    engine, device = sweep.execution.engine, sweep.execution.device
+    if engine == "auto" and device in ("auto", "cpu"):  # nothing to refuse, so spare torch
+        return
+    with messages.doing("Loading torch"):
+        from moebench.engines.selection import candidates, check_choices, check_gpu
+
+    check_choices(engine, device)
+    # Slurm's nodes may have the GPU that this machine lacks; its jobs check for themselves.
+    if sweep.hydra.launcher != "submitit_slurm":
+        check_gpu(device)
+        for training in filter(None, {learner.training for learner in learners}):
+            candidates(training, engine, device, 0)
