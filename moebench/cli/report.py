@@ -1,7 +1,7 @@
 """`moebench report DIR...`: merge and redraw results. Trains nothing, and loads no torch."""
 
 from argparse import Namespace
-from dataclasses import fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
 
 from moebench.core import messages
@@ -11,16 +11,16 @@ from moebench.report.cells import cells_of
 from moebench.report.metric import functions_of
 from moebench.report.publish import new_folder, publish
 from moebench.report.selection import check_select
-from moebench.report.tables.options import check_table_options
+from moebench.report.table_checks import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results
 from moebench.results.merge import merge_folders
 from moebench.results.ownership import claimed, is_unedited, refuse_foreign
 from moebench.results.run_files import SAVED, files_digest, read_saved, saved_names
 from moebench.results.store import write_run
-from moebench.settings.table import TableOptions, parse_select
+from moebench.settings.table import TableSettings, parse_select
 
-_OPTIONS = [field.name for field in fields(TableOptions)]
+_OPTIONS = [field.name for field in fields(TableSettings)]
 
 
 def main(argv: list[str]) -> int:
@@ -63,7 +63,7 @@ def _apply(options: Namespace, results: Results) -> None:
     given = {name: value for name in _OPTIONS if (value := getattr(options, name)) is not None}
     if given.get("metric", results.table.metric) != results.table.metric:
         given.setdefault("better", "auto")  # the plan's direction was that of another metric
-    results.table = replace(results.table, **given)
+    results.table = TableSettings.parse(asdict(results.table) | given)
     if options.select is not None:
         words = options.select.strip().removeprefix("[").removesuffix("]").split(",")
         keys = [word.strip(" '\"") for word in words if word.strip() not in ("", "null")]

@@ -3,13 +3,13 @@
 from functools import cached_property
 
 from moebench.report.cells import cells_of
+from moebench.report.layout import TableLayout, lay_out
 from moebench.report.majority import majority_warnings
 from moebench.report.metric import functions_of, table_metric
 from moebench.report.selection import chosen_cells
 from moebench.report.statistics.differences import Difference, differences_from_no_ldp
 from moebench.report.statistics.pairs import pairs_of_models
 from moebench.report.statistics.ranks import Ranking, rank_contenders
-from moebench.report.tables.layout import Layout, lay_out
 from moebench.results.folder import Results
 
 
@@ -23,7 +23,7 @@ class Analysis:
         self.metric = table_metric(self.options, functions_of(self.planned))
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TableLayout:
         return lay_out(self.cells, self.options)
 
     @cached_property

@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(eq=False)
-class Cell:
+class CellRuns:
     """The runs that differ only in their seed."""
 
     settings: dict[str, Any]  # with "data_id", and without "protocol"
@@ -35,7 +35,7 @@ class Cell:
     data_keys: list[str] = field(default_factory=list)  # what varies in this data set
     model_keys: list[str] = field(default_factory=list)  # what else varies in this model on it
     # After `select`: the cells that its runs were chosen from, and the keys that were chosen.
-    candidates: list["Cell"] = field(default_factory=list)
+    candidates: list["CellRuns"] = field(default_factory=list)
     chosen_keys: list[str] = field(default_factory=list)
 
     @property
@@ -125,7 +125,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def cells_of(results: Results) -> list[Cell]:
+def cells_of(results: Results) -> list[CellRuns]:
     """The plan's cells, in an order that depends on their settings alone."""
     # A planned cell's entries share their settings, so one of them gives the key for all.
     planned = grouped(results.entries, lambda entry: (id(entry.settings), entry.data_id))
@@ -133,7 +133,7 @@ def cells_of(results: Results) -> list[Cell]:
     return labelled([_cell([*chain(*some)], results.records) for some in alike])
 
 
-def labelled(cells: list[Cell]) -> list[Cell]:
+def labelled(cells: list[CellRuns]) -> list[CellRuns]:
     """The cells in order, each with the keys that tell it from the others."""
     for same_name in grouped(cells, lambda cell: cell.dataset):
         _share_paths(same_name)
@@ -152,12 +152,12 @@ def labelled(cells: list[Cell]) -> list[Cell]:
     return sorted(cells, key=_position)
 
 
-def swept_keys(cells: Iterable[Cell]) -> list[str]:
+def swept_keys(cells: Iterable[CellRuns]) -> list[str]:
     """The keys, beyond data set, model and ε, that label any of the cells."""
     return sorted({key for cell in cells for key in (*cell.data_keys, *cell.model_keys)})
 
 
-def further_metrics(cells: Iterable[Cell]) -> list[str]:
+def further_metrics(cells: Iterable[CellRuns]) -> list[str]:
     """The columns that the key `metrics` added to any of the cells."""
     records = [record for cell in cells for record in cell.records.values()]
     names = sorted({name for record in records for name in record.details.get("metrics", ())})
@@ -165,13 +165,13 @@ def further_metrics(cells: Iterable[Cell]) -> list[str]:
     return [f"{side}_{name}" for name in names for side in sides]
 
 
-def series_along(key: str, cells: Iterable[Cell]) -> list[list[Cell]]:
+def series_along(key: str, cells: Iterable[CellRuns]) -> list[list[CellRuns]]:
     """The cells that have `key`, in groups that differ in nothing else."""
     having = (cell for cell in cells if cell.settings.get(key) is not None)
     return grouped(having, lambda cell: canonical({**cell.settings, key: None}))
 
 
-def _cell(entries: list[Entry], records: dict[str, Record]) -> Cell:
+def _cell(entries: list[Entry], records: dict[str, Record]) -> CellRuns:
     def is_finished(entry: Entry) -> bool:
         return not entry.failure and entry.run_id in records
 
@@ -190,7 +190,7 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> Cell:
             seed: record_with_caveat(record, _SEARCHED, rows_independent=False)
             for seed, record in finished.items()
         }
-    return Cell(settings, follows_paper, runs, finished)
+    return CellRuns(settings, follows_paper, runs, finished)
 
 
 def _with_gap(record: Record) -> Record:
@@ -218,7 +218,7 @@ def is_lone_mixture(settings: dict[str, Any]) -> bool:
     return "model.estimator" not in settings and not is_aggregate(settings)
 
 
-def _share_paths(cells: list[Cell]) -> None:
+def _share_paths(cells: list[CellRuns]) -> None:
     """Give copies of one file the same path, so that where it lay labels nothing."""
     loaded = [cell for cell in cells if cell.settings["data_id"]]
     for same_data in grouped(loaded, lambda cell: cell.settings["data_id"]):
@@ -231,12 +231,12 @@ def is_about_data(key: str) -> bool:
     return key.startswith("dataset.") or key in (*SPLIT_KEYS, "data_id")
 
 
-def varied(cells: list[Cell]) -> list[str]:
+def varied(cells: list[CellRuns]) -> list[str]:
     keys = sorted({key for cell in cells for key in cell.settings})
     return [key for key in keys if len({canonical(c.settings.get(key)) for c in cells}) > 1]
 
 
-def _data_keys(cells: list[Cell]) -> list[str]:
+def _data_keys(cells: list[CellRuns]) -> list[str]:
     """What varies about one data set; its digest only where no setting shows the difference."""
     keys = [key for key in varied(cells) if is_about_data(key) and key != "data_id"]
     # The split bound stands beside a validation bound that has the same rows.
@@ -246,6 +246,6 @@ def _data_keys(cells: list[Cell]) -> list[str]:
     return [*keys, "data_id"] if any("data_id" in varied(group) for group in alike) else keys
 
 
-def _position(cell: Cell) -> list[tuple]:
+def _position(cell: CellRuns) -> list[tuple]:
     keys = ["dataset", *cell.data_keys, "model", *cell.model_keys, "epsilon"]
     return [sort_key(key, value) for key, value in cell.labels(keys)]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from moebench.report.cells import Cell
+from moebench.report.cells import CellRuns
 from moebench.report.text import listed
 
 NOT_STRICT = "†"
@@ -20,21 +20,21 @@ HEADLINES = ("bound_validation", "bound_split", "bound_envelope")
 ON_UNSEEN_ROWS = ("bound_validation", "bound_holdout")
 
 
-def headline_bound(cell: Cell) -> str:
+def headline_bound(cell: CellRuns) -> str:
     """The one certificate shown for a cell, fixed beforehand: the least of several is invalid."""
     return next((bound for bound in HEADLINES if cell.values(bound)), HEADLINES[-1])
 
 
-def is_strict(cell: Cell, bound: str) -> bool:
+def is_strict(cell: CellRuns, bound: str) -> bool:
     """Whether the bound's rows are independent draws that nothing but the posterior saw."""
     return all(cell.values("rows_independent" if bound in ON_UNSEEN_ROWS else "bounds_strict"))
 
 
-def is_vacuous(cell: Cell, bound: str) -> bool:
+def is_vacuous(cell: CellRuns, bound: str) -> bool:
     return min(cell.values(bound), default=0) >= 1
 
 
-def reasons_not_strict(cells: list[Cell]) -> list[str]:
+def reasons_not_strict(cells: list[CellRuns]) -> list[str]:
     """A note for each reason why a bound is not strict, with the cells that it concerns."""
     concerned = defaultdict(list)
     for cell in cells:
@@ -43,7 +43,7 @@ def reasons_not_strict(cells: list[Cell]) -> list[str]:
                 if reason := record.details.get("not_strict_because"):
                     concerned[reason].append(cell)
 
-    def where(some: list[Cell]) -> str:
+    def where(some: list[CellRuns]) -> str:
         models, data_sets = {c.model for c in some}, {c.data_title for c in some}
         whose = f" for {listed(sorted(models))}" * (models != {c.model for c in cells})
         return whose + f" on {listed(sorted(data_sets))}" * (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, Label, grouped
+from moebench.report.cells import CellRuns, Label, grouped
 from moebench.report.names import sort_key, titles
 from moebench.results.merge import canonical
 
@@ -10,18 +10,18 @@ from moebench.results.merge import canonical
 @dataclass(frozen=True, eq=False)
 class Contender:
     labels: list[Label]  # just those that tell it from the others
-    cells: list[Cell]
+    cells: list[CellRuns]
 
     @property
     def title(self) -> str:
         return titles(self.labels)
 
 
-def contenders_of(cells: list[Cell], name_models: bool = False) -> list[Contender]:
+def contenders_of(cells: list[CellRuns], name_models: bool = False) -> list[Contender]:
     """A setting that follows the data set, as the paper's epochs do, makes no other contender."""
     has_epsilons = len({cell.epsilon for cell in cells} - {None}) > 1
     models = grouped(cells, lambda cell: cell.model)
-    labels: dict[Cell, list[Label]] = {}
+    labels: dict[CellRuns, list[Label]] = {}
     for alike in models:
         keys = sorted({key for cell in alike for key in cell.model_keys})
         epsilons = {cell.epsilon for cell in alike}
@@ -33,5 +33,5 @@ def contenders_of(cells: list[Cell], name_models: bool = False) -> list[Contende
     return [Contender(labels[some[0]], some) for some in same]
 
 
-def contender_titles(cells: list[Cell]) -> dict[Cell, str]:
+def contender_titles(cells: list[CellRuns]) -> dict[CellRuns, str]:
     return {cell: each.title for each in contenders_of(cells) for cell in each.cells}

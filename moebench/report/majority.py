@@ -2,7 +2,7 @@
 
 import statistics
 
-from moebench.report.cells import Cell, grouped
+from moebench.report.cells import CellRuns, grouped
 from moebench.report.contenders import contender_titles
 from moebench.report.names import listed_titles, titles
 
@@ -17,7 +17,7 @@ _ADVICE_IF_WEIGHTED = (
 )
 
 
-def majority_warnings(cells: list[Cell]) -> dict[str, list[str]]:
+def majority_warnings(cells: list[CellRuns]) -> dict[str, list[str]]:
     """By data set, as a plan's own warnings are."""
     warnings: dict[str, list[str]] = {}
     names = contender_titles(cells)
@@ -35,7 +35,7 @@ def majority_warnings(cells: list[Cell]) -> dict[str, list[str]]:
     return warnings
 
 
-def _errors(cell: Cell) -> list[tuple[float, float]]:
+def _errors(cell: CellRuns) -> list[tuple[float, float]]:
     """The test error of each run, beside that of the largest class. Old records lack the latter."""
     return [
         (record.metrics["test_error"], majority)
@@ -44,10 +44,10 @@ def _errors(cell: Cell) -> list[tuple[float, float]]:
     ]
 
 
-def _is_no_better(cell: Cell) -> bool:
+def _is_no_better(cell: CellRuns) -> bool:
     gains = [majority - own for own, majority in _errors(cell)]
     return bool(gains) and statistics.fmean(gains) <= _ROUNDING
 
 
-def _is_weighted(cell: Cell) -> bool:
+def _is_weighted(cell: CellRuns) -> bool:
     return cell.settings.get("train.class_weight") is not None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from moebench.core.components import TARGET
-from moebench.report.cells import GAP, Cell
+from moebench.report.cells import GAP, CellRuns
 from moebench.report.certificates import BOUNDS
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 
 SIDES = ("train", "val", "test")
 LOSSES = ("loss", "error", "squared_loss")
@@ -53,7 +53,7 @@ class TableMetric:
         """The value with the sign that makes lower better."""
         return value if self.better == "lower" else -value
 
-    def mean_loss(self, cell: Cell) -> float:
+    def mean_loss(self, cell: CellRuns) -> float:
         mean = cell.mean(self.column)
         assert mean is not None
         return self.as_loss(mean)
@@ -62,7 +62,7 @@ class TableMetric:
 TEST_LOSS = TableMetric()
 
 
-def table_metric(options: TableOptions, functions: Functions) -> TableMetric:
+def table_metric(options: TableSettings, functions: Functions) -> TableMetric:
     """The metric of options that have been checked."""
     column = column_of(options.metric, functions)
     known = known_direction(column, functions) or "lower"
@@ -82,7 +82,7 @@ def known_direction(column: str, functions: Functions) -> str | None:
     return "higher" if is_scorer else None
 
 
-def functions_of(cells: Iterable[Cell]) -> dict[str, Any]:
+def functions_of(cells: Iterable[CellRuns]) -> dict[str, Any]:
     """Records have the metrics' names, and settings their functions, in the same order."""
     functions: dict[str, Any] = {}
     for cell in cells:

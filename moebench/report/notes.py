@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from moebench.core.errors import counted
-from moebench.report.cells import Cell
+from moebench.report.cells import CellRuns
 from moebench.report.contenders import contender_titles
 from moebench.report.names import title
 from moebench.report.text import listed
@@ -11,7 +11,7 @@ from moebench.report.text import listed
 _MOST_CELLS = 6  # that a note names
 
 
-def undefined_notes(cells: list[Cell], columns: Iterable[str]) -> list[str]:
+def undefined_notes(cells: list[CellRuns], columns: Iterable[str]) -> list[str]:
     """For each of these columns that some run lacks."""
     notes = []
     for column in columns:
@@ -34,7 +34,7 @@ def undefined_notes(cells: list[Cell], columns: Iterable[str]) -> list[str]:
     return notes
 
 
-def repeats_note(cells: Iterable[Cell]) -> str:
+def repeats_note(cells: Iterable[CellRuns]) -> str:
     """Empty unless some run was split as if no row repeated."""
     counts: dict[str, int] = {}
     for cell in cells:
@@ -46,4 +46,13 @@ def repeats_note(cells: Iterable[Cell]) -> str:
     return where and (
         f"dataset.repeats=ignore: the splits ignore repeated rows ({where}), so a model may be "
         "tested on copies of its training rows."
+    )
+
+
+def zero_one_note(cells: Iterable[CellRuns]) -> str:
+    """Why deterministic baselines may stand beside mixtures; empty if there is none."""
+    names = listed(list(dict.fromkeys(cell.model for cell in cells if cell.is_deterministic)))
+    return names and (
+        f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
+        "randomised mixture."
     )

@@ -10,20 +10,20 @@ import jinja2
 from moebench.core.errors import counted
 from moebench.core.text import without_controls
 from moebench.report.analysis import Analysis
-from moebench.report.cells import Cell, grouped, swept_keys
+from moebench.report.cells import CellRuns, grouped, swept_keys
 from moebench.report.certificates import BOUNDS
 from moebench.report.figures.experts import routed_runs
 from moebench.report.figures.plot import Chart, Diagram, loss_chart_name
+from moebench.report.layout import lay_out
 from moebench.report.names import title, titles
 from moebench.report.statistics import comparison
 from moebench.report.statistics.differences import finding
 from moebench.report.statistics.pairs import pairs_findings
 from moebench.report.statistics.significance import p_text
 from moebench.report.tables.content import bounds_table, compact_table, main_table, summary_table
-from moebench.report.tables.layout import lay_out
-from moebench.report.tables.table import Table
+from moebench.report.tables.table import ReportTable
 from moebench.report.text import listed, setting_text
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 
 
 def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> bytes:
@@ -70,7 +70,7 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
     return html.encode()
 
 
-def _overview(cells: list[Cell]) -> str:
+def _overview(cells: list[CellRuns]) -> str:
     finished = sum(len(cell.records) for cell in cells)
     data_sets = list(dict.fromkeys(title("dataset", cell.dataset) for cell in cells))
     models = list(dict.fromkeys(cell.model for cell in cells))
@@ -80,13 +80,13 @@ def _overview(cells: list[Cell]) -> str:
     )
 
 
-def _overall_table(analysis: Analysis, main: Table) -> Table | None:
+def _overall_table(analysis: Analysis, main: ReportTable) -> ReportTable | None:
     """All the models side by side, whatever layout the main table has."""
     if not (analysis.ranking or analysis.pairs):
         return None
     if main.is_compact:
         return main
-    options = TableOptions(style="compact", digits=analysis.options.digits)
+    options = TableSettings(style="compact", digits=analysis.options.digits)
     return compact_table(analysis, lay_out(analysis.cells, options), options.decimals)
 
 
@@ -106,7 +106,7 @@ def _findings(analysis: Analysis) -> list[dict[str, Any]]:
     return findings
 
 
-def _failures(cells: list[Cell]) -> list[dict[str, str]]:
+def _failures(cells: list[CellRuns]) -> list[dict[str, str]]:
     """A row for each cell and reason, since missing data fails every seed alike."""
     keys = ["dataset", "model", *swept_keys(cells), "epsilon"]
     return [
@@ -120,7 +120,7 @@ def _failures(cells: list[Cell]) -> list[dict[str, str]]:
     ]
 
 
-def _machines(cells: list[Cell]) -> list[tuple[dict[str, str], int]]:
+def _machines(cells: list[CellRuns]) -> list[tuple[dict[str, str], int]]:
     """Each combination of versions and hardware, with the number of runs that it made."""
     engines = defaultdict(list)
     for record in (record for cell in cells for record in cell.records.values()):

@@ -7,7 +7,7 @@ from typing import Any
 
 from moebench.bounds import binomial_bound
 from moebench.core.errors import UserError, did_you_mean
-from moebench.report.cells import Cell, grouped, labelled, record_with_caveat, varied
+from moebench.report.cells import CellRuns, grouped, labelled, record_with_caveat, varied
 from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
 from moebench.report.names import title
 from moebench.report.text import listed, setting_text
@@ -20,7 +20,7 @@ NOT_PAID_FOR = (
 _MOST_VALUES = 3  # that a tally of choices lists
 
 
-def check_select(keys: Sequence[str], cells: list[Cell]) -> None:
+def check_select(keys: Sequence[str], cells: list[CellRuns]) -> None:
     """Raises a UserError unless the planned cells can be chosen among by these keys."""
     if not keys:
         return
@@ -47,7 +47,7 @@ def check_select(keys: Sequence[str], cells: list[Cell]) -> None:
             )
 
 
-def selection_hint(cells: list[Cell]) -> str:
+def selection_hint(cells: list[CellRuns]) -> str:
     """What to say of a sweep over hyper-parameters that chooses nothing; empty for any other."""
     if not (keys := _swept_parameters(cells)):
         return ""
@@ -61,14 +61,14 @@ def is_selected(key: str, keys: Iterable[str]) -> bool:
     return any(key == each or key.startswith(f"{each}.") for each in keys)
 
 
-def chosen_cells(cells: list[Cell], keys: Sequence[str]) -> list[Cell]:
+def chosen_cells(cells: list[CellRuns], keys: Sequence[str]) -> list[CellRuns]:
     """A cell for each set of candidates, whose runs are those chosen, and which lacks `keys`."""
     if not keys:
         return cells
     return labelled([_chosen(candidates, keys) for candidates in _candidates(cells, keys)])
 
 
-def tally(cells: Iterable[Cell], key: str) -> str:
+def tally(cells: Iterable[CellRuns], key: str) -> str:
     """The values of `key` that were chosen, the commonest first, and how often: "2 (7), 5 (3)"."""
     counts = Counter(
         setting_text(entry.settings.get(key))
@@ -83,7 +83,7 @@ def tally(cells: Iterable[Cell], key: str) -> str:
     return ", ".join(shown + ["..."] * (len(common) > _MOST_VALUES))
 
 
-def selection_notes(cells: list[Cell], with_tally: bool) -> list[str]:
+def selection_notes(cells: list[CellRuns], with_tally: bool) -> list[str]:
     """How the cells' runs were chosen; `with_tally`, also what was, over all the data sets."""
     choosing = [cell for cell in cells if len(cell.candidates) > 1]
     if not choosing:
@@ -101,7 +101,7 @@ def selection_notes(cells: list[Cell], with_tally: bool) -> list[str]:
     return notes
 
 
-def chosen_keys(cells: Iterable[Cell]) -> list[str]:
+def chosen_keys(cells: Iterable[CellRuns]) -> list[str]:
     return list(dict.fromkeys(key for cell in cells for key in cell.chosen_keys))
 
 
@@ -109,21 +109,21 @@ def _is_selectable(key: str) -> bool:
     return key == "epsilon" or key.startswith(("model.", "train."))
 
 
-def _swept_parameters(cells: list[Cell]) -> list[str]:
+def _swept_parameters(cells: list[CellRuns]) -> list[str]:
     labelling = {key for cell in cells for key in cell.model_keys if _is_selectable(key)}
     of_one_model = grouped(cells, lambda cell: (cell.dataset, cell.model))
     return sorted(labelling & {key for alike in of_one_model for key in varied(alike)})
 
 
-def _unselected(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
+def _unselected(cell: CellRuns, keys: Sequence[str]) -> dict[str, Any]:
     return {key: value for key, value in cell.settings.items() if not is_selected(key, keys)}
 
 
-def _candidates(cells: list[Cell], keys: Sequence[str]) -> list[list[Cell]]:
+def _candidates(cells: list[CellRuns], keys: Sequence[str]) -> list[list[CellRuns]]:
     return grouped(cells, lambda cell: canonical(_unselected(cell, keys)))
 
 
-def _chosen(candidates: list[Cell], keys: Sequence[str]) -> Cell:
+def _chosen(candidates: list[CellRuns], keys: Sequence[str]) -> CellRuns:
     present = sorted({key for cell in candidates for key in cell.settings})
     own_keys = [key for key in present if is_selected(key, keys)]
     # Of equal losses `min` takes the first, so this order alone breaks ties.
@@ -144,7 +144,7 @@ def _chosen(candidates: list[Cell], keys: Sequence[str]) -> Cell:
     components = {key.rpartition(".")[0] for key in own_keys}
     shown = [key for key in own_keys if key in differing or key in {*keys} - components]
     settings = _unselected(candidates[0], keys)
-    return Cell(settings, False, entries, records, candidates=candidates, chosen_keys=shown)
+    return CellRuns(settings, False, entries, records, candidates=candidates, chosen_keys=shown)
 
 
 def _paid_for(record: Record, delta: float, candidates: int) -> Record:

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Hashable, Iterator
 
-from moebench.report.cells import Cell, grouped
+from moebench.report.cells import CellRuns, grouped
 from moebench.results.merge import PATH_KEYS
 
 
-def by_source(cells: list[Cell]) -> list[list[Cell]]:
+def by_source(cells: list[CellRuns]) -> list[list[CellRuns]]:
     """Cells that share a mark are of one source, and so are any that other cells link."""
     parents: dict[Hashable, Hashable] = {}
 
@@ -23,7 +23,7 @@ def by_source(cells: list[Cell]) -> list[list[Cell]]:
     return grouped(cells, root)
 
 
-def _marks(cell: Cell) -> Iterator[Hashable]:
+def _marks(cell: CellRuns) -> Iterator[Hashable]:
     """A record's `origins` know more than the settings do, but older records lack them."""
     for record in cell.records.values():
         yield from record.details.get("origins", ())

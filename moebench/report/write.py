@@ -79,7 +79,7 @@ def _tables(analysis: Analysis) -> dict[str, str]:
     }
     others = {f"{name}.tex": tabular(table) for name, table in tables.items()}
     if comparisons := comparison.compare_with_published(planned):
-        csv_files["comparison.csv"] = comparison.comparison_sheet(comparisons)
+        csv_files["comparison.csv"] = comparison_sheets.comparison_sheet(comparisons)
         others["comparison.md"] = comparison.comparison_markdown(comparisons)
     if any(cell.member_weights() for cell in planned):
         csv_files["weights.csv"] = sheets.weights_sheet(planned)

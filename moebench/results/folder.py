@@ -8,7 +8,7 @@ from moebench.core.errors import UserError
 from moebench.results.ownership import write_ours
 from moebench.results.record import DamagedFileError, Record, as_json, read_json
 from moebench.results.upgrade import judged_today, with_later_keys
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 
 PLAN_FORMAT = 1
 
@@ -37,11 +37,11 @@ class Results:
     records: dict[str, Record] = field(default_factory=dict)  # by run_id
     commands: list[str] = field(default_factory=list)
     warnings: dict[str, list[str]] = field(default_factory=dict)  # by data set
-    table: TableOptions = field(default_factory=TableOptions)
+    table: TableSettings = field(default_factory=TableSettings)
     select: tuple[str, ...] = ()  # the keys whose values `val_loss` chooses
 
     def write_plan(self, folder: Path) -> None:
-        usual = asdict(TableOptions())
+        usual = asdict(TableSettings())
         plan = {
             "commands": self.commands,
             "table": {k: value for k, value in asdict(self.table).items() if value != usual[k]},
@@ -60,12 +60,12 @@ class Results:
         plan = read_json(path, PLAN_FORMAT)
         try:
             entries = [Entry(**entry) for entry in plan["entries"]]
-            results = cls([], {}, plan["commands"], plan["warnings"], TableOptions(**plan["table"]))
-            results.select = tuple(plan.get("select", ()))
+            table, select = TableSettings(**plan["table"]), tuple(plan.get("select", ()))
+            results = cls([], {}, plan["commands"], plan["warnings"], table, select)
         except (KeyError, TypeError) as error:
             raise DamagedFileError(f"{path} is not a whole plan ({error}).") from error
         for entry in entries:
-            # A record outranks the plan's word: a cluster's job may have finished since.
+            # A record outranks the plan's failure: a cluster's job may have finished since.
             fault = results._read_record(folder, entry) if entry.run_id else entry.failure
             failure = fault and (entry.failure or fault)
             settings = with_later_keys(entry.settings)

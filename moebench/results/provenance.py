@@ -8,7 +8,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import moebench
 from moebench.core.digests import PACKAGE, source_digest
 from moebench.core.process import usable_cores
 
@@ -53,7 +52,7 @@ def cpu_name() -> str:
 @functools.cache
 def _environment() -> dict[str, Any]:
     return {
-        "moebench": moebench.__version__,
+        "moebench": metadata.version("moebench"),
         "commit": _commit(),
         "python": platform.python_version(),
         "packages": {name: metadata.version(name) for name in _PACKAGES},

@@ -9,7 +9,7 @@ from moebench.core import checks
 from moebench.core.errors import UserError
 from moebench.settings.flat import section
 from moebench.settings.limits import Limits
-from moebench.settings.table import TableOptions, parse_select
+from moebench.settings.table import TableSettings, parse_select
 
 _SWITCHES = ("rerun", "dry_run", "save_models", "save_predictions")
 
@@ -28,7 +28,7 @@ class Execution:
     dry_run: bool
     save_models: bool
     save_predictions: bool
-    table: TableOptions
+    table: TableSettings
     select: tuple[str, ...]
     limits: Limits
 
@@ -40,13 +40,11 @@ class Execution:
         if folder("store") is None:
             raise UserError("store must be a folder; to train again regardless, use rerun=true.")
         workers = values["workers"]
-        table = {k: v for k, v in section(values, "table").items() if v is not None}
-        digits = checks.whole(1)("table.digits", table.pop("digits")) if "digits" in table else None
         return cls(
             device=str(values["device"]),
             engine=str(values["engine"]),
             workers=None if workers in (None, "auto") else checks.whole(1)("workers", workers),
-            table=TableOptions(digits=digits, **{key: str(value) for key, value in table.items()}),
+            table=TableSettings.parse(section(values, "table")),
             select=parse_select(values.get("select")),
             limits=Limits.parse(section(values, "limits")),
             out=folder("out"),

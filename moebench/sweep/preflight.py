@@ -6,7 +6,7 @@ from moebench.core import messages
 from moebench.learners.base import Learner
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
-from moebench.report.tables.options import check_table_options
+from moebench.report.table_checks import check_table_options
 from moebench.results.folder import Results
 from moebench.sweep.hydra import search
 from moebench.sweep.hydra.grid import Sweep

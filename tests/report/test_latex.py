@@ -7,7 +7,7 @@ import pytest
 from moebench.report.analysis import Analysis
 from moebench.report.tables.latex_text import latex
 from moebench.report.write import write_report
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 from tests.report import synthetic
 from tests.report.synthetic import plausible, results_of, settings
 
@@ -45,7 +45,7 @@ def test_every_table_compiles(tmp_path):
         synthetic.bounds_experiment(),
         synthetic.hostile(),
     ]
-    plans += [replace(plan, table=TableOptions(style="compact")) for plan in plans]
+    plans += [replace(plan, table=TableSettings(style="compact")) for plan in plans]
     odd = [settings(model__gate=name, val_size=0.2) for name in synthetic.HOSTILE_NAMES]
     plans += [replace(plausible(odd), select=("model.gate",)), synthetic.suite()]
     body = ""

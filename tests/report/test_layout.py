@@ -5,17 +5,17 @@ import pytest
 
 from moebench.core.errors import UserError
 from moebench.report.cells import cells_of
+from moebench.report.layout import lay_out
 from moebench.report.names import titles
-from moebench.report.tables.layout import lay_out
-from moebench.report.tables.options import check_table_options
+from moebench.report.table_checks import check_table_options
 from moebench.results.folder import Results
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, settings
 
 
 def shape(results, **options):
-    layout = lay_out(cells_of(results), TableOptions(**options))
+    layout = lay_out(cells_of(results), TableSettings(**options))
     return [titles(row.labels) for row in layout.rows], [column.title for column in layout.columns]
 
 
@@ -47,7 +47,7 @@ def test_a_baseline_is_a_further_column_of_its_data_sets_row():
 
 
 def test_beside_several_rows_the_baselines_have_one_of_their_own():
-    layout = lay_out(cells_of(synthetic.gates_experiment(["heart"], 1)), TableOptions())
+    layout = lay_out(cells_of(synthetic.gates_experiment(["heart"], 1)), TableSettings())
     filled = [[cell is not None for cell in row.cells] for row in layout.rows]
     assert filled == [[True] * 4 + [False] * 5] * 6 + [[False] * 4 + [True] * 5]
 
@@ -106,7 +106,7 @@ def test_every_cell_has_one_place_with_its_own_headings(seed):
     cells = cells_of(results)
     keys = ["dataset", "model", "epsilon", "train.lr", "dataset.path", "test_size", "model.gate"]
     for rows, columns in itertools.permutations(keys, 2):
-        layout = lay_out(cells, TableOptions(rows, columns, style=pick(["paper", "compact"])))
+        layout = lay_out(cells, TableSettings(rows, columns, style=pick(["paper", "compact"])))
         placed = [cell for row in layout.rows for cell in row.cells if cell]
         assert sorted(map(id, placed)) == sorted(map(id, cells))
         assert len({titles(row.labels) for row in layout.rows}) == len(layout.rows)
@@ -116,20 +116,21 @@ def test_every_cell_has_one_place_with_its_own_headings(seed):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (TableOptions(columns="model.expert"), "Did you mean 'model.experts'"),
-        (TableOptions(rows="protocol"), "table.rows=protocol .* Choose from dataset, model, eps"),
-        (TableOptions(columns="dataset"), "both dataset"),
-        (TableOptions(style="short"), "table.style must be one of"),
-        (TableOptions(digits=0), "table.digits=0"),
-        (TableOptions(digits=2.5), "table.digits=2.5"),
+        ({"columns": "model.expert"}, "Did you mean 'model.experts'"),
+        ({"rows": "protocol"}, "table.rows=protocol .* Choose from dataset, model, eps"),
+        ({"columns": "dataset"}, "both dataset"),
+        ({"style": "short"}, "table.style must be one of"),
+        ({"digits": 0}, "table.digits must be a whole number, at least 1"),
+        ({"digits": 2.5}, "table.digits must be a whole number"),
+        ({"digits": 16}, "table.digits must be at most 15"),
     ],
 )
 def test_bad_table_options(options, message):
     with pytest.raises(UserError, match=message):
-        check_table_options(options, [settings(protocol="paper")])
+        check_table_options(TableSettings.parse(options), [settings(protocol="paper")])
 
 
 def test_the_default_options_suit_a_lone_baseline():
     cell = settings(model="logistic", epsilon=None)
-    check_table_options(TableOptions(), [cell])
+    check_table_options(TableSettings(), [cell])
     assert shape(plausible([cell], 1)) == (["Heart"], ["logistic"])

@@ -3,10 +3,10 @@ import pytest
 from moebench.core.errors import UserError
 from moebench.report.analysis import Analysis
 from moebench.report.figures.charts import charts_of
-from moebench.report.tables.options import check_table_options
+from moebench.report.table_checks import check_table_options
 from moebench.report.write import write_report
 from moebench.results.folder import Results
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, read_csv, save, settings
 from tests.report.test_terminal import fields, printed
@@ -16,7 +16,7 @@ FUNCTIONS = {"f1": "mylab.f1", "roc_auc": "roc_auc"}  # a user's, under the name
 
 def scored(**options):
     """On each of three data sets, mlp has the higher loss and the higher scores."""
-    results = Results([], table=TableOptions(**options))
+    results = Results([], table=TableSettings(**options))
     for name in "abc":
         for model, losses in (("logistic", [0.1, 0.2, 0.3]), ("mlp", [0.4, 0.51, 0.59])):
             add_cell(results, settings(name, model, None, metrics=[*FUNCTIONS.values()]), losses)
@@ -63,7 +63,7 @@ def test_the_metric_and_its_direction_reach_every_output(tmp_path, metric, bette
 def test_a_metric_that_cannot_be_shown(options, message):
     cell = settings(model="svm", epsilon=None, model__estimator="sklearn.svm.SVC")
     with pytest.raises(UserError, match=message):
-        check_table_options(TableOptions(**options), [cell], FUNCTIONS)
+        check_table_options(TableSettings.parse(options), [cell], FUNCTIONS)
 
 
 @pytest.mark.parametrize("bound", ["bound_envelope", "bound_split"])
@@ -80,7 +80,7 @@ def test_another_metric_does_not_inherit_the_plans_direction(moebench, tmp_path)
 
 
 def test_a_bound_in_the_table_is_rounded_up_and_marked():
-    results = Results([], table=TableOptions(metric="bound_envelope", style="compact"))
+    results = Results([], table=TableSettings(metric="bound_envelope", style="compact"))
     add_cell(results, settings(), [0.1, 0.1], bound_envelope=0.3001, bounds_strict=False)
     add_cell(results, settings(epsilon=4.0), [0.1, 0.1], bound_envelope=1.0)
     assert fields(printed(results), "Heart") == [["0.301", "±", "0.000†", "vacuous"]]

@@ -11,7 +11,7 @@ from moebench.report.analysis import Analysis
 from moebench.report.tables.terminal import print_summary
 from moebench.report.write import write_report
 from moebench.results.folder import Results
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 from tests.report.synthetic import add_cell, read_csv, results_of, settings
 
 
@@ -25,7 +25,7 @@ def outputs(results, folder, draw):
 
 def with_f1(scores, **options):
     """`scores` has each run's F1, or None, by data set, model and ε."""
-    results = Results([], table=TableOptions(metric="f1", **options))
+    results = Results([], table=TableSettings(metric="f1", **options))
     for cell, values in scores.items():
         add_cell(results, settings(*cell, metrics=["f1"]), [0.1] * len(values), train_f1=1.0)
         for entry, value in zip(results.entries[-len(values) :], values, strict=True):

@@ -8,7 +8,7 @@ from rich.console import Console
 from moebench.report.analysis import Analysis
 from moebench.report.tables.terminal import print_summary
 from moebench.results.folder import Results
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 from tests.report import synthetic
 from tests.report.synthetic import add_cell, plausible, settings
 
@@ -33,7 +33,7 @@ def test_a_row_of_table_1_fits_80_columns():
 @pytest.mark.parametrize("width", [10, 40, 80])
 def test_no_number_is_lost_on_a_narrow_screen(width):
     results = synthetic.gates_experiment(["heart"])
-    results.table = TableOptions(digits=9)
+    results.table = TableSettings(digits=9)
 
     def numbers(text):
         return sorted(re.findall(r"\d\.\d{9}", text))

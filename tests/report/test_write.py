@@ -171,7 +171,7 @@ def test_every_run_failed(tmp_path, draw):
 def test_without_drawing_nothing_heavy_is_imported(tmp_path):
     script = """
 import sys, pathlib
-import moebench.report.tables.options, moebench.report.tables.terminal
+import moebench.report.table_checks, moebench.report.tables.terminal
 from moebench.report.analysis import Analysis
 from moebench.report.write import write_report
 from tests.report.synthetic import table1

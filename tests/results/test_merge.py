@@ -4,7 +4,7 @@ from moebench.core.errors import UserError
 from moebench.report.cells import cells_of
 from moebench.results.folder import Results, record_path
 from moebench.results.merge import merge_folders
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 from tests.report.synthetic import add_cell, save, settings
 
 
@@ -87,7 +87,7 @@ def test_of_two_finished_copies_the_later_is_kept(folder):
 def test_the_table_options_are_the_first_folders(folder):
     first, second = folder(settings(), [0.1]), folder(settings(), [0.1])
     results = Results.read(first)
-    results.table = TableOptions(digits=2)
+    results.table = TableSettings(digits=2)
     assert merge_folders([save(results, first), second]).table.digits == 2
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from moebench.report.cells import Cell
+from moebench.report.cells import CellRuns
 from moebench.report.certificates import BOUNDS, headline_bound, is_vacuous
 from moebench.report.figures.panels import Axis, Panels, Rows, Series, dots, main_series
 from moebench.report.figures.plot import Chart, Panel, Trace
@@ -27,7 +27,7 @@ def certificate_charts(panels: Panels) -> list[Chart]:
     return [*charts, _by_bound(panels) if len(panels.contenders) == 1 else _by_model(panels)]
 
 
-def _cells_on(axes: list[Axis], panels: Panels) -> set[Cell]:
+def _cells_on(axes: list[Axis], panels: Panels) -> set[CellRuns]:
     return {c for axis in axes for series in main_series(axis.key, panels.cells) for c in series}
 
 
@@ -42,7 +42,7 @@ def _along(panels: Panels, axis: Axis, name: str) -> Chart:
             return list(dict.fromkeys(b for c in series if c.values(b := headline_bound(c))))
         return [bound for bound in BOUNDS if any(cell.values(bound) for cell in series)]
 
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         drawn = []
         for series in (series for series in every if series[0] in cells):
             is_brief = is_crowded or _is_certified(series)
@@ -93,7 +93,7 @@ def _by_model(panels: Panels) -> Chart:
 def _by_bound(panels: Panels) -> Chart:
     shown = [bound for bound in BOUNDS if any(_tells(cell, bound) for cell in panels.cells)]
 
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         rows = [(row, c) for row, bound in enumerate(shown) for c in cells if _tells(c, bound)]
         points = [p for row, c in rows for p in dots("", [(row, c)], shown[row], False).points]
         return [Trace("bound", points, "dots"), _test_loss(rows)]
@@ -110,7 +110,7 @@ def _test_loss(rows: Rows) -> Trace:
     return replace(dots("test loss", rows, "test_loss", show_runs=False), kind="reference")
 
 
-def _tells(cell: Cell, bound: str) -> bool:
+def _tells(cell: CellRuns, bound: str) -> bool:
     return bool(cell.values(bound)) and not is_vacuous(cell, bound)
 
 
@@ -123,7 +123,7 @@ def _with_ceiling(panel: Panel) -> Panel:
     return replace(panel, levels={"vacuous": 1.0}) if is_near else panel
 
 
-def _vacuous_note(places: list[tuple[Cell, str]]) -> str:
+def _vacuous_note(places: list[tuple[CellRuns, str]]) -> str:
     vacuous = {bound for cell, bound in places if is_vacuous(cell, bound)}
     names = listed([title for bound, title in BOUNDS.items() if bound in vacuous])
     return names and f" Left out where vacuous in every run: {names}."

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, grouped
+from moebench.report.cells import CellRuns, grouped
 from moebench.report.contenders import contender_titles
 from moebench.report.figures.plot import Chart, Panel, Point, Trace
 
@@ -22,7 +22,7 @@ class RoutedRun:
     sides: tuple[str, str]
 
 
-def routed_runs(cells: list[Cell]) -> list[RoutedRun]:
+def routed_runs(cells: list[CellRuns]) -> list[RoutedRun]:
     """The first run of a few mixtures on each data set, those with the freest gates first.
 
     A mean over runs would blur the roles, since another seed gives them to other experts.
@@ -34,7 +34,7 @@ def routed_runs(cells: list[Cell]) -> list[RoutedRun]:
     return [runs[cell] for some in data_sets for cell in sorted(some, key=_constraint)[:room]]
 
 
-def routing_charts(cells: list[Cell]) -> list[Chart]:
+def routing_charts(cells: list[CellRuns]) -> list[Chart]:
     runs = routed_runs(cells)
     names = [str(number + 1) for number in range(max((len(r.experts) for r in runs), default=0))]
 
@@ -69,11 +69,11 @@ def routing_charts(cells: list[Cell]) -> list[Chart]:
     ]
 
 
-def _constraint(cell: Cell) -> float:
+def _constraint(cell: CellRuns) -> float:
     return 0.0 if cell.epsilon is None else -cell.epsilon
 
 
-def _first_run(cell: Cell, name: str) -> RoutedRun | None:
+def _first_run(cell: CellRuns, name: str) -> RoutedRun | None:
     for seed, record in cell.records.items():
         routing = record.details.get("routing") or {}
         shares, sides = routing.get("shares") or [None, None], _TWO_CLASSES

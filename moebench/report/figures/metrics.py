@@ -4,20 +4,20 @@ import statistics
 from dataclasses import replace
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import Cell, grouped
+from moebench.report.cells import CellRuns, grouped
 from moebench.report.figures.panels import Axis, Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Diagram, Point, Trace, loss_chart_name
 from moebench.report.metric import TEST_LOSS, TableMetric
+from moebench.report.notes import zero_one_note
 from moebench.report.selection import is_selected
 from moebench.report.statistics.differences import Difference, differences_from_no_ldp
 from moebench.report.statistics.ranks import Ranking
-from moebench.report.tables.table import zero_one_note
 
 _MOST_LEVELS = 8  # beyond which horizontal lines cannot be told apart
 _FAR = 1  # in ranges of the others' runs: from where `majority` would squeeze them together
 
 
-def metric_charts(cells: list[Cell], metric: TableMetric) -> list[Chart]:
+def metric_charts(cells: list[CellRuns], metric: TableMetric) -> list[Chart]:
     data_sets = grouped(cells, lambda cell: cell.data_title)
     far = {cell for some in data_sets for cell in _far_majority(some, metric)}
     charts = _metric_charts(Panels([cell for cell in cells if cell not in far]), metric)
@@ -25,7 +25,7 @@ def metric_charts(cells: list[Cell], metric: TableMetric) -> list[Chart]:
     return [replace(chart, caption=chart.caption + note) for chart in charts]
 
 
-def _far_majority(cells: list[Cell], metric: TableMetric) -> list[Cell]:
+def _far_majority(cells: list[CellRuns], metric: TableMetric) -> list[CellRuns]:
     measured = [cell for cell in cells if cell.values(metric.column)]
     others = [cell for cell in measured if cell.model != "majority"]
     if len(others) < 2:
@@ -72,7 +72,7 @@ def differences(panels: Panels, metric: TableMetric) -> Chart:
         epsilon = float(each.cell.settings["epsilon"])
         return Point(epsilon, each.mean, [], interval, hollow=each.winner is None)
 
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         return [
             Trace(panels.name(family[0].cell, "epsilon"), list(map(point, family)), "dots")
             for family in differences_from_no_ldp(cells, metric)
@@ -110,14 +110,14 @@ def _by_model(panels: Panels, name: str, metric: TableMetric) -> Chart:
 def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) -> Chart:
     first, is_both = metrics[0], len(metrics) > 1
 
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         return [
             axis.line(m.side if is_both else panels.name(series[0], axis.key), series, m.column)
             for series in main_series(axis.key, cells)
             for m in metrics
         ]
 
-    def others(cells: list[Cell]) -> dict[str, float]:
+    def others(cells: list[CellRuns]) -> dict[str, float]:
         on_the_axis = {series[0].model for series in main_series(axis.key, cells)}
         levels = {
             panels.name(cell) + ", test" * is_both: statistics.mean(values)

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from moebench.report.cells import SPLIT_KEYS, Cell, grouped, series_along, swept_keys
+from moebench.report.cells import SPLIT_KEYS, CellRuns, grouped, series_along, swept_keys
 from moebench.report.certificates import BOUNDS, is_strict
 from moebench.report.contenders import contenders_of
 from moebench.report.figures.plot import Chart, Panel, Point, Trace
@@ -12,7 +12,7 @@ from moebench.report.names import sort_key, titles
 from moebench.report.text import setting_text
 from moebench.results.merge import canonical
 
-Series = list[Cell]
+Series = list[CellRuns]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Axis:
     values: list[object]
 
     @classmethod
-    def of(cls, key: str, cells: list[Cell]) -> "Axis":
+    def of(cls, key: str, cells: list[CellRuns]) -> "Axis":
         values = [cell.settings.get(key) for series in _series(key, cells) for cell in series]
         distinct = {canonical(value): value for value in values}
         return cls(key, sorted(distinct.values(), key=lambda value: sort_key(key, value)))
@@ -36,7 +36,7 @@ class Axis:
     def is_numeric(self) -> bool:
         return self.key == "epsilon" or all(type(value) in (int, float) for value in self.values)
 
-    def x(self, cell: Cell) -> float:
+    def x(self, cell: CellRuns) -> float:
         value = cell.settings.get(self.key)
         return (
             float(cell.settings["epsilon"]) if self.key == "epsilon" else self.values.index(value)
@@ -57,7 +57,7 @@ class Axis:
 class Panels:
     """The cells that have a finished run, by data set."""
 
-    def __init__(self, cells: list[Cell]) -> None:
+    def __init__(self, cells: list[CellRuns]) -> None:
         self.cells = [cell for cell in cells if cell.records]
         self.contenders = contenders_of(self.cells)
         self._has_models = len({cell.model for cell in self.cells if cell.epsilon is not None}) > 1
@@ -75,11 +75,11 @@ class Panels:
 
     def of(
         self,
-        traces: Callable[[list[Cell]], list[Trace]],
-        levels: Callable[[list[Cell]], dict[str, float]] = lambda cells: {},
+        traces: Callable[[list[CellRuns]], list[Trace]],
+        levels: Callable[[list[CellRuns]], dict[str, float]] = lambda cells: {},
         along: str = "",
     ) -> list[Panel]:
-        def title(cell: Cell) -> str:
+        def title(cell: CellRuns) -> str:
             return titles(cell.labels(key for key in ("dataset", *cell.data_keys) if key != along))
 
         panels = [
@@ -101,7 +101,7 @@ class Panels:
         panels = self.of(lambda cells: traces([(row[c], c) for c in cells if c in row]))
         return Chart(name, caption, "", label, panels, "rows", [each.title for each in drawn])
 
-    def name(self, cell: Cell, but: str = "") -> str:
+    def name(self, cell: CellRuns, but: str = "") -> str:
         """The cell's name in a legend, without the setting that the axis shows."""
         keys = ["model"] if self._has_models or cell.epsilon is None else []
         keys += cell.model_keys
@@ -109,10 +109,10 @@ class Panels:
         return titles(cell.labels(key for key in keys if key != but)) or cell.model
 
 
-Rows = Sequence[tuple[int, Cell]]
+Rows = Sequence[tuple[int, CellRuns]]
 
 
-def _series(key: str, cells: list[Cell]) -> list[Series]:
+def _series(key: str, cells: list[CellRuns]) -> list[Series]:
     if key == "epsilon":
         return series_along(key, cells)
     # Here none is a value too, as of a tree's depth.
@@ -120,14 +120,14 @@ def _series(key: str, cells: list[Cell]) -> list[Series]:
     return grouped(having, lambda cell: canonical({**cell.settings, key: None}))
 
 
-def main_series(key: str, cells: list[Cell]) -> list[Series]:
+def main_series(key: str, cells: list[CellRuns]) -> list[Series]:
     """The series along `key`, less lone cells of a model that is swept along it elsewhere."""
     every = _series(key, cells)
     swept = {series[0].model for series in every if len(series) > 1}
     return [series for series in every if len(series) > 1 or series[0].model not in swept]
 
 
-def point(x: float, cell: Cell, column: str, show_runs: bool = True) -> Point | None:
+def point(x: float, cell: CellRuns, column: str, show_runs: bool = True) -> Point | None:
     """The cell's mean, if it has the column. A bound that is not strict is hollow."""
     if not (runs := cell.values(column)):
         return None

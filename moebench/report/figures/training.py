@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from moebench.report.cells import Cell, series_along
+from moebench.report.cells import CellRuns, series_along
 from moebench.report.figures.panels import Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Point, Trace
 
@@ -24,7 +24,7 @@ def observed_epsilon(panels: Panels) -> Chart:
             name, caption.format(""), "observed ε", lambda rows: [dots("mean", rows, column)]
         )
 
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         observed = [
             axis.line(panels.name(series[0], "epsilon"), series, column)
             for series in main_series("epsilon", cells)
@@ -37,7 +37,7 @@ def observed_epsilon(panels: Panels) -> Chart:
 
 
 def expert_weights(panels: Panels) -> Chart:
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         drawn = []
         for cell in _few(cells, "expert_weights"):
             runs = [accumulate(weights) for weights in _details(cell, "expert_weights")]
@@ -55,7 +55,7 @@ def expert_weights(panels: Panels) -> Chart:
 
 
 def learning_curves(panels: Panels) -> Chart:
-    def traces(cells: list[Cell]) -> list[Trace]:
+    def traces(cells: list[CellRuns]) -> list[Trace]:
         return [
             trace
             for cell in _few(cells, "curve")
@@ -75,7 +75,7 @@ def learning_curves(panels: Panels) -> Chart:
 
 
 def aggregation_weights(panels: Panels) -> Chart:
-    def trace(cell: Cell) -> Trace:
+    def trace(cell: CellRuns) -> Trace:
         members = cell.member_weights().items()
         points = [Point(float(name), statistics.mean(runs), runs) for name, runs in members]
         return Trace(panels.name(cell), points, "bars")
@@ -85,11 +85,11 @@ def aggregation_weights(panels: Panels) -> Chart:
     return Chart("aggregation_weights", caption, "member's ε", "weight", drawn, y_may_be_log=False)
 
 
-def _details(cell: Cell, name: str) -> list[Any]:
+def _details(cell: CellRuns, name: str) -> list[Any]:
     return [record.details[name] for record in cell.records.values() if record.details.get(name)]
 
 
-def _few(cells: list[Cell], detail: str) -> list[Cell]:
+def _few(cells: list[CellRuns], detail: str) -> list[CellRuns]:
     """The cells that have this detail; of too many, one sweep over ε, or each model at one ε."""
     having = [cell for cell in cells if _details(cell, detail)]
     if len(having) <= MOST_CURVES:
@@ -102,7 +102,7 @@ def _few(cells: list[Cell], detail: str) -> list[Cell]:
     return [cell for cell in having if cell.epsilon == chosen]
 
 
-def _mean_curve(cell: Cell, metric: str) -> list[Point]:
+def _mean_curve(cell: CellRuns, metric: str) -> list[Point]:
     curves = [
         (record.metrics.get("epochs_chosen"), record.details["curve"])
         for record in cell.records.values()

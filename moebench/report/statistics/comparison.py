@@ -8,11 +8,10 @@ import csv
 from dataclasses import dataclass
 from importlib.resources import files
 
-from moebench.report.cells import Cell, grouped, swept_keys
+from moebench.report.cells import CellRuns, grouped
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, titles
 from moebench.report.notes import repeats_note
 from moebench.report.statistics.significance import LEVEL, TTest, p_text, welch_test
-from moebench.report.tables.sheets import Sheet, cell_note, setting_fields
 from moebench.report.text import markdown
 
 PUBLISHED_RUNS = 10
@@ -33,7 +32,7 @@ READABLE_HEADER = [
 
 @dataclass(frozen=True)
 class Comparison:
-    cell: Cell
+    cell: CellRuns
     risk: str  # "train" or "test"
     mean: float
     std: float | None
@@ -52,7 +51,7 @@ class Comparison:
         return self.test.p_value >= LEVEL if self.test else None
 
 
-def compare_with_published(cells: list[Cell]) -> list[Comparison]:
+def compare_with_published(cells: list[CellRuns]) -> list[Comparison]:
     """Train and test loss of each finished cell that follows the paper and stands in its table."""
     lines = (
         files("moebench.report.statistics")
@@ -73,28 +72,6 @@ def compare_with_published(cells: list[Cell]) -> list[Comparison]:
                 theirs = float(row[f"{risk}_mean"]), float(row[f"{risk}_std"])
                 comparisons.append(Comparison(cell, risk, mean, std, *theirs))
     return comparisons
-
-
-def comparison_sheet(comparisons: list[Comparison]) -> Sheet:
-    keys = ["dataset", "epsilon", *swept_keys(each.cell for each in comparisons)]
-    rows = [
-        [
-            *setting_fields(each.cell.settings, keys),
-            each.risk,
-            len(each.cell.records),
-            each.mean,
-            each.std,
-            each.published_mean,
-            each.published_std,
-            *((test.t, test.degrees_of_freedom, test.p_value) if test else [None] * 3),
-            each.agrees,
-            cell_note(each.cell),
-        ]
-        for each in comparisons
-        for test in [each.test]
-    ]
-    figures = ["runs", "mean", "std", "published_mean", "published_std", "t", "df", "p_value"]
-    return [*keys, "risk", *figures, "agrees", "note"], rows
 
 
 def tally(comparisons: list[Comparison]) -> str:

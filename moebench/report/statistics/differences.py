@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, grouped, series_along
+from moebench.report.cells import CellRuns, grouped, series_along
 from moebench.report.metric import SIDES, TEST_LOSS, TableMetric
 from moebench.report.statistics.significance import (
     LEVEL,
@@ -25,8 +25,8 @@ _CONSTANT = 1e-4
 class Difference:
     """A cell's metric less a reference's, over the seeds that both finished."""
 
-    cell: Cell
-    reference: Cell
+    cell: CellRuns
+    reference: CellRuns
     metric: TableMetric
     pairs: int
     mean: float
@@ -42,13 +42,13 @@ class Difference:
         return "higher" if self.mean > 0 else "lower"
 
     @property
-    def winner(self) -> Cell | None:
+    def winner(self) -> CellRuns | None:
         if self.verdict not in ("lower", "higher"):
             return None
         return self.cell if self.verdict == self.metric.better else self.reference
 
 
-def compare(pairs: Iterable[tuple[Cell, Cell]], metric: TableMetric) -> list[Difference]:
+def compare(pairs: Iterable[tuple[CellRuns, CellRuns]], metric: TableMetric) -> list[Difference]:
     """Each cell against its reference, if they share a seed, as one family for Holm's method."""
     shared = {pair: values for pair in pairs if (values := _paired(*pair, metric.column))}
     gaps = {pair: [own - other for own, other in values] for pair, values in shared.items()}
@@ -60,14 +60,14 @@ def compare(pairs: Iterable[tuple[Cell, Cell]], metric: TableMetric) -> list[Dif
     ]
 
 
-def _paired(cell: Cell, reference: Cell, column: str) -> list[tuple[float, float]]:
+def _paired(cell: CellRuns, reference: CellRuns, column: str) -> list[tuple[float, float]]:
     seeds = sorted(cell.records.keys() & reference.records.keys())
     runs = [(cell.records[seed].metrics, reference.records[seed].metrics) for seed in seeds]
     return [(a[column], b[column]) for a, b in runs if column in a and column in b]
 
 
 def _test(
-    cell: Cell, metric: TableMetric, values: list[tuple[float, float]], gaps: list[float]
+    cell: CellRuns, metric: TableMetric, values: list[tuple[float, float]], gaps: list[float]
 ) -> TTest | None:
     if not cell.has_test_file:
         return corrected_t_test(gaps, _overlap(cell, metric.side)) if _is_testable(gaps) else None
@@ -87,7 +87,7 @@ def _is_testable(gaps: list[float]) -> bool:
     return len(gaps) > 1 and statistics.stdev(gaps) >= _CONSTANT * abs(statistics.mean(gaps))
 
 
-def _overlap(cell: Cell, side: str) -> float:
+def _overlap(cell: CellRuns, side: str) -> float:
     """The rows that a metric is measured on, for each row that it is not: n_test/n_train."""
     rows = {each: sum(cell.values(f"n_{each}")) for each in SIDES}
     # Rows that `train_size` leaves out count too: a smaller sample makes the runs no more alike.
@@ -96,7 +96,7 @@ def _overlap(cell: Cell, side: str) -> float:
 
 
 def differences_from_no_ldp(
-    cells: list[Cell], metric: TableMetric = TEST_LOSS
+    cells: list[CellRuns], metric: TableMetric = TEST_LOSS
 ) -> list[list[Difference]]:
     """A family for each set of cells that differ only in ε and include No LDP."""
     families = [
@@ -108,12 +108,12 @@ def differences_from_no_ldp(
     return [family for family in families if family]
 
 
-def best_cells(row: Iterable[Cell], metric: TableMetric = TEST_LOSS) -> set[Cell]:
+def best_cells(row: Iterable[CellRuns], metric: TableMetric = TEST_LOSS) -> set[CellRuns]:
     """From the best mean on, the cells before one that is significantly worse or is untested.
 
     There are none if no cell is worse. Only cells on the same splits are compared.
     """
-    best: set[Cell] = set()
+    best: set[CellRuns] = set()
     for compared in grouped((c for c in row if c.values(metric.column)), lambda cell: cell.splits):
         leader, *others = sorted(compared, key=metric.mean_loss)
         differences = compare(((cell, leader) for cell in others), metric)

@@ -2,14 +2,14 @@
 
 from itertools import combinations
 
-from moebench.report.cells import Cell, grouped
+from moebench.report.cells import CellRuns, grouped
 from moebench.report.contenders import contender_titles
 from moebench.report.metric import TableMetric
 from moebench.report.names import listed_titles
 from moebench.report.statistics.differences import Difference, compare
 
 
-def pairs_of_models(cells: list[Cell], metric: TableMetric) -> list[list[Difference]]:
+def pairs_of_models(cells: list[CellRuns], metric: TableMetric) -> list[list[Difference]]:
     """A family for each data set: every two cells of different models on the same splits."""
     families = [
         compare([(a, b) for a, b in combinations(compared, 2) if a.model != b.model], metric)
@@ -18,13 +18,15 @@ def pairs_of_models(cells: list[Cell], metric: TableMetric) -> list[list[Differe
     return [family for family in families if family]
 
 
-def pairs_findings(families: list[list[Difference]], cells: list[Cell]) -> list[tuple[str, str]]:
+def pairs_findings(
+    families: list[list[Difference]], cells: list[CellRuns]
+) -> list[tuple[str, str]]:
     """Each data set's title, and a sentence on the cell with the best mean against other models."""
     names = contender_titles(cells)
     return [(family[0].cell.data_title, _finding(family, names)) for family in families]
 
 
-def _finding(family: list[Difference], names: dict[Cell, str]) -> str:
+def _finding(family: list[Difference], names: dict[CellRuns, str]) -> str:
     metric = family[0].metric
     cells = dict.fromkeys(cell for each in family for cell in (each.cell, each.reference))
     leader = min(cells, key=metric.mean_loss)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from moebench.core.errors import counted
-from moebench.report.cells import Cell, grouped, varied
+from moebench.report.cells import CellRuns, grouped, varied
 from moebench.report.contenders import Contender, contenders_of
 from moebench.report.metric import TableMetric
 from moebench.report.names import LABEL_LEAK, listed_titles, title
@@ -116,7 +116,7 @@ class Ranking:
         return " ".join(notes)
 
 
-def rank_contenders(cells: list[Cell], metric: TableMetric) -> Ranking | None:
+def rank_contenders(cells: list[CellRuns], metric: TableMetric) -> Ranking | None:
     """None unless two contenders or more share three data sets or more."""
     cells = [cell for cell in cells if cell.dataset != LABEL_LEAK]
     contenders = contenders_of(cells)
@@ -136,14 +136,16 @@ def rank_contenders(cells: list[Cell], metric: TableMetric) -> Ranking | None:
     return Ranking(metric, len(table), *_compared(ranked, table), left_out, sorted(swept), joined)
 
 
-def _names(source: list[Cell]) -> list[str]:
+def _names(source: list[CellRuns]) -> list[str]:
     """Files that share a stem are told apart by what differs."""
     if len({cell.data_title for cell in source}) == 1:
         return [source[0].data_title]
     return list(dict.fromkeys(title("dataset", cell.dataset) for cell in source))
 
 
-def _means(cells: list[Cell], contender_of: dict[Cell, Contender], metric: TableMetric) -> Means:
+def _means(
+    cells: list[CellRuns], contender_of: dict[CellRuns, Contender], metric: TableMetric
+) -> Means:
     """One table, read or split in several ways, is one data set, so its means are averaged."""
     measured = [cell for cell in cells if cell.values(metric.column)]
     splits = len({cell.data_title for cell in measured})

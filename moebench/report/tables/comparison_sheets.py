@@ -1,16 +1,17 @@
-"""The header and rows of the CSV files that compare runs: differences, pairs, ranks, selection."""
+"""The header and rows of the CSV files that compare cells, with each other or the paper."""
 
 from typing import Any
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import LEADING_KEYS, Cell, swept_keys
+from moebench.report.cells import LEADING_KEYS, CellRuns, swept_keys
 from moebench.report.certificates import is_strict
 from moebench.report.contenders import contender_titles
 from moebench.report.metric import TEST_LOSS
 from moebench.report.selection import chosen_keys
+from moebench.report.statistics.comparison import Comparison
 from moebench.report.statistics.differences import Difference, finding
 from moebench.report.statistics.ranks import Ranking
-from moebench.report.tables.sheets import Sheet, setting_fields
+from moebench.report.tables.sheets import Sheet, cell_note, setting_fields
 
 _TEST = ["pairs", "difference", "ci_low", "ci_high", "t", "p_value", "p_holm", "verdict"]
 
@@ -71,7 +72,7 @@ def ranks_sheet(ranking: Ranking) -> Sheet:
     return [*header, "friedman_chi2", "friedman_p", "finding"], rows
 
 
-def selection_sheet(cells: list[Cell]) -> Sheet:
+def selection_sheet(cells: list[CellRuns]) -> Sheet:
     """A seed of which no candidate finished has a row too, without a choice."""
     keys = list(dict.fromkeys([*LEADING_KEYS, *swept_keys(cells), *chosen_keys(cells)]))
     figures = ["val_loss", "test_loss", "bound_validation"]
@@ -86,6 +87,28 @@ def selection_sheet(cells: list[Cell]) -> Sheet:
             row += [sum(entry.seed in each.records for each in cell.candidates)]
             rows.append([*row, record and entry.run_id])
     return [*keys, "seed", *figures, "rows_independent", "candidates", "finished", "run_id"], rows
+
+
+def comparison_sheet(comparisons: list[Comparison]) -> Sheet:
+    keys = ["dataset", "epsilon", *swept_keys(each.cell for each in comparisons)]
+    rows = [
+        [
+            *setting_fields(each.cell.settings, keys),
+            each.risk,
+            len(each.cell.records),
+            each.mean,
+            each.std,
+            each.published_mean,
+            each.published_std,
+            *((test.t, test.degrees_of_freedom, test.p_value) if test else [None] * 3),
+            each.agrees,
+            cell_note(each.cell),
+        ]
+        for each in comparisons
+        for test in [each.test]
+    ]
+    figures = ["runs", "mean", "std", "published_mean", "published_std", "t", "df", "p_value"]
+    return [*keys, "risk", *figures, "agrees", "note"], rows
 
 
 def _test_fields(each: Difference) -> list[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import Cell, further_metrics
+from moebench.report.cells import CellRuns, further_metrics
 from moebench.report.certificates import (
     BOUNDS,
     HEADLINES,
@@ -14,20 +14,20 @@ from moebench.report.certificates import (
     is_strict,
     is_vacuous,
 )
+from moebench.report.layout import Row, TableLayout
 from moebench.report.metric import TEST_LOSS, TableMetric
 from moebench.report.names import title
 from moebench.report.notes import undefined_notes
 from moebench.report.selection import chosen_keys, selection_notes, tally
 from moebench.report.statistics.differences import best_cells
-from moebench.report.tables.layout import Layout, Row
-from moebench.report.tables.table import FAILED, PARTIAL, VACUOUS, Block, Line, Table, Value
+from moebench.report.tables.table import FAILED, PARTIAL, VACUOUS, Block, Line, ReportTable, Value
 from moebench.report.text import rounded_up
 
-Measure = Callable[[Cell], Value]
+Measure = Callable[[CellRuns], Value]
 _SYMBOLS = {"train_loss": "R_S", "test_loss": "R_T"}
 
 
-def main_table(analysis: Analysis) -> Table:
+def main_table(analysis: Analysis) -> ReportTable:
     """In the paper's style it has Table 1's lines: R_S, ±, R_T, ±."""
     metric, digits = analysis.metric, analysis.options.decimals
     if analysis.options.style == "compact":
@@ -40,7 +40,7 @@ def main_table(analysis: Analysis) -> Table:
     return _table(analysis, metric, lines, shown)
 
 
-def compact_table(analysis: Analysis, layout: Layout, digits: int) -> Table:
+def compact_table(analysis: Analysis, layout: TableLayout, digits: int) -> ReportTable:
     """A line a row, of mean ± standard deviation, above the mean ranks."""
     metric, ranking = analysis.metric, analysis.ranking
 
@@ -53,20 +53,20 @@ def compact_table(analysis: Analysis, layout: Layout, digits: int) -> Table:
     remarks += [ranking.omissions] if foot and ranking and ranking.omissions else []
     remarks += selection_notes(analysis.cells, with_tally=True)
     remarks += undefined_notes(analysis.cells, [metric.column])
-    return Table(layout.columns, list(map(block, layout.rows)), metric, True, foot, remarks)
+    return ReportTable(layout.columns, list(map(block, layout.rows)), metric, True, foot, remarks)
 
 
-def compact_certificates(analysis: Analysis) -> Table | None:
+def compact_certificates(analysis: Analysis) -> ReportTable | None:
     """The validation bound, which models of every kind may have, to go below a compact table."""
     name, layout = "bound_validation", analysis.layout
     if analysis.metric.column == name or not any(cell.values(name) for cell in analysis.cells):
         return None
     bound = _bound(name, analysis.options.decimals)
     blocks = [Block(row.labels, row.cells, [_line(name, row, bound)]) for row in layout.rows]
-    return Table(layout.columns, blocks, TableMetric(name), is_compact=True)
+    return ReportTable(layout.columns, blocks, TableMetric(name), is_compact=True)
 
 
-def bounds_table(analysis: Analysis) -> Table:
+def bounds_table(analysis: Analysis) -> ReportTable:
     """The test loss, then each bound that any cell of the row has."""
     digits = analysis.options.decimals
 
@@ -78,7 +78,7 @@ def bounds_table(analysis: Analysis) -> Table:
     return _table(analysis, TEST_LOSS, lines)
 
 
-def summary_table(analysis: Analysis) -> Table:
+def summary_table(analysis: Analysis) -> ReportTable:
     """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
     metric, digits = analysis.metric, analysis.options.decimals
 
@@ -105,12 +105,12 @@ def _table(
     metric: TableMetric,
     lines: Callable[[Row], list[Line]],
     columns: Sequence[str] = (),
-) -> Table:
+) -> ReportTable:
     """`columns` are those of runs.csv that it shows and that may be undefined."""
     blocks = [Block(row.labels, row.cells, lines(row)) for row in analysis.layout.rows]
     remarks = selection_notes(analysis.cells, with_tally=False)
     remarks += undefined_notes(analysis.cells, columns)
-    return Table(analysis.layout.columns, blocks, metric, remarks=remarks)
+    return ReportTable(analysis.layout.columns, blocks, metric, remarks=remarks)
 
 
 def _line(name: str, row: Row, measure: Measure) -> Line:
@@ -142,7 +142,7 @@ def _choices(row: Row) -> list[Line]:
     return [_line(f"chosen {k}", row, chosen(k)) for k in chosen_keys(filter(None, row.cells))]
 
 
-def _mean_ranks(analysis: Analysis, layout: Layout) -> list[Line]:
+def _mean_ranks(analysis: Analysis, layout: TableLayout) -> list[Line]:
     """Empty unless each contender that was ranked has a column to itself."""
     standings = analysis.ranking.standings if analysis.ranking else []
     column_of = {cell: i for row in layout.rows for i, cell in enumerate(row.cells)}
@@ -179,7 +179,7 @@ def _result(column: str, digits: int) -> Measure:
     """The mean, with the marks of failed runs; a bound is shown as bounds are."""
     plain = _bound(column, digits) if column in BOUNDS else _mean(column, digits)
 
-    def measure(cell: Cell) -> Value:
+    def measure(cell: CellRuns) -> Value:
         if not cell.records:
             return Value(FAILED)
         value = _certified_epsilon(cell) if column == "epsilon_certified" else plain(cell)
@@ -195,7 +195,7 @@ def _marked(row: Row, metric: TableMetric, digits: int) -> Measure:
 
 
 def _with_spread(mean: Measure, metric: TableMetric, digits: int) -> Measure:
-    def measure(cell: Cell) -> Value:
+    def measure(cell: CellRuns) -> Value:
         value, spread = mean(cell), _fixed(cell.std(metric.column), digits)
         return value if value.text == VACUOUS else replace(value, spread=spread)
 
@@ -203,7 +203,7 @@ def _with_spread(mean: Measure, metric: TableMetric, digits: int) -> Measure:
 
 
 def _bound(name: str, digits: int) -> Measure:
-    def measure(cell: Cell) -> Value:
+    def measure(cell: CellRuns) -> Value:
         mean = cell.mean(name)
         if mean is None:
             return Value()
@@ -218,11 +218,11 @@ def _headline(name: str, digits: int) -> Measure:
     return lambda cell: _bound(name, digits)(cell) if headline_bound(cell) == name else Value()
 
 
-def _certified_epsilon(cell: Cell) -> Value:
+def _certified_epsilon(cell: CellRuns) -> Value:
     mean = cell.mean("epsilon_certified")
     return Value() if mean is None else Value(rounded_up(mean, 3))
 
 
-def _shortfall(cell: Cell) -> Value:
+def _shortfall(cell: CellRuns) -> Value:
     finished, planned = len(cell.records), len(cell.entries)
     return Value(f"{finished} of {planned}" if finished < planned else "")

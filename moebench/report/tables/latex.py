@@ -5,10 +5,10 @@ from itertools import groupby
 
 from moebench.report.cells import Label
 from moebench.report.certificates import BOUNDS
+from moebench.report.layout import Column
 from moebench.report.names import title, titles
 from moebench.report.tables.latex_text import latex
-from moebench.report.tables.layout import Column
-from moebench.report.tables.table import Block, Table, Value
+from moebench.report.tables.table import Block, ReportTable, Value
 
 _LINE_NAMES = {
     "R_S": "$R_S$",
@@ -19,7 +19,7 @@ _LINE_NAMES = {
 _NAME_WIDTH = 18  # characters, beyond which a data set's name goes on to its block's next line
 
 
-def tabular(table: Table) -> str:
+def tabular(table: ReportTable) -> str:
     """The table for `\\input`; it needs booktabs and no other package."""
     lines = _compact(table) if table.is_compact else _in_blocks(table)
     if table.bold_note:
@@ -27,7 +27,7 @@ def tabular(table: Table) -> str:
     return "\n".join([*lines, r"\end{tabular}"]) + "\n"
 
 
-def _compact(table: Table) -> list[str]:
+def _compact(table: ReportTable) -> list[str]:
     """Narrow, so that many models fit across a page: small deviations and stacked headings."""
     count = len(table.columns)
     is_by_data_set = all(key == "dataset" for b in table.blocks for key, _ in b.labels[:1])
@@ -50,7 +50,7 @@ def _stacked(column: Column) -> str:
     return parts[0] if len(parts) == 1 else r"\shortstack[r]{" + r"\\".join(parts) + "}"
 
 
-def _in_blocks(table: Table) -> list[str]:
+def _in_blocks(table: ReportTable) -> list[str]:
     has_settings = any(len(block.labels) > 1 for block in table.blocks)
     first_keys = {key for block in table.blocks for key, _ in block.labels[:1]}
     stub = ["Dataset" if first_keys == {"dataset"} else "", *["Setting"] * has_settings, "Risk"]
@@ -114,7 +114,7 @@ def _value(value: Value) -> str:
     return text + (rf"\rlap{{{latex(value.marks)}}}" if value.marks else "")
 
 
-def _notes(table: Table, width: int, characters: int) -> list[str]:
+def _notes(table: ReportTable, width: int, characters: int) -> list[str]:
     """Notes under the rule, wrapped to about the table's width and unable to stretch it."""
     return [
         rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {latex(piece)}}}}} \\"

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from moebench.report.cells import LEADING_KEYS, Cell, Label, further_metrics, swept_keys
+from moebench.report.cells import LEADING_KEYS, CellRuns, Label, further_metrics, swept_keys
 from moebench.report.certificates import NOT_STRICT
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
 from moebench.report.notes import repeats_note, undefined_notes
-from moebench.report.tables.table import PARTIAL, Block, Table, notes_on
+from moebench.report.tables.table import PARTIAL, Block, ReportTable, notes_on
 from moebench.report.text import setting_text
 
 Sheet = tuple[list[str], list[list[Any]]]
@@ -51,12 +51,12 @@ def setting_fields(settings: dict[str, Any], keys: list[str]) -> list[str | None
     return [None if settings.get(key) is None else setting_text(settings[key]) for key in keys]
 
 
-def cell_note(cell: Cell) -> str:
+def cell_note(cell: CellRuns) -> str:
     notes = [LABEL_LEAK_NOTE * (cell.dataset == LABEL_LEAK), repeats_note([cell])]
     return " ".join(filter(None, [*notes, *undefined_notes([cell], further_metrics([cell]))]))
 
 
-def runs_sheet(cells: list[Cell]) -> Sheet:
+def runs_sheet(cells: list[CellRuns]) -> Sheet:
     present = {key for cell in cells for entry in cell.entries for key in entry.settings}
     further = [*_present(VALIDATION, cells), *further_metrics(cells)]
     others = sorted(present - {*LEADING_KEYS, "protocol"})
@@ -80,7 +80,7 @@ def runs_sheet(cells: list[Cell]) -> Sheet:
     return ["run_id", *LEADING_KEYS, "seed", "engine", *results, *others, "data_id"], rows
 
 
-def failures_sheet(cells: list[Cell]) -> Sheet:
+def failures_sheet(cells: list[CellRuns]) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(cells)]
     rows = [
         [entry.run_id, *setting_fields(cell.settings, keys), entry.seed, reason]
@@ -90,7 +90,7 @@ def failures_sheet(cells: list[Cell]) -> Sheet:
     return ["run_id", *keys, "seed", "reason"], rows
 
 
-def summary_sheet(cells: list[Cell]) -> Sheet:
+def summary_sheet(cells: list[CellRuns]) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(cells)]
     metrics = ["train_loss", "test_loss", "train_error", "test_error"]
     metrics += ["train_squared_loss", "test_squared_loss"]
@@ -109,7 +109,7 @@ def summary_sheet(cells: list[Cell]) -> Sheet:
     return [*keys, "runs", *figures, "failed", "note"], rows
 
 
-def weights_sheet(cells: list[Cell]) -> Sheet:
+def weights_sheet(cells: list[CellRuns]) -> Sheet:
     keys = ["dataset", "model", *swept_keys(cell for cell in cells if cell.member_weights())]
     rows = [
         [*setting_fields(cell.settings, keys), seed, setting_text(float(member)), weights[run]]
@@ -120,7 +120,7 @@ def weights_sheet(cells: list[Cell]) -> Sheet:
     return [*keys, "seed", "member_epsilon", "weight"], rows
 
 
-def table_sheet(table: Table) -> Sheet:
+def table_sheet(table: ReportTable) -> Sheet:
     """A table's figures as plain text; what the other formats mark goes in a `note` column."""
     keys = list(dict.fromkeys(key for block in table.blocks for key, _ in block.labels))
     headings = [_heading(column.labels) for column in table.columns]
@@ -145,7 +145,7 @@ def table_sheet(table: Table) -> Sheet:
     return [*header, "note"], [[*row, note] for row, note in zip(rows, notes, strict=True)]
 
 
-def _present(metrics: tuple[str, ...], cells: list[Cell]) -> tuple[str, ...]:
+def _present(metrics: tuple[str, ...], cells: list[CellRuns]) -> tuple[str, ...]:
     return metrics if any(cell.values("n_val") for cell in cells) else ()
 
 
@@ -158,7 +158,7 @@ def _heading(labels: list[Label]) -> str:
     )
 
 
-def _line_notes(block: Block, headings: list[str], table: Table) -> list[str]:
+def _line_notes(block: Block, headings: list[str], table: ReportTable) -> list[str]:
     notes = []
     for line in block.lines:
         places = list(zip(headings, block.cells, line.values, strict=True))

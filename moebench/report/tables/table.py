@@ -1,15 +1,13 @@
 """A table, ready for any of the renderers: CSV, LaTeX, HTML or the terminal."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from moebench.report.cells import Cell, Label
+from moebench.report.cells import CellRuns, Label
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
+from moebench.report.layout import Column
 from moebench.report.metric import TEST_LOSS, TableMetric
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
-from moebench.report.notes import repeats_note
-from moebench.report.tables.layout import Column
-from moebench.report.text import listed
+from moebench.report.notes import repeats_note, zero_one_note
 
 PARTIAL = "‡"
 FAILED, VACUOUS = "failed", "vacuous"
@@ -38,12 +36,12 @@ class Block:
     """The lines of one row of the layout."""
 
     labels: list[Label]
-    cells: list[Cell | None]
+    cells: list[CellRuns | None]
     lines: list[Line]
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     columns: list[Column]
     blocks: list[Block]
     metric: TableMetric = TEST_LOSS
@@ -84,15 +82,6 @@ def notes_on(blocks: list[Block], metric: TableMetric) -> list[str]:
         repeats_note(cells): True,
     }
     return [note for note, applies in notes.items() if note and applies]
-
-
-def zero_one_note(cells: Iterable[Cell]) -> str:
-    """Why deterministic baselines may stand beside mixtures; empty if there is none."""
-    names = listed(list(dict.fromkeys(cell.model for cell in cells if cell.is_deterministic)))
-    return names and (
-        f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
-        "randomised mixture."
-    )
 
 
 def _values(blocks: list[Block]) -> list[Value]:

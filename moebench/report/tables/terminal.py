@@ -9,12 +9,12 @@ from rich.text import Text
 from moebench.core.errors import counted
 from moebench.core.text import printable_in
 from moebench.report.analysis import Analysis
-from moebench.report.cells import Cell
+from moebench.report.cells import CellRuns
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
 from moebench.report.names import titles
 from moebench.report.statistics.pairs import pairs_findings
 from moebench.report.tables.content import compact_certificates, main_table, summary_table
-from moebench.report.tables.table import Line, Table, Value
+from moebench.report.tables.table import Line, ReportTable, Value
 
 BEST = "*"
 
@@ -46,7 +46,7 @@ def print_summary(analysis: Analysis, console: Console) -> None:
         _print_wrapped(console, finding, "")
 
 
-def _runs_note(cells: list[Cell]) -> str:
+def _runs_note(cells: list[CellRuns]) -> str:
     most_runs = max(len(cell.entries) for cell in cells)
     runs = counted(most_runs, "run")
     if any(len(cell.entries) < most_runs for cell in cells):
@@ -69,7 +69,7 @@ def _print_wrapped(console: Console, text: str, style: str) -> None:
 
 
 class _Printer:
-    def __init__(self, console: Console, table: Table) -> None:
+    def __init__(self, console: Console, table: ReportTable) -> None:
         self.console, self.table = console, table
         if table.is_compact:
             lines = [Line(titles(block.labels), block.lines[0].values) for block in table.blocks]

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from moebench.report.cells import Cell, Label, grouped, is_about_data
+from moebench.report.cells import CellRuns, Label, grouped, is_about_data
 from moebench.report.contenders import contenders_of
 from moebench.report.names import sort_key, titles
 from moebench.results.merge import canonical
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,16 @@ class Column:
 @dataclass(frozen=True)
 class Row:
     labels: list[Label]
-    cells: list[Cell | None]  # one a column; None where nothing was planned
+    cells: list[CellRuns | None]  # one a column; None where nothing was planned
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     columns: list[Column]
     rows: list[Row]
 
 
-def lay_out(cells: list[Cell], options: TableOptions) -> Layout:
+def lay_out(cells: list[CellRuns], options: TableSettings) -> TableLayout:
     """Table 1's layout, or the one that `options` asks for. No two cells share a place.
 
     A model without ε that the columns' key does not set apart stands in a further column: in its
@@ -54,7 +54,7 @@ def lay_out(cells: list[Cell], options: TableOptions) -> Layout:
         row_of[cell] = hosts[0] if len(set(map(canonical, hosts))) == 1 else cell.labels(data_keys)
         column_of[cell] = cell.labels(["model", *cell.model_keys])
 
-    def column_rank(cell: Cell) -> tuple:
+    def column_rank(cell: CellRuns) -> tuple:
         return cell in further, [sort_key(*label) for label in column_of[cell]]
 
     columns = grouped(sorted(cells, key=column_rank), lambda cell: canonical(column_of[cell]))
@@ -65,10 +65,10 @@ def lay_out(cells: list[Cell], options: TableOptions) -> Layout:
         assert len(placed) == len(members), "two cells share a place"
         rows.append(Row(row_of[members[0]], [placed.get(i) for i in range(len(columns))]))
     rows.sort(key=lambda row: sort_key(options.rows, dict(row.labels).get(options.rows)))
-    return Layout([Column(column_of[column[0]]) for column in columns], rows)
+    return TableLayout([Column(column_of[column[0]]) for column in columns], rows)
 
 
-def _a_row_a_data_set(cells: list[Cell], options: TableOptions) -> Layout:
+def _a_row_a_data_set(cells: list[CellRuns], options: TableSettings) -> TableLayout:
     """Each model, at each of its settings, is a column."""
     contenders = contenders_of(cells, name_models=options.columns == "model")
     index_of = {cell: index for index, each in enumerate(contenders) for cell in each.cells}
@@ -79,15 +79,15 @@ def _a_row_a_data_set(cells: list[Cell], options: TableOptions) -> Layout:
         labels = _data_labels(members[0], options)
         rows.append(Row(labels, [placed.get(index) for index in range(len(contenders))]))
     rows.sort(key=lambda row: sort_key(options.rows, dict(row.labels).get(options.rows)))
-    return Layout([Column(each.labels) for each in contenders], rows)
+    return TableLayout([Column(each.labels) for each in contenders], rows)
 
 
-def _data_labels(cell: Cell, options: TableOptions) -> list[Label]:
+def _data_labels(cell: CellRuns, options: TableSettings) -> list[Label]:
     leading = [options.rows] * (cell.settings.get(options.rows) is not None)
     return cell.labels(dict.fromkeys([*leading, "dataset", *cell.data_keys]))
 
 
-def _is_further(cell: Cell, column_key: str) -> bool:
+def _is_further(cell: CellRuns, column_key: str) -> bool:
     if cell.epsilon is not None:
         return False
     if column_key == "model":
@@ -96,11 +96,11 @@ def _is_further(cell: Cell, column_key: str) -> bool:
     return not is_of_the_data and column_key not in cell.model_keys
 
 
-def _values(cells: list[Cell], key: str) -> set[tuple]:
+def _values(cells: list[CellRuns], key: str) -> set[tuple]:
     return {canonical(cell.settings.get(key)) for cell in cells}
 
 
-def _row_labels(cell: Cell, named: list[str], options: TableOptions) -> list[Label]:
+def _row_labels(cell: CellRuns, named: list[str], options: TableSettings) -> list[Label]:
     wanted = [options.rows, "dataset", *cell.data_keys, *named, *cell.model_keys]
     varied = {*cell.data_keys, *cell.model_keys}
     return cell.labels(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from moebench.core import checks
 from moebench.core.errors import UserError, did_you_mean
 from moebench.report.cells import GAP, LEADING_KEYS, is_lone_mixture
 from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
@@ -16,26 +15,24 @@ from moebench.report.metric import (
     known_direction,
 )
 from moebench.report.selection import is_selected
-from moebench.settings.table import TableOptions
+from moebench.settings.table import TableSettings
 
 MAX_DIGITS = 15
 
 
 def check_table_options(
-    options: TableOptions,
+    options: TableSettings,
     settings: list[dict[str, Any]],
     functions: Functions | None = None,
     select: Sequence[str] = (),
 ) -> None:
     """Raise a UserError unless cells with these settings can be shown as `options` asks."""
-    checks.one_of(("paper", "compact"))("table.style", options.style)
-    checks.one_of(("auto", "lower", "higher"))("table.better", options.better)
     _check_layout(options, settings, select)
     _check_metric(options, settings, functions or {})
 
 
 def _check_layout(
-    options: TableOptions, settings: list[dict[str, Any]], select: Sequence[str]
+    options: TableSettings, settings: list[dict[str, Any]], select: Sequence[str]
 ) -> None:
     present = {key for cell in settings for key, value in cell.items() if value is not None}
     choices = [*LEADING_KEYS, *sorted(present - {*LEADING_KEYS, "protocol"})]
@@ -45,7 +42,7 @@ def _check_layout(
                 f"table.{name}={key} is no setting of these runs.{did_you_mean(str(key), choices)}"
                 f" Choose from {', '.join(choices)}."
             )
-        if is_selected(key, select) and key != getattr(TableOptions(), name):
+        if is_selected(key, select) and key != getattr(TableSettings(), name):
             raise UserError(
                 f"table.{name}={key} is chosen by select, so its values cannot be the {name}."
             )
@@ -55,15 +52,10 @@ def _check_layout(
             f"table.rows and table.columns are both {options.rows}. Set one of them to another "
             f"key: {others}."
         )
-    digits = options.digits
-    if digits is not None and (type(digits) is not int or not 1 <= digits <= MAX_DIGITS):
-        raise UserError(
-            f"table.digits={options.digits} must be a whole number from 1 to {MAX_DIGITS}."
-        )
 
 
 def _check_metric(
-    options: TableOptions, settings: list[dict[str, Any]], functions: Functions
+    options: TableSettings, settings: list[dict[str, Any]], functions: Functions
 ) -> None:
     given, column = f"table.metric={options.metric}", column_of(options.metric, functions)
     names = [*LOSSES, *functions]
