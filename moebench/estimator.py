@@ -60,7 +60,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseEstimator):
         ``float("inf")`` means no limit.
     preset : str, default="tuned"
         The recipe, as the command line's key `model` names it: "tuned", "paper", "certified",
-        "aggregate", "conv", or the first versions, "tuned_v1" and "certified_v1".
+        "aggregate" or "conv".
     experts : int or "auto", optional
         The number of experts. "auto" is one for each class, up to 32.
     hidden : int, optional

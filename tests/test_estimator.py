@@ -146,7 +146,8 @@ def test_dropout_is_left_out_where_a_label_needs_its_features_together(moebench,
     random = np.random.default_rng(0)
     x = random.normal(size=(1200, 1)) + 0.3 * random.normal(size=(1200, 4))
     pd.DataFrame(x).add_prefix("x").assign(y=x @ rule > 0).to_csv("a.csv", index=False)
-    runs = moebench("-m dataset=file dataset.path=a.csv model=tuned_v1 epsilon=5,inf runs=1").csv()
+    recipe = f"--config-dir {Path(__file__).parent}/formats/release-0.1 model=tuned_v1"
+    runs = moebench(f"-m dataset=file dataset.path=a.csv {recipe} epsilon=5,inf runs=1").csv()
     assert list(runs.dropout_chosen) == [chosen] * 2
     assert runs.test_loss.max() < 0.05
 

@@ -11,6 +11,4 @@ table:
 grids:
   - model: tuned
     epsilon: inf,5
-  - model: tuned_v1
-    epsilon: inf
   - model: linear,boosting

@@ -2,7 +2,6 @@
 # Rival from scikit-learn: histogram gradient boosting.
 model:
   name: boosting
-  kind: boosting
   version: 1
   estimator:
     _target_: sklearn.ensemble.HistGradientBoostingClassifier

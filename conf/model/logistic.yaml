@@ -2,7 +2,6 @@
 # Rival from scikit-learn: logistic regression, with its penalty chosen by cross-validation.
 model:
   name: logistic
-  kind: logistic
   version: 1
   sparse: true
   estimator:

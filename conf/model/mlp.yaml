@@ -2,7 +2,6 @@
 # Rival from scikit-learn: a perceptron with two hidden layers of 64, like the gate.
 model:
   name: mlp
-  kind: mlp
   version: 1
   sparse: true
   estimator:

@@ -23,7 +23,6 @@ from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.engines.base import Job, Training
 from moebench.learners.pilot import Pilots
-from moebench.results.upgrade import IMPLIED_BY_FIRST_RELEASE
 from moebench.settings.limits import Limits
 from moebench.settings.model import CHECKS, DEFAULTS, ModelSettings
 from moebench.settings.train import TrainSettings
@@ -82,8 +81,7 @@ class Learner(ABC):
 
     def values(self) -> dict[str, Any]:
         """What a run's id and a saved model hold. `parse` takes it back."""
-        values = {key: _plain(value) for key, value in self.settings().items()}
-        return {key: value for key, value in values.items() if (key, value) not in self._implied()}
+        return {key: _plain(value) for key, value in self.settings().items()}
 
     def columns(self) -> dict[str, Any]:
         """The settings as reports show them, with a key for each argument of a component."""
@@ -129,10 +127,6 @@ class Learner(ABC):
 
     @abstractmethod
     def prepare(self, data: TrainingData, seed: int) -> "Fit": ...
-
-    def _implied(self) -> list[tuple[str, Any]]:
-        """The settings that stay out of a run's id."""
-        return list(IMPLIED_BY_FIRST_RELEASE.items())
 
 
 class Fit(ABC):

@@ -20,7 +20,7 @@ class CertifiedLearner(MixtureLearner):
 
     @property
     def preset(self) -> str:
-        return "certified" if self.train.is_guided else "certified_v1"
+        return "certified"
 
     def parts(self, rows: int) -> Parts:
         # With few rows the bound's ln(2√m/δ)/m outweighs what more of them would teach the prior.

@@ -11,7 +11,6 @@ from moebench.learners.base import Learner
 from moebench.learners.certified import CertifiedLearner
 from moebench.learners.mixture import LinearLearner, MixtureLearner
 from moebench.learners.rival import RivalLearner
-from moebench.results.upgrade import FIRST_RIVALS
 from moebench.settings.model import DEFAULTS, kind_of
 
 MIXTURES: dict[str, type[MixtureLearner]] = {
@@ -20,10 +19,7 @@ MIXTURES: dict[str, type[MixtureLearner]] = {
     "aggregate": AggregateLearner,
     "linear": LinearLearner,
 }
-LEARNERS: dict[str, type[Learner]] = {
-    **MIXTURES,
-    **dict.fromkeys(("estimator", *FIRST_RIVALS), RivalLearner),
-}
+LEARNERS: dict[str, type[Learner]] = {**MIXTURES, "estimator": RivalLearner}
 
 
 def parse_learner(values: Mapping[str, Any]) -> Learner:

@@ -11,7 +11,6 @@ from moebench.learners.base import Learner, TrainingData
 from moebench.learners.feasibility import check_feasible, seconds_an_example
 from moebench.learners.pilot import pilot_examples
 from moebench.model.architecture import Architecture
-from moebench.results.upgrade import FIRST_NAMES
 from moebench.settings.limits import Limits
 from moebench.settings.model import CHECKS, DEFAULTS, RECIPE_KEYS
 
@@ -57,13 +56,7 @@ class MixtureLearner(Learner):
         """The estimator's preset from which these settings can be reached."""
         if self.model.name in ("paper", "conv"):
             return self.model.name
-        return "tuned" if self.train.is_guided else "tuned_v1"
-
-    def values(self) -> dict[str, Any]:
-        values = super().values()
-        for key in values.keys() & {"model.name", "model.members"}:
-            values[key] = FIRST_NAMES.get(values[key], values[key])
-        return values
+        return "tuned"
 
     def notes(self) -> list[str]:
         lacking, expert = self.training.lacking_in_kernels, self.architecture.expert

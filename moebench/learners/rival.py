@@ -14,7 +14,6 @@ from moebench.core.strictness import strictness
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
 from moebench.learners.base import Fit, Learner, Predictor, Scores, TrainingData
-from moebench.results.upgrade import FIRST_RIVALS
 from moebench.settings.model import CHECKS, DEFAULTS
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ class RivalLearner(Learner):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         values = dict(values)
-        if values.get("model.estimator") is None:  # a preset of 0.1 names its rival by the kind
-            values |= FIRST_RIVALS.get(values["model.kind"], {})
         if values["model.name"] == DEFAULTS["model.name"]:  # its file gave it none
             estimator = CHECKS["model.estimator"]("model.estimator", values["model.estimator"])
             values["model.name"] = estimator.name.rpartition(".")[2]
@@ -44,9 +41,6 @@ class RivalLearner(Learner):
 
     def prepare(self, data: TrainingData, seed: int) -> Fit:
         return _RivalFit(self, data, seed)
-
-    def _implied(self) -> list[tuple[str, Any]]:
-        return [*super()._implied(), *FIRST_RIVALS.get(self.model.kind, {}).items()]
 
 
 @dataclass(eq=False)
@@ -188,7 +182,7 @@ class _RivalFit(Fit):
         classifier.set_params(**dict.fromkeys(unseeded, self.seed))
         if not splits.labels.any():  # a lone class
             return DummyClassifier()
-        is_preset = self.learner.model.kind == "logistic" and hasattr(classifier, "param_grid")
+        is_preset = self.learner.model.name == "logistic" and hasattr(classifier, "param_grid")
         folds = classifier.cv if is_preset else None
         if isinstance(folds, int) and folds > 1 and not splits.has_sound_folds(folds):
             return classifier.estimator  # plain logistic regression

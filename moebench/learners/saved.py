@@ -136,7 +136,7 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
         warnings.warn(f"{folder}: {caveat}", stacklevel=3)
         ensemble.certificate = with_caveat(ensemble.certificate, caveat) | {"bounds_strict": False}
     # Format 1 kept no KLs, and none can be had for priors that it did not keep either.
-    if "kls" not in saved and learner.preset not in ("certified_v1", "aggregate"):
+    if "kls" not in saved and learner.model.kind not in ("certified", "aggregate"):
         ensemble.kls = divergences(ensemble.members[0])
     return ensemble, saved["classes"]
 

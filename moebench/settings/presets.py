@@ -18,7 +18,7 @@ from moebench.settings.model import MEMBER_KINDS, ModelSettings, kind_of
 from moebench.settings.train import TrainSettings
 
 CONF = Path(str(files("moebench.conf"))).resolve()
-_MEMBERS = ("tuned", "paper", "certified", "conv", "tuned_v1", "certified_v1")
+_MEMBERS = ("tuned", "paper", "certified", "conv")
 _OF_AGGREGATE = ("name", "kind", "members", "epsilons", "weighing_share")
 
 
@@ -40,8 +40,8 @@ def schema() -> dict[str, Any]:
 
 def mixture_preset(name: str) -> dict[str, Any]:
     """The flat `model.*` and `train.*` settings of a preset that trains mixtures."""
-    values = _preset(checks.one_of((*_MEMBERS, "aggregate"))("preset", name))
-    return dict(with_members(values, _preset))
+    values = preset(checks.one_of((*_MEMBERS, "aggregate"))("preset", name))
+    return dict(with_members(values, preset))
 
 
 def with_members(
@@ -59,7 +59,7 @@ def with_members(
 
 
 @functools.cache
-def _preset(name: str) -> dict[str, Any]:
+def preset(name: str) -> dict[str, Any]:
     merged = OmegaConf.merge(schema(), OmegaConf.load(CONF / "model" / f"{name}.yaml"))
     values = flatten(OmegaConf.to_container(merged, resolve=True))
     return {key: value for key, value in values.items() if key.startswith(("model.", "train."))}

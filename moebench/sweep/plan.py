@@ -227,11 +227,9 @@ def checked_runs(
 
 
 def _run_ids(cell: Cell, data: Dataset) -> list[str]:
-    """For each seed. What the first release lacked comes last, and only if set, so its ids stay."""
     splitting = cell.splitting.settings(data.has_fixed_split)
-    original = [data.fingerprint, cell.learner.values(), splitting.pop("test_size", None)]
-    later = [*(metric.value for metric in cell.metrics), *filter(None, [splitting])]
-    return [digest([*original, seed, *later]) for seed in cell.seeds]
+    shared = data.fingerprint, cell.learner.values(), splitting, [m.value for m in cell.metrics]
+    return [digest([*shared, seed]) for seed in cell.seeds]
 
 
 def _settings(cell: Cell, data: Dataset | str) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def test_every_model_runs_and_those_without_epsilon_run_once(moebench):
     runs = outcome.csv()
     assert outcome.status == 0 and set(choices("model")) - set(runs.model) == {"estimator", "conv"}
     assert "model.experts does not apply to model=logistic" in outcome.stderr
-    with_epsilon = runs.model.str.removesuffix("_v1").isin(["paper", "tuned", "certified"])
+    with_epsilon = runs.model.isin(["paper", "tuned", "certified"])
     assert (runs.groupby("model").seed.transform("size") == 2 + 2 * with_epsilon).all()
     assert (runs.epsilon.notna() == with_epsilon).all()
     assert (runs.bound_split.notna() == runs.model.str.startswith("certified")).all()

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from moebench.data.preprocessing import Preprocessor
 from moebench.learners.base import TrainingData
 from moebench.learners.kinds import parse_learner
-from moebench.results.upgrade import FIRST_RIVALS
+from moebench.settings.presets import preset
 
 _GIVEN = []
 
@@ -20,7 +20,7 @@ def fitted(estimator, X, y, groups=None, named=False, weights=None, classes=None
     """`estimator` is a classifier, or the name of a preset."""
     values = {"model.name": "rival", "model.kind": "estimator", "train.class_weight": weights}
     if isinstance(estimator, str):
-        values |= {"model.kind": estimator, **FIRST_RIVALS[estimator]}
+        values = preset(estimator) | {"train.class_weight": weights}
     else:
         _GIVEN[:] = [estimator]
         values["model.estimator"] = f"{__name__}.given"

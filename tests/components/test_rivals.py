@@ -91,15 +91,15 @@ def test_the_majority_errs_on_the_other_class(moebench):
     assert run.test_loss == np.mean(Y[TEST] != np.bincount(Y[TRAIN]).argmax())
 
 
-def test_a_rival_is_one_file_also_as_the_first_release_wrote_it(moebench):
+def test_a_rival_is_one_file(moebench):
     Path("lab/model").mkdir(parents=True)
     for name, text in {
-        "old": "name: logistic, kind: logistic",
+        "named": "name: tree, estimator: {_target_: sklearn.tree.DecisionTreeClassifier}",
         "nameless": "estimator: {_target_: sklearn.svm.SVC}",
     }.items():
         Path(f"lab/model/{name}.yaml").write_text(f"# @package _global_\nmodel: {{{text}}}")
-    runs = moebench(f"--config-dir lab -m {MOONS} model=old,nameless,logistic").csv()
-    assert list(runs.model) == ["logistic", "SVC"]
+    runs = moebench(f"--config-dir lab -m {MOONS} model=named,nameless").csv()
+    assert set(runs.model) == {"tree", "SVC"}
 
 
 def table():

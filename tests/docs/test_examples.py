@@ -60,12 +60,10 @@ def test_configuration_lists_every_key_and_choice():
     assert [name for name in (*keys, *names) if f"`{name}`" not in text] == []
 
 
-@pytest.mark.parametrize(("column", "preset"), [(0, "paper"), (1, "tuned"), (2, "tuned_v1")])
+@pytest.mark.parametrize(("column", "preset"), [(0, "paper"), (1, "tuned")])
 def test_configuration_gives_the_presets_values(column, preset):
     text = (ROOT / "docs/configuration.md").read_text()
-    rows = re.findall(
-        r"(?m)^\| `((?:model|train)\.\w+)` \|([^|\n]*)\|([^|\n]*)\|([^|\n]*)\|.*\|$", text
-    )
+    rows = re.findall(r"(?m)^\| `((?:model|train)\.\w+)` \|([^|\n]*)\|([^|\n]*)\|.*\|$", text)
     quoted = {
         key: yaml.safe_load(values[column]) for key, *values in rows if values[column].strip()
     }

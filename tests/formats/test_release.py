@@ -1,4 +1,4 @@
-"""A program written against moebench 0.1 keeps working, and gets the same ids and numbers."""
+"""The same settings give the numbers that each release gave, and its documented names remain."""
 
 import importlib
 import inspect
@@ -9,14 +9,26 @@ import pytest
 import torch
 
 import moebench
-from moebench.results.upgrade import FIRST_NAMES
 
-RELEASE = Path(__file__).with_name("release-0.1")
-LINE = (
+FIRST, SECOND = (Path(__file__).with_name(f"release-{name}") for name in ("0.1", "0.2"))
+# Presets that have been improved since are kept beside the numbers, as a user would keep them.
+FIRST_NAMES = {f"{name}_v1": name for name in ("tuned", "certified", "linear")}
+FIRST_LINE = (
     "-m dataset=heart,breast_cancer model=paper,tuned_v1,certified_v1,aggregate,linear_v1,logistic,"
-    "boosting,mlp model.members=tuned_v1 epsilon=1,inf model.epsilons=[1,inf] "
-    "train.epochs=3 runs=1 seed=3"
+    "boosting,mlp model.members=tuned_v1 epsilon=1,inf model.epsilons=[1,inf] train.epochs=3"
 )
+SECOND_LINES = {
+    "presets": "-m dataset=heart,breast_cancer epsilon=1,inf model.epsilons=[1,inf] "
+    "model=paper,tuned,certified,aggregate,linear,logistic,boosting,mlp,forest,svm,majority "
+    "train.epochs=3 val_size=0.2",
+    "pilots": "-m model=tuned,certified epsilon=2",
+    "parts": "-m model=tuned train.epochs=3 epsilon=2 model.gate=box,frobenius "
+    "model.expert=linear,mlp,constant train.objective=loss,guided train.dropout=0",
+    "torch": "-m model=tuned,paper train.epochs=2 epsilon=2,inf engine=torch train.warmup=0.5 "
+    "train.class_weight=balanced",
+    "classes": "-m dataset=python dataset.loader=sklearn.datasets.load_wine train.epochs=3 "
+    "model=paper,tuned,certified,aggregate model.epsilons=[1,inf] val_size=0.2",
+}
 IMPORTS = {
     "moebench": "BoxGate FrobeniusGate LDPMixtureClassifier QAggregationClassifier "
     "QAggregationRegressor ResponseGate q_aggregate rival_weights bounds",
@@ -32,19 +44,29 @@ PARAMETERS = (
 )
 
 
-def test_run_ids_columns_and_numbers(moebench):
-    outcome = moebench(LINE)
-    then = pd.read_csv(RELEASE / "runs.csv").drop(columns="seconds")
-    now = outcome.csv()[then.columns].replace(FIRST_NAMES)
+def assert_same_runs(now, then):
     # Other processors round differently, which may move a row across a rival's boundary.
-    for is_rival, tolerance in ((False, 1e-4), (True, 0.02)):
-        rows = (then.engine == "scikit-learn") == is_rival
-        pd.testing.assert_frame_equal(now[rows], then[rows], rtol=1e-3, atol=tolerance)
-    for line in (RELEASE / "headers.txt").read_text("utf-8").splitlines():
-        name, header = line.split(": ")
-        assert [FIRST_NAMES.get(each, each) for each in outcome.csv(name)] == header.split(","), (
-            name
+    is_rival = now.engine == "scikit-learn"
+    for rows, tolerance in ((~is_rival, 1e-4), (is_rival, 0.02)):
+        pd.testing.assert_frame_equal(
+            now.loc[rows, then.columns], then[rows], rtol=1e-3, atol=tolerance, check_dtype=False
         )
+
+
+def test_the_first_releases_columns_and_numbers(moebench):
+    outcome = moebench(f"--config-dir {FIRST} {FIRST_LINE} runs=1 seed=3")
+    then = pd.read_csv(FIRST / "runs.csv").drop(columns=["run_id", "seconds"])
+    assert_same_runs(outcome.csv().replace(FIRST_NAMES), then)
+    for line in (FIRST / "headers.txt").read_text("utf-8").splitlines():
+        name, header = line.split(": ")
+        assert [FIRST_NAMES.get(each, each) for each in outcome.csv(name)] == header.split(",")
+
+
+@pytest.mark.parametrize("line", SECOND_LINES)
+def test_the_second_releases_numbers(moebench, line):
+    then = pd.read_csv(SECOND / "runs.csv").query("line == @line").drop(columns="line")
+    now = moebench(f"{SECOND_LINES[line]} runs=1 seed=3").csv()
+    assert_same_runs(now, then.dropna(axis=1, how="all").reset_index(drop=True))
 
 
 @pytest.mark.parametrize("module", IMPORTS)

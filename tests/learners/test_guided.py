@@ -70,9 +70,9 @@ def test_a_gate_that_ignores_x_gives_the_same_probabilities_at_every_epsilon():
     assert (low == high).all()
 
 
-def test_version_1_gives_its_answers_as_its_probabilities():
+def test_the_probit_loss_gives_its_answers_as_its_probabilities():
     x, y, _ = noisy_rows(100, 0)
-    model = LDPMixtureClassifier(preset="tuned_v1", epochs=2).fit(x, y)
+    model = LDPMixtureClassifier(objective="loss", epochs=2).fit(x, y)
     assert (model.predict_proba(x) == model.answer_proba(x)).all()
 
 
@@ -123,9 +123,8 @@ def test_a_linear_expert_grows_long_enough_for_categories(moebench):
     boards = final_boards_of_tic_tac_toe()
     assert len(boards) == 958  # as in Aha's table
     boards.to_csv("a.csv", index=False)
-    runs = moebench("-m dataset=file dataset.path=a.csv model=linear,linear_v1 runs=2").csv()
-    losses = runs.groupby("model").test_loss.mean()
-    assert losses["linear"] < 0.04 < losses["linear_v1"]
+    runs = moebench("dataset=file dataset.path=a.csv model=linear runs=2").csv()
+    assert runs.test_loss.mean() < 0.04  # a line separates all but the 16 draws
 
 
 def test_pilots_run_once_for_all_epsilons_and_change_no_number(moebench, monkeypatch):

@@ -57,7 +57,6 @@ def main():
     growth()
     if folder := os.environ.get("MOEBENCH_DATA_DIR"):
         data = load_dataset(DataSettings(source="mnist", digits=tuple(range(10))), Path(folder))
-        scoring(data, "tuned_v1", every=1)
         scoring(data, "conv", every=5)
 
 
