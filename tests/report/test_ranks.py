@@ -5,7 +5,7 @@ from scipy import stats
 from moebench.report.analysis import Analysis
 from moebench.report.figures.charts import charts_of
 from moebench.report.figures.drawing import render
-from moebench.report.statistics.rank_tests import average_ranks, friedman_test, signed_rank_test
+from moebench.report.statistics.rank_tests import signed_rank_test
 from moebench.report.statistics.significance import holm
 from moebench.report.write import report_files, write_report
 from moebench.results.folder import Results
@@ -41,8 +41,10 @@ def test_demsars_mean_ranks_and_friedman_test():
     found = {each.contender.title: round(each.mean_rank, 3) for each in ranking.standings}
     assert found == {"C4.5": 3.143, "C4.5+m": 2.0, "C4.5+cf": 2.893, "C4.5+m+cf": 1.964}
     assert ranking.friedman.p_value < 0.05  # as he finds
-    expected = stats.friedmanchisquare(*DEMSAR.values())
-    assert ranking.friedman.chi_squared == pytest.approx(expected.statistic)
+    # His formula for χ²_F, over the correction for ties: three of two contenders, and one of four.
+    sums = np.array([44, 28, 40.5, 27.5])
+    plain = 12 / (14 * 4 * 5) * (sums**2).sum() - 3 * 14 * 5
+    assert ranking.friedman.chi_squared == pytest.approx(plain / (1 - (3 * 6 + 60) / (14 * 60)))
 
 
 def test_demsars_signed_ranks_and_wins():
@@ -50,18 +52,16 @@ def test_demsars_signed_ranks_and_wins():
     # He keeps the two zeros, which share 1 + 2 between the sides and raise each other rank by 2.
     assert (test.positive + 1.5 + 2 * 10, test.negative + 1.5 + 2 * 2) == (93, 12)
     ranking = demsar("C4.5", "C4.5+m")
+    assert ranking.friedman is None
     worse = ranking.standings[1]
     assert (worse.wins, worse.ties, worse.losses, worse.p_holm) == (2, 2, 10, test.p_value)
     assert ranking.finding.endswith("C4.5+m has the best mean rank (1.21); it beats C4.5.")
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_against_scipy_with_ties_and_without(seed):
+def test_signed_ranks_against_scipy_with_ties_and_without(seed):
     random = np.random.default_rng(seed)
     values = random.integers(0, 5, (8, 4))
-    ranks = [average_ranks(row) for row in values.tolist()]
-    assert ranks == stats.rankdata(values, axis=1).tolist()
-    assert friedman_test(ranks).p_value == pytest.approx(stats.friedmanchisquare(*values.T).pvalue)
     for gaps in (values[:, 0] - values[:, 1], random.normal(0.3, 1, 30)):
         assert signed_rank_test(gaps.tolist()).p_value == pytest.approx(stats.wilcoxon(gaps).pvalue)
 
@@ -91,6 +91,7 @@ def test_no_claim_without_a_test():
     assert not few.beats and "so few data sets" in few.finding
     equal = Analysis(table({name: [0.1 + 0.2, 0.3] * 6 for name in "ab"} | {"c": [0.3] * 12}))
     assert "a, b and c share the best mean rank (2.00), but Friedman's" in equal.ranking.finding
+    assert (equal.ranking.friedman.chi_squared, equal.ranking.friedman.p_value) == (0, 1)
     assert Analysis(table({"a": [0.1] * 2, "b": [0.2] * 2})).ranking is None
 
 

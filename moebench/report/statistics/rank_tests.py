@@ -1,11 +1,10 @@
-"""Tests across data sets, as functions of numbers. They spare the import of scipy.stats."""
+"""Tests across data sets, as functions of numbers. SciPy loads its slow `stats` on first use."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
+import scipy
 
 
 @dataclass(frozen=True)
@@ -23,34 +22,28 @@ class SignedRanks:
     p_value: float
 
 
-def average_ranks(values: Sequence[float]) -> list[float]:
-    """From 1 for the least. Equal values share the mean of their ranks."""
-    counts, below, rank = Counter(values), 0, {}
-    for value in sorted(counts):
-        rank[value] = below + (counts[value] + 1) / 2
-        below += counts[value]
-    return [rank[value] for value in values]
-
-
-def friedman_test(ranks: Sequence[Sequence[float]]) -> Friedman:
-    """Of ranks [data sets, contenders], corrected for ties, by the χ² approximation."""
-    contenders = len(ranks[0])
-    centred = np.array(ranks) - (contenders + 1) / 2
-    spread = (centred**2).sum()
-    statistic = (contenders - 1) * (centred.sum(0) ** 2).sum() / spread if spread else 0.0
-    return Friedman(float(statistic), float(chdtrc(contenders - 1, statistic)))
+def friedman_test(values: np.ndarray) -> Friedman | None:
+    """Of [data sets, contenders]. None for two contenders, which Wilcoxon's test settles alone."""
+    if values.shape[1] < 3:
+        return None
+    if (values == values[:, :1]).all():  # SciPy's correction for ties would divide by zero
+        return Friedman(0.0, 1.0)
+    return Friedman(*map(float, scipy.stats.friedmanchisquare(*values.T)))
 
 
 def signed_rank_test(differences: Sequence[float]) -> SignedRanks:
-    """Wilcoxon's two-sided test, without the zeros. It is exact, with tied ranks too."""
+    """Wilcoxon's two-sided test, without the zeros.
+
+    It is exact with tied ranks too, which SciPy's is only for up to 13 differences.
+    """
     nonzero = [difference for difference in differences if difference]
-    ranks = average_ranks([abs(difference) for difference in nonzero])
+    ranks = scipy.stats.rankdata(np.abs(nonzero)).tolist()
     positive = sum(rank for rank, each in zip(ranks, nonzero, strict=True) if each > 0)
     negative = sum(ranks) - positive
-    # The chance of each sum up to the lesser one, if signs are coins; in halves, as ranks are.
-    chances = np.zeros(round(2 * min(positive, negative)) + 1)
-    chances[0] = 1.0
+    # The null distribution of the sum, up to the lesser one; in halves, as ranks are.
+    pmf = np.zeros(round(2 * min(positive, negative)) + 1)
+    pmf[0] = 1.0
     for step in (round(2 * rank) for rank in ranks):
-        chances[step:] += chances[:-step].copy()
-        chances /= 2
-    return SignedRanks(positive, negative, min(1.0, 2 * float(chances.sum())))
+        pmf[step:] += pmf[:-step].copy()
+        pmf /= 2
+    return SignedRanks(positive, negative, min(1.0, 2 * float(pmf.sum())))

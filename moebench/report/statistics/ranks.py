@@ -5,18 +5,16 @@ import statistics
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+import scipy
+
 from moebench.core.errors import counted
 from moebench.report.cells import CellRuns, grouped, varied
 from moebench.report.contenders import Contender, contenders_of
 from moebench.report.metric import TableMetric
 from moebench.report.names import LABEL_LEAK, listed_titles, title
 from moebench.report.sources import by_source
-from moebench.report.statistics.rank_tests import (
-    Friedman,
-    average_ranks,
-    friedman_test,
-    signed_rank_test,
-)
+from moebench.report.statistics.rank_tests import Friedman, friedman_test, signed_rank_test
 from moebench.report.statistics.significance import LEVEL, holm, p_text
 from moebench.report.text import listed
 
@@ -44,7 +42,7 @@ class Ranking:
     metric: TableMetric
     data_sets: int
     standings: list[Standing]  # the best first
-    friedman: Friedman | None  # None for two contenders, which Wilcoxon's test settles alone
+    friedman: Friedman | None
     beats: set[tuple[Contender, Contender]]  # winner and loser, where the tests support it
     left_out: list[str]  # data sets and contenders
     averaged: list[str]  # keys of the data or the split, a data set's mean being over their values
@@ -175,8 +173,9 @@ def _compared(
     largest = max(abs(mean) for each in table for mean in each.values()) or 1.0
     decimals = _DIGITS - math.ceil(math.log10(largest))
     rows = [{c: round(each[c], decimals) for c in contenders} for each in table]
-    ranks = [average_ranks(list(row.values())) for row in rows]
-    mean_rank = dict(zip(contenders, map(statistics.fmean, zip(*ranks, strict=True)), strict=True))
+    values = np.array([list(row.values()) for row in rows])
+    ranks = scipy.stats.rankdata(values, axis=1)
+    mean_rank = dict(zip(contenders, ranks.mean(0).tolist(), strict=True))
     best, *others = order = sorted(contenders, key=mean_rank.__getitem__)
 
     # A positive gap is a win for the first of the pair.
@@ -186,7 +185,7 @@ def _compared(
     }
     tests = {pair: signed_rank_test(values) for pair, values in gaps.items()}
     among_all = dict(zip(tests, holm([test.p_value for test in tests.values()]), strict=True))
-    friedman = friedman_test(ranks) if len(order) > 2 else None
+    friedman = friedman_test(values)
     # The best is known only afterwards, so a claim pays for every pair that might have been it.
     beats = {
         (a, b) if test.positive > test.negative else (b, a)
