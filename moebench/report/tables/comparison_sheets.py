@@ -100,12 +100,11 @@ def comparison_sheet(comparisons: list[Comparison]) -> Sheet:
             each.std,
             each.published_mean,
             each.published_std,
-            *((test.t, test.degrees_of_freedom, test.p_value) if test else [None] * 3),
+            *(each.test or [None] * 3),
             each.agrees,
             cell_note(each.cell),
         ]
         for each in comparisons
-        for test in [each.test]
     ]
     figures = ["runs", "mean", "std", "published_mean", "published_std", "t", "df", "p_value"]
     return [*keys, "risk", *figures, "agrees", "note"], rows
