@@ -15,7 +15,7 @@ from moebench.report.table_checks import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results
 from moebench.results.merge import merge_folders
-from moebench.results.ownership import claimed, is_unedited, refuse_foreign
+from moebench.results.ownership import claimed, is_unedited, lacks_ledger, refuse_foreign
 from moebench.results.run_files import SAVED, files_digest, read_saved, saved_names
 from moebench.results.store import write_run
 from moebench.settings.table import TableSettings, parse_select
@@ -41,8 +41,8 @@ def main(argv: list[str]) -> int:
         results = merge_folders(folders)
     _apply(options, results)
 
-    out = options.out.expanduser() if options.out else folders[0] if len(folders) == 1 else None
-    out = out or new_folder()
+    in_place = len(folders) == 1 and not lacks_ledger(folders[0])
+    out = options.out.expanduser() if options.out else folders[0] if in_place else new_folder()
     with claimed(out, "--out", ["plan.json", "records/", *report_files(results, draw=True)]):
         held = Results.read(out) if (out / "plan.json").exists() else Results([])
         if held.entries and not any(map(out.samefile, folders)):

@@ -6,7 +6,6 @@ since a launcher's jobs write them at once. Records need no entry.
 """
 
 import errno
-import functools
 import hashlib
 import os
 import tempfile
@@ -28,7 +27,6 @@ from moebench.results.run_files import (
     run_of,
     saved_name,
 )
-from moebench.results.upgrade import files_of_first_release
 
 # `moebench aggregate` has a ledger of its own, as a sweep writes a weights.csv too.
 LEDGER, AGGREGATE_LEDGER = ".moebench-files.json", ".moebench-aggregate.json"
@@ -82,17 +80,29 @@ def check_writable(key: str, folder: Path) -> None:
         ) from error
 
 
+def lacks_ledger(folder: Path) -> bool:
+    """Whether it has a plan, but nothing to show which of its files are ours."""
+    return (folder / "plan.json").is_file() and not (folder / LEDGER).exists()
+
+
 def refuse_foreign(folder: Path, names: Iterable[str], ledger_name: str = LEDGER) -> None:
     """Raises if writing any of `names` would cost the user a file. `NAME/` is a subfolder."""
-    ledger, foreign = functools.cache(lambda: _ledger(folder, ledger_name)), []
+    ledger, foreign = _read(folder / ledger_name), []
     for name in names:
         subfolder, _, file = name.rpartition("/")
         if os.path.lexists(folder / subfolder) and not (folder / subfolder).is_dir():
             foreign.append(str(folder / subfolder))
         elif file and os.path.lexists(folder / name):
             run_id = run_of(name)
-            if not _is_ours(folder, name, _run_ledger(folder, run_id) if run_id else ledger()):
+            if not _is_ours(folder, name, _run_ledger(folder, run_id) if run_id else ledger):
                 foreign.append(str(folder / name))
+    if foreign and ledger_name == LEDGER and lacks_ledger(folder):
+        raise UserError(
+            f"{folder} has a plan.json but no {LEDGER}, as the folders of moebench 0.1 do, so "
+            f"moebench cannot tell its own files from yours, and will not overwrite "
+            f"{', '.join(dict.fromkeys(foreign))}. Choose another output folder; `moebench report` "
+            "still reads this one."
+        )
     if foreign:
         raise UserError(
             f"This would overwrite {', '.join(dict.fromkeys(foreign))}, which this command did not "
@@ -107,7 +117,7 @@ def write_ours(
     """Writes the files, unless one of the user's stands in the way."""
     refuse_foreign(folder, contents, ledger_name)
     files = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
-    _enter(folder, files, _ledger(folder, ledger_name), ledger_name)
+    _enter(folder, files, _read(folder / ledger_name), ledger_name)
     write_together({folder / name: content for name, content in files.items()})
 
 
@@ -134,7 +144,7 @@ def _enter(folder: Path, files: Mapping[str, bytes], ledger: Ledger, ledger_name
 
 def remove_ours(folder: Path, names: Iterable[str]) -> None:
     """Removes those of the files that we wrote, and a subfolder that this leaves empty."""
-    ledger = _ledger(folder, LEDGER)
+    ledger = _read(folder / LEDGER)
     for name in names:
         if _is_ours(folder, name, ledger):
             try:
@@ -171,16 +181,6 @@ def _run_ledger(folder: Path, run_id: str) -> Ledger:
             for file, content in files.items():
                 name = saved_name(run_id, file)
                 ledger[name] = sorted({*ledger.get(name, ()), _digest(content)})
-    return ledger
-
-
-def _ledger(folder: Path, name: str) -> Ledger:
-    ledger = _read(folder / name)
-    # A plan that the ledger does not know was written by moebench 0.1, before it or since.
-    has_plan = name == LEDGER and (folder / "plan.json").is_file()
-    if not ledger or (has_plan and not _is_ours(folder, "plan.json", ledger)):
-        for file, content in files_of_first_release(folder, aggregated=name != LEDGER):
-            ledger[file] = [*ledger.get(file, ()), _digest(content)]
     return ledger
 
 

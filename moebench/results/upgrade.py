@@ -1,36 +1,11 @@
 """What it takes to open the output folders of earlier releases, and to keep the run ids of 0.1."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from moebench.core.components import TARGET, Component
 from moebench.results.record import Record
-
-# 0.1 kept no ledger of its files, so they are known by how they begin and end.
-_TABULAR = rb"\\begin\{tabular\}\{ll+r*\}\n.*?\\toprule\n[^\n]*& Risk .*\\end\{tabular\}\n\Z"
-_TABLE = rb"[^\n]*\bdataset,([^\n]*,)?risk[,\n]|[^\n]*\brisk,[^\n]*\n[^\n]*,?R_[ST],"
-_PLAN = rb'\{"format": 1, "commands": .*"entries": '
-_SIGNATURES = {
-    "plan.json": _PLAN,
-    "settings.yaml": rb"device: \w+\nengine: .*\ncells:\n",
-    "runs.csv": rb"run_id,dataset,model,epsilon,seed,engine,n_train,",
-    "failures.csv": rb"run_id,dataset,model,epsilon,[^\n]*seed,reason\n",
-    "summary.csv": rb"dataset,model,epsilon,[^\n]*runs,train_loss_mean,",
-    "differences.csv": rb"dataset,model,epsilon,[^\n]*pairs,difference,",
-    "weights.csv": rb"dataset,model,[^\n]*seed,member_epsilon,weight\n",
-    "comparison.csv": rb"[^\n]*,published_mean,published_std,",
-    "comparison.md": rb"# Comparison with the published Table 1\n",
-    "report.html": rb'.{0,200}<meta name="generator" content="moebench">',
-    **dict.fromkeys(("table.csv", "bounds.csv"), _TABLE),
-    **dict.fromkeys(("table.tex", "bounds.tex"), _TABULAR),
-    "figures/*.png": rb".*Software\0moebench",
-    "figures/*.pdf": rb".*/Creator \(moebench\)",
-}
-# `moebench aggregate` wrote this file alone, with every digit of each weight.
-_AGGREGATED = rb"model,weight\n([^\n]+,(0\.0|1\.0|0\.\d{10,}|\d\.\d+e-\d+)\n)+\Z"
 
 # Its presets that have been improved since. They keep the run ids of their first names.
 FIRST_NAMES = {f"{name}_v1": name for name in ("tuned", "certified", "linear")}
@@ -105,21 +80,6 @@ _OLD_PROBABILITIES = (
     "An earlier moebench gave the metric {} a predict_proba that read a guided mixture's gate "
     "network directly. A figure from those probabilities is not the mixture's. Run them again."
 )
-
-
-def files_of_first_release(folder: Path, aggregated: bool) -> Iterator[tuple[str, bytes]]:
-    """Each file in `folder` that 0.1 wrote for a sweep, or for `moebench aggregate`."""
-
-    def matching(signatures: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
-        for pattern, signature in signatures.items():
-            for path in folder.glob(pattern):
-                if path.is_file() and re.match(signature, content := path.read_bytes(), re.DOTALL):
-                    yield path.relative_to(folder).as_posix(), content
-
-    if aggregated:
-        yield from matching({"weights.csv": _AGGREGATED})
-    elif any(matching({"plan.json": _PLAN})):
-        yield from matching(_SIGNATURES)
 
 
 def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:

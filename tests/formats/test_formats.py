@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_digits, load_iris
 
-from moebench import LDPMixtureClassifier
+from moebench import LDPMixtureClassifier, load
 from moebench.results.record import Record
 from moebench.results.upgrade import judged_today
 
@@ -59,19 +59,26 @@ def test_a_certified_model_of_format_1_does_not_guess_its_priors():
     assert (model.priors_, model.kls_, model.bound_rows_) == (None, None, None)
 
 
-@pytest.mark.heavy
-def test_a_folder_of_the_first_release_is_ours_but_for_the_users_files(moebench):
+@pytest.mark.parametrize("line", ["-m epsilon=1,2 runs=1", "report old"])
+def test_a_folder_of_the_first_release_is_never_written_to(moebench, line):
     shutil.copytree(FIRST_FOLDER, "old")
-    for name in ("table.tex", "table.csv", "report.html", "settings.yaml"):
-        ours = Path("old", name).read_bytes() if Path("old", name).exists() else None
-        Path("old", name).write_text("\\begin{table}\nrisk, as I see it\n")
-        assert f"old/{name}" in moebench("-m epsilon=1,2 runs=1", out="old").stderr
-        Path("old", name).write_bytes(ours) if ours else Path("old", name).unlink()
-    assert moebench("-m epsilon=1,2 runs=1 train.epochs=1", out="old", draw=True).status == 0
-    Path("old/.moebench-files.json").unlink()  # that release drew figures and the page as we do
+    outcome = moebench(line, out="old")
+    assert outcome.status == 2 and "moebench 0.1" in outcome.stderr
+    assert "Choose another output folder" in outcome.stderr
+    assert contents("old") == contents(FIRST_FOLDER)
+
+
+def test_a_folder_of_the_first_release_is_reported_in_a_new_one(moebench):
+    shutil.copytree(FIRST_FOLDER, "old")
     assert moebench("report old", out=None).status == 0
-    shutil.copytree(FIRST_FOLDER, "old", dirs_exist_ok=True)  # as if it had run there again
-    assert moebench("report old", out=None).status == 0
+    (new,) = Path("outputs").iterdir()
+    then = list(pd.read_csv(FIRST_FOLDER / "runs.csv", float_precision="round_trip").test_loss)
+    assert list(load(new).runs.test_loss) == list(load("old").runs.test_loss) == then
+    assert contents("old") == contents(FIRST_FOLDER)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.is_file() and p.read_bytes() for p in Path(folder).rglob("*")}
 
 
 def test_one_repeated_row_overturns_the_first_releases_verdict(moebench):
@@ -135,13 +142,13 @@ def test_the_estimator_saves_over_an_old_model(tmp_path):
 def test_what_the_first_release_wrongly_called_strict_is_not(moebench):
     then = pd.read_csv(FIRST_FOLDER / "runs.csv")
     shutil.copytree(FIRST_FOLDER, "old")
-    outcome = moebench("report old", out="old")
+    outcome = moebench("report old")
     now, is_corrected = outcome.csv(), then.dataset == "idle"
     assert then.bounds_strict.all() and list(now.bounds_strict) == list(~is_corrected)
     assert now.not_strict_because[is_corrected].str.contains("Run it again").all()
     assert now.bound_split.equals(then.bound_split) and "† Not strict on idle" in outcome.stdout
     for record in FIRST_FOLDER.glob("records/*"):
-        assert Path("old/records", record.name).read_bytes() == record.read_bytes()
+        assert Path("out/records", record.name).read_bytes() == record.read_bytes()
 
 
 def test_a_run_of_the_first_release_keeps_its_cell(moebench):
