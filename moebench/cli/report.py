@@ -14,7 +14,7 @@ from moebench.report.selection import check_select
 from moebench.report.table_checks import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results
-from moebench.results.merge import merge_folders
+from moebench.results.merge import merge
 from moebench.results.ownership import claimed, is_unedited, lacks_ledger, refuse_foreign
 from moebench.results.run_files import SAVED, files_digest, read_saved, saved_names
 from moebench.results.store import write_run
@@ -38,7 +38,8 @@ def main(argv: list[str]) -> int:
 
     folders = [folder.expanduser() for folder in options.folders]
     with messages.doing("Reading the records"):
-        results = merge_folders(folders)
+        parts = [Results.read(folder) for folder in folders]
+    results = merge(parts)
     _apply(options, results)
 
     in_place = len(folders) == 1 and not lacks_ledger(folders[0])
@@ -49,7 +50,7 @@ def main(argv: list[str]) -> int:
             raise UserError(
                 f"--out {out} holds other results. Name it as a DIR too, or choose another."
             )
-        if not held.records.keys() <= results.records.keys():  # since it was read, above
+        if held.records.keys() - {run_id for part in parts for run_id in part.records}:
             raise UserError(f"Another moebench command has just changed {out}. Try again.")
         messages.warn_by_data_set(results.warnings)
         with messages.doing("Copying the records"):

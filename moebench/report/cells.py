@@ -12,6 +12,7 @@ from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import PATH_KEYS, canonical, cell_key
 from moebench.results.record import RIVALS_ENGINE, Record
+from moebench.results.upgrade import without_former_keys
 
 GAP = "gap"  # the test loss less the train loss
 LEADING_KEYS = ("dataset", "model", "epsilon")
@@ -181,7 +182,7 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> CellRuns:
         else copies[0]
         for copies in grouped(sorted(entries, key=lambda e: e.seed), lambda e: e.seed)
     ]
-    settings = {**runs[0].settings, "data_id": runs[0].data_id[:12] or None}
+    settings = without_former_keys(runs[0].settings) | {"data_id": runs[0].data_id[:12] or None}
     follows_paper = settings.pop("protocol", None) == "paper"
     finished = {e.seed: _with_gap(records[e.run_id]) for e in runs if is_finished(e)}
     if settings.get("search"):

@@ -12,7 +12,7 @@ LABEL_LEAK_NOTE = (
     "nothing about heart disease."
 )
 
-_MODEL_ORDER = (
+_MODEL_ORDER = (  # with the names that stored folders may have
     *("paper", "tuned", "tuned_v1", "certified", "certified_v1", "aggregate", "conv"),
     *("linear", "linear_v1"),
     *("logistic", "boosting", "mlp", "forest", "svm", "majority"),

@@ -1,14 +1,14 @@
 """Joining output folders, so that each run counts once and unlike runs stay apart."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from moebench.core.digests import digest
 from moebench.results.folder import Entry, Results
 from moebench.results.record import Record
+from moebench.results.upgrade import without_former_keys
 
 PATH_KEYS = ("dataset.path", "dataset.test_path")
 
@@ -30,17 +30,16 @@ def canonical(value: Any) -> tuple:
 def cell_key(entry: Entry) -> tuple:
     """Equal for runs that may be averaged: the same data, wherever it lay, and like settings."""
     ignored = ("protocol", *(PATH_KEYS if entry.data_id else ()))
-    settings = {key: value for key, value in entry.settings.items() if key not in ignored}
+    settings = {k: v for k, v in without_former_keys(entry.settings).items() if k not in ignored}
     return canonical(settings), entry.data_id
 
 
-def merge_folders(folders: Iterable[Path]) -> Results:
+def merge(parts: Sequence[Results]) -> Results:
     """The runs of all the folders, with the first folder's table options and `select`.
 
-    Of several copies of a run, the one that finished last is kept.
+    A run is known by its cell and seed, since its id differs between releases. Of several copies,
+    the one that finished last is kept.
     """
-    parts = [Results.read(Path(folder)) for folder in folders]
-
     copies = sorted((r for part in parts for r in part.records.values()), key=_recency)
     records = {record.run_id: record for record in copies}
     entries = _distinct(_with_known_data([e for part in parts for e in part.entries]), records)
@@ -71,7 +70,8 @@ def _with_known_data(entries: list[Entry]) -> list[Entry]:
     """Where one folder lacked data that another had, its failed runs join that data's cells."""
 
     def source(entry: Entry) -> tuple:
-        return canonical({k: v for k, v in entry.settings.items() if k.startswith("dataset")})
+        settings = without_former_keys(entry.settings)
+        return canonical({k: v for k, v in settings.items() if k.startswith("dataset")})
 
     known = defaultdict(set)
     for entry in entries:
@@ -86,14 +86,15 @@ def _with_known_data(entries: list[Entry]) -> list[Entry]:
 
 
 def _distinct(entries: list[Entry], records: dict[str, Record]) -> list[Entry]:
-    """One entry a run, a finished one where there is one."""
+    """One entry a run, the last to finish if any did."""
     entries = [replace(e, failure="") if e.run_id in records else e for e in entries]
+    latest = sorted(records, key=lambda run_id: (_recency(records[run_id]), run_id))
+    place = {run_id: -index for index, run_id in enumerate(latest, 1)}
     seen: set[tuple] = set()
     kept = []
-    for entry in sorted(entries, key=lambda e: (bool(e.failure), not e.run_id)):
-        # A run that never got its data has no run_id, and is known by its cell and seed.
+    for entry in sorted(entries, key=lambda e: (place.get(e.run_id, 0), not e.run_id)):
         names: set[tuple] = {(cell_key(entry), entry.seed)}
-        if entry.run_id:
+        if entry.run_id:  # the same run under another name, or with a key that had no effect
             names.add((entry.run_id, entry.settings["dataset"]))
         if seen.isdisjoint(names):
             kept.append(entry)

@@ -1,24 +1,29 @@
-"""What it takes to open the output folders of earlier releases, and to keep the run ids of 0.1."""
+"""What it takes to open the output folders of earlier releases."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
-from moebench.core.components import TARGET, Component
+from moebench.core.components import TARGET
 from moebench.results.record import Record
 
-# Its presets that have been improved since. They keep the run ids of their first names.
-FIRST_NAMES = {f"{name}_v1": name for name in ("tuned", "certified", "linear")}
-# What its three kinds of rival stand for. They keep their run ids for as long as they are these.
-FIRST_RIVALS: dict[str, dict[str, Any]] = {
+# The keys that came later, at the values that earlier releases implied, by a key that they go with.
+_LATER_KEYS: dict[str, dict[str, Any]] = {
+    "dataset.deduplicate": {"dataset.repeats": "unknown"},
+    "dataset.path": {"dataset.max_bytes": 4_000_000_000},
+    "dataset.task": {"dataset.deactivated": False},
+    "model.gate": {"model.network": "mlp", "model.expert": "linear"},
+    "train.lr": {"train.shift": 0, "train.objective": "loss", "train.run_decay": 0.0},
+}
+# The plans of 0.1 have nothing but the names of its three rivals.
+_FIRST_RIVALS: dict[str, dict[str, Any]] = {
     "logistic": {
-        "model.estimator": {
-            "_target_": "sklearn.model_selection.GridSearchCV",
-            "estimator": {"_target_": "sklearn.linear_model.LogisticRegression", "max_iter": 1000},
-            "param_grid": {"C": [0.01, 0.1, 1, 10, 100]},
-            "cv": 3,
-            "scoring": "neg_log_loss",
-        },
+        "model.estimator": "sklearn.model_selection.GridSearchCV",
+        "model.estimator.estimator": "sklearn.linear_model.LogisticRegression",
+        "model.estimator.estimator.max_iter": 1000,
+        "model.estimator.param_grid.C": [0.01, 0.1, 1, 10, 100],
+        "model.estimator.cv": 3,
+        "model.estimator.scoring": "neg_log_loss",
         "model.sparse": True,
     },
     "boosting": {
@@ -26,35 +31,12 @@ FIRST_RIVALS: dict[str, dict[str, Any]] = {
         "model.sparse": "auto",
     },
     "mlp": {
-        "model.estimator": {
-            "_target_": "sklearn.neural_network.MLPClassifier",
-            "hidden_layer_sizes": [64, 64],
-        },
+        "model.estimator": "sklearn.neural_network.MLPClassifier",
+        "model.estimator.hidden_layer_sizes": [64, 64],
         "model.sparse": True,
     },
 }
-# The learners' later keys, at the values that it implied. At these they stay out of a run's id.
-IMPLIED_BY_FIRST_RELEASE = {
-    "model.network": "mlp",
-    "model.expert": "linear",
-    "train.class_weight": None,
-    "train.shift": 0,
-    "train.objective": "loss",
-    "train.run_decay": 0.0,
-}
-_LATER_KEYS: dict[str, dict[str, Any]] = {
-    "dataset.deduplicate": {"dataset.repeats": "unknown"},
-    "dataset.path": {"dataset.max_bytes": 4_000_000_000},
-    **{
-        beside: {
-            key: value
-            for key, value in IMPLIED_BY_FIRST_RELEASE.items()
-            if key.startswith(section) and value is not None
-        }
-        for beside, section in (("model.gate", "model."), ("train.lr", "train."))
-    },
-}
-# What the warnings in their plans show.
+# What the warnings in old plans show.
 _REPEATS = re.compile(r"[\d,]+ of [\d,]+ rows repeat an earlier row")
 _NO_OVERLAP = re.compile(r", and 0 of [\d,]+ test rows repeat")  # said of a fixed split alone
 _IDENTIFIER = re.compile(
@@ -85,14 +67,17 @@ _OLD_PROBABILITIES = (
 def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:
     """Keys that came later take their defaults, so that old and new runs share their cells."""
     later = [keys for beside, keys in _LATER_KEYS.items() if beside in settings]
-    rival = FIRST_RIVALS.get(settings["model"])
-    if (
-        rival
-        and "model.version" in settings
-        and not {"model.estimator", "train.lr"} & set(settings)
-    ):
-        later.append(rival | Component.parse("model.estimator", rival["model.estimator"]).columns())
+    if "model.version" in settings and not {"model.estimator", "train.lr"} & set(settings):
+        later.append(_FIRST_RIVALS.get(settings["model"], {}))
     return settings | {k: v for keys in later for k, v in keys.items() if k not in settings}
+
+
+def without_former_keys(settings: dict[str, Any]) -> dict[str, Any]:
+    """As a run would be set today. runs.csv still has what its plan says."""
+    today = dict(settings)
+    if today.pop("dataset.deduplicate", False):
+        today["dataset.repeats"] = "copies"
+    return today
 
 
 def judged_today(record: Record, settings: dict[str, Any], warnings: list[str]) -> Record:

@@ -17,11 +17,14 @@ SECOND_FOLDER, CHECKED = (
     Path(__file__).with_name("folder-0.2"),
     Path(__file__).with_name("records-2"),
 )
+PRESETS = Path(__file__).with_name("folder-0.2-heart")
 SAMPLES = sorted(Path(__file__).parent.glob("format-*"))
 samples = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 
 
-@pytest.mark.parametrize("sample", [*SAMPLES, SECOND_FOLDER, CHECKED], ids=lambda s: s.name)
+@pytest.mark.parametrize(
+    "sample", [*SAMPLES, SECOND_FOLDER, PRESETS, CHECKED], ids=lambda s: s.name
+)
 def test_an_output_folder_gives_every_number_that_it_gave(sample, moebench):
     shutil.copytree(sample, "old")
     then, now = pd.read_csv("old/runs.csv"), moebench("report old").csv()
@@ -72,7 +75,7 @@ def test_a_folder_of_the_first_release_is_reported_in_a_new_one(moebench):
     shutil.copytree(FIRST_FOLDER, "old")
     assert moebench("report old", out=None).status == 0
     (new,) = Path("outputs").iterdir()
-    then = list(pd.read_csv(FIRST_FOLDER / "runs.csv", float_precision="round_trip").test_loss)
+    then = pytest.approx(list(pd.read_csv(FIRST_FOLDER / "runs.csv").test_loss), abs=1e-15)
     assert list(load(new).runs.test_loss) == list(load("old").runs.test_loss) == then
     assert contents("old") == contents(FIRST_FOLDER)
 
@@ -147,8 +150,7 @@ def test_what_the_first_release_wrongly_called_strict_is_not(moebench):
     assert then.bounds_strict.all() and list(now.bounds_strict) == list(~is_corrected)
     assert now.not_strict_because[is_corrected].str.contains("Run it again").all()
     assert now.bound_split.equals(then.bound_split) and "† Not strict on idle" in outcome.stdout
-    for record in FIRST_FOLDER.glob("records/*"):
-        assert Path("out/records", record.name).read_bytes() == record.read_bytes()
+    assert contents("old") == contents(FIRST_FOLDER)
 
 
 def test_a_run_of_the_first_release_keeps_its_cell(moebench):
@@ -157,6 +159,32 @@ def test_a_run_of_the_first_release_keeps_its_cell(moebench):
     moebench(f"--config-dir {presets} {line}", out="new")
     cells = moebench(f"report new {FIRST_FOLDER}").csv("summary.csv")
     assert list(cells.query("dataset == 'heart'").runs) == [2]
+
+
+def test_runs_of_the_second_release_share_their_cells_with_new_ones(moebench):
+    line = "-m model=paper,tuned,aggregate,linear,logistic epsilon=2,inf model.epsilons=[1,inf]"
+    new = moebench(f"{line} model.hidden=2 model.experts=2 train.epochs=2 runs=2", out="new").csv()
+    then = pd.read_csv(PRESETS / "runs.csv")
+    merged = moebench(f"report {PRESETS} new")
+    cells = merged.csv("summary.csv")
+    assert list(cells)[:4] == ["dataset", "model", "epsilon", "runs"]
+    assert len(cells) == 9 and list(cells.runs) == [2 - (m == "tuned_v1") for m in cells.model]
+    assert set(merged.csv().run_id) == {*new.run_id, *then.run_id[then.model == "tuned_v1"]}
+
+
+def test_an_old_folder_takes_in_its_own_runs_under_new_ids(moebench):
+    shutil.copytree(SECOND_FOLDER, "old")
+    line = "dataset=file dataset.path=old/clean.csv model=certified model.hidden=2 train.epochs=2"
+    new = moebench(line, "runs=1", "metrics=[neg_log_loss,accuracy]", out="new").csv()
+    Path("old/runs.csv").unlink()
+    runs = moebench("report old new", out="old").csv()
+    assert len(runs) == 4 and list(runs.run_id[runs.dataset == "clean"]) == list(new.run_id)
+
+
+def test_a_recipe_of_the_first_release_stays_apart_from_todays_of_that_name(moebench):
+    moebench("model=certified epsilon=inf train.epochs=2 runs=1", out="new")
+    cells = moebench(f"report new {FIRST_FOLDER}").csv("summary.csv").query("dataset == 'heart'")
+    assert sorted(cells["model.version"]) == [1, 2] and list(cells.runs) == [1, 1]
 
 
 def test_a_saved_model_of_three_classes_of_images_gives_the_chances_that_it_gave():

@@ -1,9 +1,11 @@
 import pytest
 
 from moebench.core.errors import UserError
+from moebench.learners.kinds import parse_learner
 from moebench.report.cells import cells_of
 from moebench.results.folder import Results, record_path
-from moebench.results.merge import merge_folders
+from moebench.results.merge import merge
+from moebench.settings.presets import preset
 from moebench.settings.table import TableSettings
 from tests.report.synthetic import add_cell, save, settings
 
@@ -16,6 +18,10 @@ def folder(tmp_path):
         return save(add_cell(results, cell, losses, **options), tmp_path / name)
 
     return make
+
+
+def merge_folders(folders):
+    return merge([Results.read(folder) for folder in folders])
 
 
 def merged_losses(*folders):
@@ -82,6 +88,33 @@ def test_of_two_finished_copies_the_later_is_kept(folder):
     [record] = results.records.values()
     record.provenance["finished"] = "2027-01-01T00:00:00+00:00"
     assert merged_losses(earlier, save(results, later)) == [([0.2], 0)]
+
+
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        ({"dataset.deduplicate": False}, {"dataset.repeats": "unknown"}),
+        ({"dataset.deduplicate": True}, {"dataset.repeats": "copies"}),
+        ({"dataset.task": 31}, {"dataset.task": 31, "dataset.deactivated": False}),
+        ({}, {"train.penalty": None}),
+    ],
+)
+def test_a_key_that_came_or_went_parts_no_cell(folder, then, now):
+    old, new = folder(settings() | then, [0.1, 0.2]), folder(settings() | now, [0.3], first_seed=1)
+    results = Results.read(new)
+    [record] = results.records.values()
+    record.provenance["finished"] = "2027-01-01T00:00:00+00:00"
+    assert record.run_id not in Results.read(old).records
+    assert merged_losses(old, save(results, new)) == [([0.1, 0.3], 0)]
+    other = folder(settings(epsilon=4.0) | now, [0.1])
+    assert [cell.data_keys for cell in cells_of(merge_folders([old, other]))] == [[], []]
+
+
+@pytest.mark.parametrize("name", ["logistic", "boosting", "mlp"])
+def test_a_rival_of_the_first_release_has_the_settings_of_todays_preset(folder, name):
+    old = folder(settings(model=name, epsilon=None, model__version=1), [0.1])
+    today = settings(model=name, epsilon=None) | parse_learner(preset(name)).columns()
+    assert merged_losses(old, folder(today, [0.2], first_seed=1)) == [([0.1, 0.2], 0)]
 
 
 def test_the_table_options_are_the_first_folders(folder):
