@@ -1,4 +1,4 @@
-"""The `moebench` command: picks a sub-command, and turns users' mistakes into short messages."""
+"""The `moebench` command: runs a sub-command, and turns users' mistakes into short messages."""
 
 import gc
 import importlib
@@ -8,10 +8,10 @@ import warnings
 from importlib import metadata
 
 import moebench
+from moebench.cli.commands import chosen_command
 from moebench.core import messages, process
 from moebench.core.errors import UserError
 
-COMMANDS = ("report", "aggregate", "fetch")  # each a module here, with a `main(argv)`
 _BAD_INPUT, _INTERRUPTED, _TERMINATED = 2, 130, 143
 
 
@@ -38,14 +38,11 @@ def main() -> None:
 
 def run(argv: list[str]) -> int:
     """Returns the exit status: 0, 1 where some runs failed, or 2 for bad input."""
-    if argv[:1] and argv[0] in COMMANDS:
-        command, argv = argv[0], argv[1:]
-    elif "--version" in argv:
+    command, argv = chosen_command(argv)
+    if command == "version":
         print(f"moebench {moebench.__version__}")
         messages.tell(f"Hydra {metadata.version('hydra-core')}")
         return 0
-    else:
-        command = "usage" if {"-h", "--help"} & set(argv) or argv == ["help"] else "sweep"
     messages.start_clock()
     try:
         with messages.doing("Starting"):

@@ -11,7 +11,7 @@ from moebench.aggregation.losses import LOSSES, Floats
 from moebench.aggregation.problem import Problem, pose
 from moebench.aggregation.q import Aggregate, aggregate
 from moebench.aggregation.rivals import RIVALS, weigh
-from moebench.cli.predictions import add_reading_options, read_predictions
+from moebench.cli.aggregate_input import add_reading_options, read_predictions
 from moebench.core import checks, messages
 from moebench.core.errors import UserError, counted
 from moebench.core.parser import Parser

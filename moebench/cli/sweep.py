@@ -1,6 +1,6 @@
 """`moebench KEY=VALUE ...`: one cell, or a sweep."""
 
-from moebench.cli import COMMANDS
+from moebench.cli.commands import COMMANDS
 from moebench.sweep.command import execute
 from moebench.sweep.hydra.arguments import Arguments
 

@@ -1,8 +1,7 @@
-"""`moebench --help`, which loads neither torch nor Hydra."""
+"""`moebench --help`, which loads neither NumPy nor Hydra."""
 
 import textwrap
-
-from moebench.settings.presets import choices
+from importlib.resources import files
 
 _USAGE = """\
 moebench trains mixtures of linear experts whose gate is epsilon-locally differentially
@@ -31,6 +30,11 @@ Options:
 
 docs/configuration.md lists every key. Finished runs are stored, so a command resumes.
 """
+
+
+def choices(group: str) -> list[str]:
+    names = (file.name for file in files("moebench.conf").joinpath(group).iterdir())
+    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
 
 
 def main(argv: list[str]) -> int:

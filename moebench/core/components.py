@@ -8,7 +8,6 @@ import functools
 import importlib
 import inspect
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -154,15 +153,6 @@ def is_ours(thing: Any) -> bool:
 def path_of(target: Any) -> str:
     named = target if hasattr(target, "__qualname__") else type(target)
     return f"{named.__module__}.{named.__qualname__}"
-
-
-def literal(value: Any) -> Any:
-    """Nested lists and mappings whose texts OmegaConf will not take for interpolations."""
-    if isinstance(value, dict):
-        return {key: literal(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [literal(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def targets_in(value: Any) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The error that the command line shows without a traceback, and helpers to word it."""
+"""The error that the command line shows without a traceback, and helpers for its text."""
 
 import difflib
 import itertools

@@ -72,3 +72,9 @@ def doing(step: str) -> Iterator[None]:
         yield
     finally:
         timer.cancel()
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

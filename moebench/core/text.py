@@ -1,6 +1,7 @@
 """Users' text with nothing in it that a terminal or a file format would obey."""
 
 import re
+from typing import Any
 
 # Control characters, line separators, overrides of the writing direction, and the stand-ins for
 # the bytes of a file name that is not UTF-8.
@@ -42,3 +43,12 @@ def printable_in(encoding: str, text: str) -> str:
     if not encoding.lower().startswith("utf"):
         text = text.translate(_ASCII)
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def literal(value: Any) -> Any:
+    """Nested lists and mappings whose texts OmegaConf will not take for interpolations."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

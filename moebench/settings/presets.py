@@ -10,8 +10,9 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from moebench.core import checks
-from moebench.core.components import COMPONENT_KEYS, literal
+from moebench.core.components import COMPONENT_KEYS
 from moebench.core.errors import UserError
+from moebench.core.text import literal
 from moebench.settings.data import DataSettings
 from moebench.settings.limits import Limits
 from moebench.settings.model import MEMBER_KINDS, ModelSettings, kind_of
@@ -20,10 +21,6 @@ from moebench.settings.train import TrainSettings
 CONF = Path(str(files("moebench.conf"))).resolve()
 _MEMBERS = ("tuned", "paper", "certified", "conv")
 _OF_AGGREGATE = ("name", "kind", "members", "epsilons", "weighing_share")
-
-
-def choices(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
 def schema() -> dict[str, Any]:

@@ -9,18 +9,19 @@ from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.user_code import modules_forgotten
 from moebench.report.frames import Output, load
+from moebench.sweep.command import execute
 from moebench.sweep.hydra.arguments import Arguments
 
 _ONE_AT_A_TIME = threading.RLock()  # Hydra's state is global
 
 
 def run(*overrides: str, multirun: bool = False) -> Output:
-    """Do what the command `moebench` does with these words.
+    """Do what the command `moebench` does with these arguments.
 
     Parameters
     ----------
     *overrides : str
-        One word of the command line each, such as ``"dataset=heart"`` or ``"--config-dir=lab"``.
+        The command's arguments, such as ``"dataset=heart"`` or ``"--config-dir=lab"``.
     multirun : bool, default=False
         Sweep over values that are separated by commas, as ``-m`` does.
 
@@ -37,9 +38,7 @@ def run(*overrides: str, multirun: bool = False) -> Output:
     RuntimeError
         If some runs failed. `moebench.load` gives the others, from the folder that it names.
     """
-    from moebench.sweep.command import execute  # which loads Hydra
-
-    if not all(isinstance(word, str) for word in overrides):
+    if not all(isinstance(each, str) for each in overrides):
         raise UserError(f"Give each override as a text of its own; got {overrides!r}.")
     arguments = Arguments.parse([*["-m"] * multirun, *overrides])
     if arguments.only_prints:

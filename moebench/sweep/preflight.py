@@ -1,21 +1,26 @@
 """The checks of a whole sweep, before any of it trains."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from moebench.core import messages
+from moebench.core.errors import UserError
 from moebench.learners.base import Learner
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
 from moebench.report.table_checks import check_table_options
+from moebench.report.write import report_files
 from moebench.results.folder import Results
+from moebench.results.store import Store
 from moebench.sweep.hydra import search
 from moebench.sweep.hydra.grid import Sweep
+from moebench.sweep.hydra.snapshot import snapshot_names
 from moebench.sweep.plan import Plan
 from moebench.sweep.rehearsal import rehearse
 
 
-def check_sweep(sweep: Sweep, plan: Plan) -> None:
-    """Adds the sweep's cells to the plan. Raises for a user's mistake."""
+def checked_plan(sweep: Sweep) -> Plan:
+    """Raises for a user's mistake."""
     execution = sweep.execution
     if sweep.hydra.is_search:
         search.search_space(sweep)
@@ -25,6 +30,7 @@ def check_sweep(sweep: Sweep, plan: Plan) -> None:
         messages.tell(f"Note: {note}")
     if execution.save_models and not all(learner.training for learner in learners):
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
+    plan = Plan(execution, Store(execution.store, messages.warn), messages.tell)
     plan.add(sweep.cells)
     _check_engine(sweep, (run.learner for run in plan.runs))  # now that the classes are known
     rehearse(plan.runs)
@@ -33,6 +39,25 @@ def check_sweep(sweep: Sweep, plan: Plan) -> None:
     if plan.runs or execution.dry_run:  # otherwise the report is about to say the same
         for reason in dict.fromkeys(e.failure for e in plan.results.entries if e.failure):
             messages.warn(reason)
+    return plan
+
+
+def files_to_write(sweep: Sweep, plan: Plan, draw: bool) -> list[str]:
+    """Raises if one of them is the sweep's own data, even one that an earlier sweep wrote."""
+    hydra, execution = sweep.hydra, sweep.execution
+    files = ["plan.json", "records/", *snapshot_names(sweep), *filter(None, [hydra.log_name])]
+    files += report_files(plan.results, draw) + [search.RESULT_FILE] * hydra.is_search
+    files += ["models/"] * execution.save_models
+    files += ["predictions/"] * execution.save_predictions
+    files += plan.saved_files()
+    files += ["launcher/"] * (hydra.launcher != "basic")
+    if out := execution.out:
+        targets = {(out / name).resolve() for name in files}
+        paths = {path for c in sweep.cells for path in (c.dataset.path, c.dataset.test_path)}
+        for path in filter(None, paths):
+            if Path(path).expanduser().resolve() in targets:
+                raise UserError(f"out={out} would overwrite the data in {path}. Choose another.")
+    return files
 
 
 def _check_report(sweep: Sweep, results: Results) -> None:

@@ -7,13 +7,14 @@ from typing import Any
 from moebench.core import messages, process
 from moebench.core.errors import UserError, counted
 from moebench.core.log import Log
-from moebench.core.process import usable_cores
 from moebench.report.cells import cells_of
 from moebench.report.frames import summary_of
 from moebench.sweep.hydra.callbacks import Callbacks
 from moebench.sweep.hydra.grid import HydraJob, Sweep
+from moebench.sweep.hydra.launchers import launch
 from moebench.sweep.plan import Plan, Run
-from moebench.sweep.progress import Progress, duration
+from moebench.sweep.progress import Progress
+from moebench.sweep.workload import estimate, estimated_seconds, worker_count, workload
 
 _LONG_JOB_SECONDS = 60
 Trainer = Callable[[Sequence[Run], Progress], None]
@@ -61,7 +62,7 @@ class SweepTraining:
         if not plan.runs:
             messages.tell(f"{workload(plan)}.")
             return lambda runs, progress: None
-        if _seconds(plan) > _LONG_JOB_SECONDS:
+        if estimated_seconds(plan) > _LONG_JOB_SECONDS:
             is_slow = any(run.cell.learner.model.name == "paper" for run in plan.runs)
             hint = " model=tuned is much quicker than the paper's protocol." if is_slow else ""
             messages.tell(f"Estimated time: {estimate(plan)}.{hint}")
@@ -69,12 +70,10 @@ class SweepTraining:
 
     def _through_launcher(self) -> Trainer:
         messages.tell(f"{workload(self.plan)}, through the {self.sweep.hydra.launcher} launcher.")
-        from moebench.sweep.hydra.launchers import launch
-
         return lambda runs, progress: launch(self.plan, self.sweep, self.out, progress, self.log)
 
     def _in_threads(self) -> Trainer:
-        plan, execution, workers = self.plan, self.plan.execution, _workers(self.plan)
+        plan, execution, workers = self.plan, self.plan.execution, worker_count(self.plan)
         with messages.doing("Loading torch"):
             from moebench.sweep.scheduling import Runner, batches_of
 
@@ -98,21 +97,3 @@ class SweepTraining:
                     plan.fail(run_id, reason)
 
         return train
-
-
-def workload(plan: Plan) -> str:
-    return f"{counted(len(plan.runs), 'run')} to train, {len(plan.stored)} in the store"
-
-
-def estimate(plan: Plan) -> str:
-    cores = counted(min(_workers(plan), usable_cores()), "core")
-    return f"about {duration(_seconds(plan))} on {cores}"
-
-
-def _workers(plan: Plan) -> int:
-    return min(plan.execution.workers or usable_cores(), len(plan.runs))
-
-
-def _seconds(plan: Plan) -> float:
-    costs = [run.seconds for run in plan.runs]
-    return max(sum(costs) / min(_workers(plan), usable_cores()), *costs)

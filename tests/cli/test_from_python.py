@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 
 import moebench as package
 from moebench.core import messages
-from tests.formats.test_release import RELEASE
+from tests.formats.test_release import FIRST
 
 QUICK = "runs=2", "train.epochs=1"
 
@@ -71,7 +71,7 @@ def test_run_raises_where_the_command_would_exit(moebench):
 
 
 def test_load_opens_a_folder_of_the_first_release():
-    folder = RELEASE.with_name("folder-0.1")
+    folder = FIRST.with_name("folder-0.1")
     found, stored = package.load(folder), pd.read_csv(folder / "runs.csv", dtype={"run_id": str})
     assert list(found.runs.run_id) == list(stored.run_id)
     assert list(found.runs.test_loss) == pytest.approx(list(stored.test_loss))

@@ -123,7 +123,7 @@ def test_cells_that_share_a_composition_are_what_hydra_composes_for_each(line):
     sweep = sweep_of(f"-m {line}")
     assert len(sweep.jobs) > 1
     for job in (sweep.jobs[1], sweep.jobs[-1]):
-        (alone,) = sweep_of("", *(each.word for each in job.overrides.values())).jobs
+        (alone,) = sweep_of("", *map(str, job.overrides.values())).jobs
         assert job.values == alone.values
 
 

@@ -9,11 +9,12 @@ import pytest
 import torch
 import yaml
 
+from moebench.cli.usage import choices
 from moebench.data.sources import builtin
 from moebench.engines.selection import ENGINES
 from moebench.results import store
 from moebench.settings.parts import BUILT_IN
-from moebench.settings.presets import CONF, choices
+from moebench.settings.presets import CONF
 
 QUICK = "runs=2 train.epochs=3"
 HEART = Path(builtin.__file__).with_name("heart.csv")
@@ -245,7 +246,7 @@ def test_fetch_says_what_it_could_not_get(moebench):
 def test_help_lists_the_choices_without_loading_torch():
     script = "import sys; from moebench.cli import run; run(['--help']); print(*sys.modules)"
     *text, modules = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert not {"torch", "numba", "hydra", "pandas"} & set(modules.split())
+    assert not {"torch", "numba", "hydra", "numpy"} & set(modules.split())
     names = [*BUILT_IN["model.gate"], *ENGINES, *(path.stem for path in CONF.glob("[dme]*/*.yaml"))]
     assert [name for name in names if name not in " ".join(text)] == []
 

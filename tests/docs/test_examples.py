@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from moebench.settings.presets import CONF, choices, flatten, mixture_preset, schema
+from moebench.cli.usage import choices
+from moebench.settings.presets import CONF, flatten, mixture_preset, schema
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,7 +9,7 @@ from moebench.sweep.hydra.state import initialised
 
 def sweep_of(line, *words):
     arguments = Arguments.parse([*line.split(), *words])
-    with initialised(arguments.folders):
+    with initialised(arguments.folders, arguments.config_name):
         return Sweep.compose(arguments)
 
 

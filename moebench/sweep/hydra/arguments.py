@@ -13,7 +13,7 @@ _INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 @dataclass(frozen=True)
 class Arguments:
     command: str
-    words: list[str]  # the overrides
+    overrides: list[str]
     multirun: bool | None  # None where neither --run nor --multirun was given
     config_name: str
     config_path: Path | None
@@ -26,15 +26,17 @@ class Arguments:
 
     @classmethod
     def parse(cls, argv: list[str], commands: tuple[str, ...] = ()) -> "Arguments":
-        """`commands` are offered for a stray word."""
+        """`commands` are offered for a stray argument."""
         options, rest = _parser().parse_known_args(argv)
-        for word in rest:
-            if word.startswith("-"):
-                hint = f" Settings are written {word.lstrip('-')}." if "=" in word else ""
-                raise UserError(f"Unknown option {word.split('=')[0]}.{hint} See moebench --help.")
-            if "=" not in word and not word.startswith("~"):
-                hint = did_you_mean(word, commands) or " See moebench --help."
-                raise UserError(f"{word!r} is neither key=value nor a command.{hint}")
+        for argument in rest:
+            if argument.startswith("-"):
+                hint = f" Settings are written {argument.lstrip('-')}." if "=" in argument else ""
+                raise UserError(
+                    f"Unknown option {argument.split('=')[0]}.{hint} See moebench --help."
+                )
+            if "=" not in argument and not argument.startswith("~"):
+                hint = did_you_mean(argument, commands) or " See moebench --help."
+                raise UserError(f"{argument!r} is neither key=value nor a command.{hint}")
         if options.experimental_rerun:
             raise UserError(
                 "--experimental-rerun would load a pickle. To repeat a run from its folder, use "

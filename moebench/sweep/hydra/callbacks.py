@@ -11,8 +11,9 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from moebench.core import messages
-from moebench.core.components import Component, literal
+from moebench.core.components import Component
 from moebench.core.errors import ComponentError, UserError, described
+from moebench.core.text import literal
 from moebench.sweep.hydra.grid import HydraJob, Sweep
 
 _HOOKS = [f"on_{what}_{when}" for what in ("run", "multirun", "job") for when in ("start", "end")]
@@ -75,9 +76,9 @@ class Callbacks:
         self._call("on_job_end", config=config, job_return=self.last)
 
     def _of(self, job: HydraJob) -> DictConfig:
-        words = [each.word for key, each in job.overrides.items() if not key.startswith("hydra")]
+        argv = [str(each) for key, each in job.overrides.items() if not key.startswith("hydra")]
         number = self.numbers[id(job)]
-        facts = {"job.num": number, "job.id": str(number), "overrides.task": literal(words)}
+        facts = {"job.num": number, "job.id": str(number), "overrides.task": literal(argv)}
         return self._entered(self.sweep.composer.config(job.overrides), facts)
 
     def _entered(self, config: DictConfig, facts: dict[str, Any] | None = None) -> DictConfig:

@@ -17,19 +17,28 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from moebench.core.components import TARGET, literal
+from moebench.core.components import TARGET
 from moebench.core.errors import UserError, did_you_mean
+from moebench.core.text import literal
 from moebench.settings.presets import CONF, flatten, schema, with_members
 from moebench.sweep.hydra.arguments import Arguments
-from moebench.sweep.hydra.overrides import OUT_KEYS, Axis, Override, axes_of, is_component, spelled
+from moebench.sweep.hydra.errors import check_choice, user_error
+from moebench.sweep.hydra.overrides import (
+    OUT_KEYS,
+    Axis,
+    Override,
+    axes_of,
+    in_grammar,
+    is_component,
+    is_hydras,
+)
 from moebench.sweep.hydra.settings import output_folder
 
 Overrides = Mapping[str, Override]  # by key
 GROUPS = ("dataset", "model", "experiment", "cluster")
-_EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
 _OTHER_RESOLVER = r"\$\{\s*(?!(oc\.env|now|hydra)\s*:)[\w.]+\s*:"
 
 
@@ -50,7 +59,7 @@ class Composer:
     """Needs Hydra to be initialised."""
 
     def __init__(self, arguments: Arguments) -> None:
-        self.name, self.typed = arguments.config_name, axes_of(arguments.words)
+        self.name, self.typed = arguments.config_name, axes_of(arguments.overrides)
         self.multirun = bool(arguments.multirun)
         ours: Any = OmegaConf.to_container(OmegaConf.load(CONF / "config.yaml"))
         del ours["defaults"], ours["hydra"]
@@ -60,25 +69,25 @@ class Composer:
 
     def config(self, overrides: Overrides) -> DictConfig:
         """The whole config, with its interpolations. It is shared, so copy it to change it."""
-        words = tuple(override.word for override in overrides.values())
-        if words not in self._configs:
-            with self._worded_errors(overrides):
+        argv = tuple(str(override) for override in overrides.values())
+        if argv not in self._configs:
+            with self._as_user_errors(overrides):
                 config = self._with_members(self._from_hydra(overrides), overrides)
             OmegaConf.set_struct(config, True)
             if self._configs:  # so that ${now:…} is one moment throughout
                 OmegaConf.copy_cache(next(iter(self._configs.values())), config)
-            self._configs[words] = config
-        return self._configs[words]
+            self._configs[argv] = config
+        return self._configs[argv]
 
     def values(self, overrides: Overrides) -> dict[str, Any]:
         """One cell's flat settings."""
         plain = {key: each.value for key, each in overrides.items() if self._is_plain(each)}
-        shape: Any = tuple(key if key in plain else each.word for key, each in overrides.items())
+        shape: Any = tuple(key if key in plain else str(each) for key, each in overrides.items())
         if shape not in self._composed:
             self._composed[shape] = self._resolved(overrides)
         composed = self._composed[shape]
         if read := tuple(
-            overrides[key].word for key in plain if _may_read(composed.interpolations, key)
+            str(overrides[key]) for key in plain if _may_read(composed.interpolations, key)
         ):
             if (shape, read) not in self._composed:
                 self._composed[shape, read] = self._resolved(overrides)
@@ -88,21 +97,21 @@ class Composer:
             _assign(values, key, value)
         return values
 
-    def words(self, overrides: Overrides) -> list[str]:
+    def argv(self, overrides: Overrides) -> list[str]:
         """For Hydra alone, which gets each component whole."""
         config = self.config(overrides)
         raw = flatten(OmegaConf.to_container(config))
         keys = dict.fromkeys(".".join(key.split(".")[:2]) for key in overrides if is_component(key))
-        components = [word for k in keys for word in (f"++{k}=null", f"++{k}={spelled(raw[k])}")]
+        components = [text for k in keys for text in (f"++{k}=null", f"++{k}={in_grammar(raw[k])}")]
         return [
-            self._word(each) for k, each in overrides.items() if not is_component(k)
+            self._for_hydra(each) for k, each in overrides.items() if not is_component(k)
         ] + components
 
     def check_keys(self, keys: list[str]) -> None:
         known = [key for key in (*self.defaults, *GROUPS) if key != "model.member_kind"]
         for key in keys:
             is_section = any(name.startswith(f"{key}.") for name in known)
-            if key in self.defaults or is_section or is_component(key) or _is_hydras(key):
+            if key in self.defaults or is_section or is_component(key) or is_hydras(key):
                 continue
             last_part = [name for name in known if name.endswith(f".{key}")]
             hint = did_you_mean(last_part[0] if last_part else key, last_part or known)
@@ -125,7 +134,7 @@ class Composer:
         HydraConfig.instance().set_config(config)
         job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         raw, hydra = flatten(OmegaConf.to_container(job)), OmegaConf.to_container(config.hydra)
-        with self._worded_errors(overrides):
+        with self._as_user_errors(overrides):
             values = flatten({key: _resolved_item(config, str(key)) for key in job})
             values["out"] = output_folder(config, list(self.typed), self.multirun)
         assert isinstance(hydra, dict)
@@ -137,11 +146,11 @@ class Composer:
         return _Composed(values, texts)
 
     def _from_hydra(self, overrides: Overrides) -> DictConfig:
-        words = [self._word(each) for key, each in overrides.items() if not is_component(key)]
+        argv = [self._for_hydra(each) for key, each in overrides.items() if not is_component(key)]
         launcher = getattr(overrides.get("hydra/launcher"), "value", None)
         if launcher in ("submitit_slurm", "submitit_local") and "cluster" not in overrides:
-            words.insert(0, f"cluster={launcher.partition('_')[2]}")
-        config = self._in_any_spelling(words)
+            argv.insert(0, f"cluster={launcher.partition('_')[2]}")
+        config = self._compose(argv)
         OmegaConf.set_struct(config, False)
         present = flatten(OmegaConf.to_container(config))
         for key in self.defaults.keys() - present.keys():
@@ -151,32 +160,32 @@ class Composer:
         self._name_overrides(config)
         return config
 
-    def _in_any_spelling(self, words: list[str]) -> DictConfig:
+    def _compose(self, argv: list[str]) -> DictConfig:
         """A group takes `+` only if it is not among the defaults, which the user need not know."""
         try:
-            return compose(self.name, words, return_hydra_config=True)
+            return compose(self.name, argv, return_hydra_config=True)
         except HydraException as error:
-            if (others := [_with_plus(word, str(error)) for word in words]) == words:
+            if (others := [_with_plus(text, str(error)) for text in argv]) == argv:
                 raise
         except (ValueError, AssertionError, AttributeError) as error:  # Hydra lets these through
-            raise UserError(f"Hydra cannot apply {' '.join(words)}: {worded(error)}") from error
-        return self._in_any_spelling(others)
+            raise UserError(f"Hydra cannot apply {' '.join(argv)}: {user_error(error)}") from error
+        return self._compose(others)
 
-    def _word(self, override: Override) -> str:
+    def _for_hydra(self, override: Override) -> str:
         """Every key of ours exists, whatever the files list, so `+` is welcome and never needed."""
         if override.prefix == "~":
-            return override.word
+            return str(override)
         if override.key in self.defaults:
-            return replace(override, prefix="++").word
+            return str(replace(override, prefix="++"))
         is_listed = override.key in GROUPS or override.key.startswith("hydra/")
-        return replace(override, prefix="").word if is_listed else override.word
+        return str(replace(override, prefix="")) if is_listed else str(override)
 
     def _name_overrides(self, config: DictConfig) -> None:
         """As they were typed, and so alike in all the cells of a sweep."""
         job, form = config.hydra.job, config.hydra.job.config.override_dirname
-        task = [axis for axis in self.typed.values() if not _is_hydras(axis.key)]
-        config.hydra.overrides.task = literal([axis.word for axis in task])
-        named = sorted(axis.word for axis in task if axis.key not in (*form.exclude_keys, "out"))
+        task = [axis for axis in self.typed.values() if not is_hydras(axis.key)]
+        config.hydra.overrides.task = literal([str(axis) for axis in task])
+        named = sorted(str(axis) for axis in task if axis.key not in (*form.exclude_keys, "out"))
         job.override_dirname = literal(form.item_sep.join(named).replace("=", form.kv_sep))
 
     def _with_members(self, config: DictConfig, overrides: Overrides) -> DictConfig:
@@ -196,40 +205,26 @@ class Composer:
         return config
 
     @contextmanager
-    def _worded_errors(self, overrides: Overrides) -> Iterator[None]:
+    def _as_user_errors(self, overrides: Overrides) -> Iterator[None]:
         try:
             yield
         except (HydraException, OmegaConfBaseException, YAMLError, KeyError) as error:
             loader = GlobalHydra.instance().config_loader()
             for key, each in overrides.items():
                 if "." not in key and (choices := loader.get_group_options(key.partition("@")[0])):
-                    _check_choice(each, choices)
+                    check_choice(each, choices)
                 elif not each.prefix and f"'{key}'" in str(error):
                     self.check_keys([key])
-            raise worded(error) from error
-
-
-def worded(error: Exception) -> UserError:
-    """An error of Hydra's or OmegaConf's in a line."""
-    if isinstance(error, KeyError) and not isinstance(error, OmegaConfBaseException):
-        return UserError(f"hydra.job.env_copy names {error}, which is not in the environment.")
-    lines = (str(error) or str(error.__cause__)).strip().splitlines()
-    is_interpolation = isinstance(error, InterpolationResolutionError)
-    hint = " To keep a ${ as it is, write \\${." if is_interpolation else ""
-    return UserError(" ".join(line.strip() for line in lines[:2]).removesuffix(".") + f".{hint}")
+            raise user_error(error) from error
 
 
 def first_overrides(axes: Mapping[str, Axis]) -> dict[str, Override]:
     return {key: axis.corners()[0] for key, axis in axes.items()}
 
 
-def _is_hydras(key: str) -> bool:
-    return key.startswith(("hydra.", "hydra/"))
-
-
-def _with_plus(word: str, error: str) -> str:
-    is_absent = f"Could not override '{word.partition('=')[0]}'." in error
-    return f"+{word}" if is_absent and "No match in the defaults list" in error else word
+def _with_plus(text: str, error: str) -> str:
+    is_absent = f"Could not override '{text.partition('=')[0]}'." in error
+    return f"+{text}" if is_absent and "No match in the defaults list" in error else text
 
 
 def _resolved_item(config: DictConfig, key: str) -> Any:
@@ -265,13 +260,3 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
     for step in path:
         node = node[int(step) if isinstance(node, list) else step]
     node[int(argument) if isinstance(node, list) else argument] = value
-
-
-def _check_choice(override: Override, choices: list[str]) -> None:
-    group, choice = override.key, override.value
-    if not isinstance(choice, str) or choice in choices or "${" in choice:
-        return
-    if _is_hydras(group) and (extra := _EXTRAS.get(choice.partition("_")[0])):
-        raise UserError(f'{group}={choice} needs an extra: pip install ".[{extra}]" in the clone.')
-    hint = did_you_mean(choice, choices)
-    raise UserError(f"{group} must be one of {', '.join(choices)}; got {choice!r}.{hint}")

@@ -15,8 +15,9 @@ from moebench.settings.execution import Execution
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
 from moebench.sweep.hydra.arguments import Arguments
-from moebench.sweep.hydra.composition import Composer, Overrides, first_overrides, worded
-from moebench.sweep.hydra.overrides import Axis, Override, axes_of, spelled
+from moebench.sweep.hydra.composition import Composer, Overrides, first_overrides
+from moebench.sweep.hydra.errors import user_error
+from moebench.sweep.hydra.overrides import Axis, Override, axes_of, in_grammar
 from moebench.sweep.hydra.settings import HydraSettings
 
 
@@ -120,7 +121,7 @@ class Sweep:
         try:
             return Limits.parse(dict(self.config.limits))
         except OmegaConfBaseException as error:
-            raise worded(error) from error
+            raise user_error(error) from error
 
     def _add(self, combinations: Iterable[Overrides], count: int, limits: Limits) -> None:
         jobs: dict[Cell, HydraJob] = {}
@@ -156,4 +157,4 @@ def _product(grid: Mapping[str, list[Override]]) -> Iterable[tuple[Override, ...
 def _axes_in(node: DictConfig | None) -> dict[str, Axis]:
     """Of a mapping from keys to what would follow `=` on the command line."""
     raw: Any = OmegaConf.to_container(node) if node else {}
-    return axes_of(f"{k}={v if isinstance(v, str) else spelled(v)}" for k, v in raw.items())
+    return axes_of(f"{k}={v if isinstance(v, str) else in_grammar(v)}" for k, v in raw.items())

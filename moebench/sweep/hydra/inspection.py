@@ -15,12 +15,13 @@ from moebench.core.errors import UserError
 from moebench.settings.limits import Limits
 from moebench.settings.presets import CONF
 from moebench.sweep.hydra.arguments import Arguments
-from moebench.sweep.hydra.composition import Composer, first_overrides, worded
+from moebench.sweep.hydra.composition import Composer, first_overrides
+from moebench.sweep.hydra.errors import user_error
 from moebench.sweep.hydra.grid import Sweep
 from moebench.sweep.hydra.snapshot import as_yaml, settings_yaml
 
 
-def answer(arguments: Arguments) -> int:
+def answer(arguments: Arguments) -> None:
     if arguments.settings:
         sweep = Sweep.compose(arguments)
         print(settings_yaml(sweep, sweep.jobs), end="")
@@ -28,7 +29,6 @@ def answer(arguments: Arguments) -> int:
         print("---\n".join(_shown(config, arguments) for config in _configs(arguments)), end="")
     else:
         _ask_hydra(arguments)
-    return 0
 
 
 def _configs(arguments: Arguments) -> list[DictConfig]:
@@ -58,7 +58,7 @@ def _shown(config: DictConfig, arguments: Arguments) -> str:
         try:
             content = _selected(config, package, keys, arguments.resolve)
         except OmegaConfBaseException as error:
-            raise worded(error) from error
+            raise user_error(error) from error
     if not isinstance(content, dict | list):
         return f"{content}\n"
     return f"# @package {package}\n" * bool(package) + as_yaml(content)
@@ -79,12 +79,12 @@ def _selected(config: DictConfig, package: str | None, keys: list[str], resolve:
 
 def _ask_hydra(arguments: Arguments) -> None:
     """Its public way in is `hydra.main`, which reads `sys.argv`."""
-    words = arguments.words
+    argv = arguments.overrides
     if "-sc" not in arguments.hydra_flags:
         composer = Composer(arguments)
-        words = composer.words(first_overrides(composer.typed))
+        argv = composer.argv(first_overrides(composer.typed))
     GlobalHydra.instance().clear()
-    typed, sys.argv = sys.argv, [sys.argv[0], *words, *arguments.hydra_flags]
+    typed, sys.argv = sys.argv, [sys.argv[0], *argv, *arguments.hydra_flags]
     try:
         hydra.main(str(CONF), arguments.config_name, version_base="1.3")(lambda config: None)()
     except SystemExit as stop:

@@ -6,100 +6,34 @@ import os
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
-from rich.console import Console
 
-from moebench.core import messages, process
-from moebench.core.components import literal
-from moebench.core.errors import UserError, described
-from moebench.core.files import write_atomically
-from moebench.core.log import Log, logged
+from moebench.core import process
+from moebench.core.errors import UserError
+from moebench.core.log import Log
 from moebench.core.process import usable_cores
-from moebench.core.user_code import modules_forgotten
-from moebench.results.folder import record_path
-from moebench.results.record import DamagedFileError, Record
-from moebench.results.store import Store
+from moebench.core.text import literal
 from moebench.settings.execution import Execution
 from moebench.sweep.cell import Cell
-from moebench.sweep.hydra.composition import worded
+from moebench.sweep.hydra.errors import user_error
 from moebench.sweep.hydra.grid import Sweep
 from moebench.sweep.hydra.state import NO_LOGGING, plugin_context
+from moebench.sweep.hydra.task_function import (
+    VISIBLE_GPUS,
+    TaskFunction,
+    failure_path,
+    whole_record,
+)
 from moebench.sweep.plan import Plan
 from moebench.sweep.progress import Progress
 
 _LOCAL = ("joblib", "submitit_local")
-_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
-
-
-@dataclass(frozen=True)
-class CellJobs:
-    """The function that the launcher calls; a job's number picks its cell and its runs."""
-
-    jobs: list[tuple[Cell, set[str]]]
-    execution: Execution
-    out: Path
-    workers: int | None  # None: the cores that the job finds itself with
-    predecessors: dict[str, Record | None]  # what `out` held for each run before the launch
-    parent: int | None  # the command's process, if the jobs run on its machine
-    gpus: dict[str, str] | None  # that process's CUDA_VISIBLE_DEVICES, if jobs are to inherit it
-    module_folders: list[str]  # where it found the user's modules
-    verbose: bool | list[str]
-    log: Path | None
-    launched_by: int  # the command's process, in which joblib runs a lone job
-    working_folder: Path
-
-    def successor(self, run_id: str) -> Record | None:
-        """The run's record, once one of these jobs has written it."""
-        record = _whole_record(self.out, run_id)
-        return None if record == self.predecessors[run_id] else record
-
-    def __call__(self, config: DictConfig) -> None:
-        if self.parent:
-            process.end_with(self.parent)
-            os.chdir(self.working_folder)  # joblib keeps its workers from one call to the next
-        if self.gpus is not None:
-            os.environ.pop(_VISIBLE_GPUS, None)
-            os.environ.update(self.gpus)
-        cell, planned = self.jobs[config.job]
-        # A requeued job has some of its runs done already.
-        wanted = {run_id for run_id in planned if not self.successor(run_id)}
-        try:
-            with ExitStack() as stack:
-                if os.getpid() != self.launched_by:
-                    stack.enter_context(modules_forgotten())  # as the worker may be kept
-                    sys.path[:] = dict.fromkeys([*self.module_folders, *sys.path])
-                    first_line = f"Job {config.job} has started."
-                    log = stack.enter_context(logged(first_line, self.verbose))
-                    if self.log:
-                        log.write_to(self.log)
-                failures = self._train(cell, planned, wanted)
-        except Exception as error:
-            failures = dict.fromkeys(wanted, described(error))
-        for run_id, reason in failures.items():
-            write_atomically(_failure_path(self.out, run_id), json.dumps(reason))
-
-    def _train(self, cell: Cell, planned: set[str], wanted: set[str]) -> dict[str, str]:
-        from moebench.sweep.scheduling import Runner, batches_of  # the command needs no torch
-
-        store = Store(self.execution.store, messages.warn)
-        plan = Plan(replace(self.execution, rerun=True), store, lambda line: None)
-        plan.add([cell])
-        runs = [run for run in plan.runs if run.run_id in wanted]
-        if not planned <= {run.run_id for run in plan.runs}:
-            changed = f"The data of {cell.dataset.label} changed after the sweep began."
-            return dict.fromkeys(wanted, plan.results.entries[0].failure or changed)
-        workers = min(self.workers or usable_cores(), usable_cores())
-        progress = Progress({run.run_id: run.seconds for run in runs}, Console(quiet=True))
-        runner = Runner(plan, self.out, progress)
-        runner.run(batches_of(runs, self.execution, workers, messages.warn), workers)
-        return runner.failures
 
 
 def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) -> None:
@@ -107,7 +41,7 @@ def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) ->
     cells: dict[Cell, set[str]] = defaultdict(set)
     for run in plan.runs:
         cells[run.cell].add(run.run_id)
-        _failure_path(out, run.run_id).unlink(missing_ok=True)
+        failure_path(out, run.run_id).unlink(missing_ok=True)
     launcher, execution = sweep.hydra.launcher, plan.execution
     config = _for_launcher(sweep.config, out)
     at_once, workers = _fit_to_machine(launcher, config, len(cells), execution)
@@ -117,14 +51,14 @@ def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) ->
         execution = replace(execution, device="cpu")
     # submitit_local hides every GPU from a job that asks for none.
     hides_gpus = launcher == "submitit_local" and config.hydra.launcher.gpus_per_node is None
-    task = CellJobs(
+    task = TaskFunction(
         list(cells.items()),
         execution,
         out.resolve(),
         workers,
-        {run.run_id: _whole_record(out, run.run_id) for run in plan.runs},
+        {run.run_id: whole_record(out, run.run_id) for run in plan.runs},
         os.getpid() if is_local else None,
-        {k: v for k, v in os.environ.items() if k == _VISIBLE_GPUS} if hides_gpus else None,
+        {k: v for k, v in os.environ.items() if k == VISIBLE_GPUS} if hides_gpus else None,
         [str(Path(folder).resolve()) for folder in sys.path],
         sweep.hydra.verbose,
         log.path,
@@ -136,7 +70,7 @@ def launch(plan: Plan, sweep: Sweep, out: Path, progress: Progress, log: Log) ->
         context = plugin_context(_JobConfigs())
         plugin = Plugins.instance().instantiate_launcher(context, task, config)
     except HydraException as error:
-        raise UserError(f"The {launcher} launcher cannot start. {worded(error)}") from error
+        raise UserError(f"The {launcher} launcher cannot start. {user_error(error)}") from error
     deaths: dict[str, str] = {}
 
     def wait_for(numbers: range) -> None:
@@ -216,23 +150,12 @@ def _fit_to_machine(
     return settings.get("array_parallelism"), execution.workers
 
 
-def _collect(plan: Plan, task: CellJobs, deaths: dict[str, str]) -> None:
+def _collect(plan: Plan, task: TaskFunction, deaths: dict[str, str]) -> None:
     for run in plan.runs:
-        failure = _failure_path(task.out, run.run_id)
+        failure = failure_path(task.out, run.run_id)
         if record := task.successor(run.run_id):
             plan.results.records[run.run_id] = record
         elif failure.exists():
             plan.fail(run.run_id, json.loads(failure.read_text()))
         elif run.run_id in deaths:
             plan.fail(run.run_id, deaths[run.run_id])
-
-
-def _whole_record(out: Path, run_id: str) -> Record | None:
-    try:
-        return Record.read(record_path(out, run_id))
-    except (FileNotFoundError, DamagedFileError):
-        return None
-
-
-def _failure_path(out: Path, run_id: str) -> Path:
-    return out / "launcher" / "failures" / f"{run_id}.json"

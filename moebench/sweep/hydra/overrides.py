@@ -20,8 +20,9 @@ from hydra.core.override_parser import types
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from moebench.core.components import COMPONENT_KEYS, literal
+from moebench.core.components import COMPONENT_KEYS
 from moebench.core.errors import UserError
+from moebench.core.text import literal
 from moebench.settings.data import LIST_KEYS, TEXT_KEYS
 from moebench.settings.limits import Limits
 
@@ -41,11 +42,10 @@ class Override:
     value: Any
     is_from_glob: bool = False
 
-    @property
-    def word(self) -> str:
+    def __str__(self) -> str:
         """In Hydra's grammar."""
         is_bare = self.prefix == "~" and self.value is None
-        return f"{self.prefix}{self.key}" + ("" if is_bare else f"={spelled(self.value)}")
+        return f"{self.prefix}{self.key}" + ("" if is_bare else f"={in_grammar(self.value)}")
 
 
 @dataclass(frozen=True)
@@ -57,38 +57,37 @@ class Axis:
     text: str | None
 
     @classmethod
-    def parse(cls, word: str) -> "Axis":
-        name, equals, text = word.partition("=")
+    def parse(cls, argument: str) -> "Axis":
+        name, equals, text = argument.partition("=")
         key = name.lstrip("+~")
         return cls(name.removesuffix(key), key, text if equals else None)
 
-    @property
-    def word(self) -> str:
+    def __str__(self) -> str:
         return f"{self.prefix}{self.key}" + ("" if self.text is None else f"={self.text}")
 
     def overrides(self, multirun: bool, limits: Limits) -> list[Override]:
         if self.text is None or is_text(self.key):
             return [Override(self.prefix, self.key, value) for value in self._texts(multirun)]
-        with self._worded_errors():
+        with self._as_user_errors():
             parsed = self._parsed()
             if not parsed.is_sweep_override():
                 return [Override(self.prefix, self.key, parsed.value())]
             if not multirun:
-                raise UserError(f"{self.word} gives several values. Add -m to sweep over them.")
-            if self.key.startswith(("hydra.", "hydra/")):
+                raise UserError(f"{self} gives several values. Add -m to sweep over them.")
+            if is_hydras(self.key):
                 raise UserError(f"{self.key} holds for a whole sweep; give it one value.")
             if not parsed.is_discrete_sweep():
-                raise UserError(f"{self.word} needs a search, as with hydra/sweeper=optuna.")
+                raise UserError(f"{self} needs a search, as with hydra/sweeper=optuna.")
             values = self._swept(parsed, limits)
         if not values:
-            raise UserError(f"{self.word} gives no values.")
+            raise UserError(f"{self} gives no values.")
         is_glob = parsed.value_type == types.ValueType.GLOB_CHOICE_SWEEP
         return [Override(self.prefix, self.key, value, is_glob) for value in values]
 
     def corners(self) -> list[Override]:
         """Its values; but of an interval the two ends, and of a range its start, twice."""
         if self.text is not None and not is_text(self.key):
-            with self._worded_errors():
+            with self._as_user_errors():
                 sweep = self._parsed().value()
             if isinstance(sweep, types.IntervalSweep):
                 return [Override(self.prefix, self.key, end) for end in (sweep.start, sweep.end)]
@@ -98,7 +97,7 @@ class Axis:
 
     def _parsed(self) -> types.Override:
         loader = GlobalHydra.instance().config_loader()
-        return OverridesParser.create(loader).parse_overrides([self.word])[0]
+        return OverridesParser.create(loader).parse_overrides([str(self)])[0]
 
     def _swept(self, parsed: types.Override, limits: Limits) -> list[Any]:
         if not isinstance(steps := parsed.value(), types.RangeSweep):
@@ -107,7 +106,7 @@ class Axis:
             Decimal(f"{end:.13g}") for end in (steps.start, steps.stop, steps.step)
         )
         count = float((stop - start) / step) if step and start.is_finite() else math.inf
-        limits.check("cells", count, f"{self.word} gives {count:,.0f} values")
+        limits.check("cells", count, f"{self} gives {count:,.0f} values")
         # In decimals, since Hydra's sums of floats give 0.30000000000000004, and may pass the end.
         kind = _kind_of(steps)
         return [kind(start + number * step) for number in range(math.ceil(max(0, count)))]
@@ -132,7 +131,7 @@ class Axis:
         if not files:
             raise UserError(f"No file matches {self.key}={pattern}.")
         if len(files) > 1 and not multirun:
-            raise UserError(f"{self.word} matches {len(files)} files. Add -m to sweep over them.")
+            raise UserError(f"{self} matches {len(files)} files. Add -m to sweep over them.")
         return literal(files)
 
     def _text_value(self, text: str) -> Any:
@@ -144,16 +143,16 @@ class Axis:
         return text if self.key in _PATH_KEYS and not _exists(text) else literal(text)
 
     @contextmanager
-    def _worded_errors(self) -> Iterator[None]:
+    def _as_user_errors(self) -> Iterator[None]:
         try:
             yield
         except (HydraException, ArithmeticError) as error:
-            raise UserError(f"Cannot read {self.word}: {str(error).splitlines()[0]}.") from error
+            raise UserError(f"Cannot read {self}: {str(error).splitlines()[0]}.") from error
 
 
-def axes_of(words: Iterable[str]) -> dict[str, Axis]:
-    """By key. Of two words for one key, the later counts."""
-    return {axis.key: axis for axis in map(Axis.parse, words)}
+def axes_of(argv: Iterable[str]) -> dict[str, Axis]:
+    """By key. Of two for one key, the later counts."""
+    return {axis.key: axis for axis in map(Axis.parse, argv)}
 
 
 def is_text(key: str) -> bool:
@@ -161,19 +160,23 @@ def is_text(key: str) -> bool:
     return key in _FOLDER_KEYS or (section == "dataset" and name in TEXT_KEYS)
 
 
+def is_hydras(key: str) -> bool:
+    return key.startswith(("hydra.", "hydra/"))
+
+
 def is_component(key: str) -> bool:
     """Whether `key` names a component, or one of its arguments."""
     return ".".join(key.split(".")[:2]) in COMPONENT_KEYS
 
 
-def spelled(value: Any) -> str:
+def in_grammar(value: Any) -> str:
     """A value in Hydra's grammar."""
     if isinstance(value, str) and not _BARE_WORD.fullmatch(value):
         return types.QuotedString(value, types.Quote.single).with_quotes()
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(spelled, value))}]"
+        return f"[{','.join(map(in_grammar, value))}]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{spelled(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{in_grammar(item)}" for key, item in value.items()) + "}"
     return "null" if value is None else str(value).lower() if type(value) is bool else str(value)
 
 

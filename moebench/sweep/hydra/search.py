@@ -13,13 +13,13 @@ from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
-from moebench.core.components import literal
 from moebench.core.errors import UserError, described
+from moebench.core.text import literal
 from moebench.report.cells import SPLIT_KEYS
 from moebench.settings.limits import Limits
 from moebench.sweep.hydra.composition import first_overrides
 from moebench.sweep.hydra.grid import HydraJob, Sweep
-from moebench.sweep.hydra.overrides import Axis, Override, spelled
+from moebench.sweep.hydra.overrides import Axis, Override, in_grammar
 from moebench.sweep.hydra.state import NO_LOGGING, plugin_context
 
 RESULT_FILE = "optimization_results.yaml"
@@ -66,7 +66,7 @@ def search(sweep: Sweep, trials: Trials) -> str | None:
             pass
 
         def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Any:
-            jobs = [sweep.job(fixed | _chosen(words)) for words in job_overrides]
+            jobs = [sweep.job(fixed | _chosen(argv)) for argv in job_overrides]
             outcomes = trials(jobs)
             faults.extend(each for each in outcomes if isinstance(each, Exception))
             return [_returned(*pair) for pair in zip(job_overrides, outcomes, strict=True)]
@@ -117,13 +117,13 @@ def _check_searchable(key: str) -> None:
 def _for_plugin(axis: Axis) -> str:
     """A plugin cannot expand a glob."""
     corners = axis.corners()
-    values = ",".join(spelled(each.value) for each in corners)
-    return (replace(axis, text=values) if corners[0].is_from_glob else axis).word
+    values = ",".join(in_grammar(each.value) for each in corners)
+    return str(replace(axis, text=values) if corners[0].is_from_glob else axis)
 
 
-def _chosen(words: Sequence[str]) -> dict[str, Override]:
+def _chosen(argv: Sequence[str]) -> dict[str, Override]:
     chosen = {}
-    for axis in map(Axis.parse, words):
+    for axis in map(Axis.parse, argv):
         _check_searchable(axis.key)
         (override,) = axis.overrides(False, Limits())
         if isinstance(override.value, float):  # steps of 0.1 come as 0.30000000000000004
@@ -132,8 +132,8 @@ def _chosen(words: Sequence[str]) -> dict[str, Override]:
     return chosen
 
 
-def _returned(words: Sequence[str], outcome: float | Exception) -> JobReturn:
+def _returned(argv: Sequence[str], outcome: float | Exception) -> JobReturn:
     status = JobStatus.FAILED if isinstance(outcome, Exception) else JobStatus.COMPLETED
-    returned = JobReturn(overrides=list(words), status=status)
+    returned = JobReturn(overrides=list(argv), status=status)
     returned.return_value = outcome
     return returned

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from moebench.core.components import literal
+from moebench.core.text import literal
 from moebench.sweep.hydra.grid import HydraJob, Sweep
 
 _HYDRA_FILES = ("config.yaml", "hydra.yaml", "overrides.yaml")

@@ -20,17 +20,18 @@ from hydra.types import HydraContext
 
 from moebench.core.components import look_in
 from moebench.settings.presets import CONF, schema
+from moebench.sweep.hydra.upgrade import upgraded_copy
 
 NO_LOGGING = {"root": None}  # with which a plugin leaves Python's logging as it finds it
 
 
 @contextmanager
-def initialised(folders: Sequence[Path]) -> Iterator[None]:
+def initialised(folders: Sequence[Path], config_name: str = "config") -> Iterator[None]:
     """Configs are looked for in the user's `folders` and then in ours, also inside another app."""
 
     class UsersFolders(SearchPathPlugin):
         def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-            for folder in reversed(folders):
+            for folder in reversed([*upgraded, *folders]):
                 search_path.prepend("command-line", f"file://{folder}")
 
     plugins = copy.deepcopy(Plugins.instance())
@@ -45,8 +46,9 @@ def initialised(folders: Sequence[Path]) -> Iterator[None]:
         for folder in folders:
             look_in(folder)
         warnings.filterwarnings("ignore", r"\s*The version_base")  # 1.3 needs it, and 1.4 does not
-        initialize_config_dir(str(CONF), job_name="moebench", version_base="1.3")
-        yield
+        with upgraded_copy(folders, config_name) as upgraded:
+            initialize_config_dir(str(CONF), job_name="moebench", version_base="1.3")
+            yield
     finally:
         Singleton.set_state(state | {"instances": theirs})
 

@@ -1,15 +1,35 @@
-"""`dry_run=true`: lists a plan's runs, and trains none."""
+"""What a plan has to train, and for how long. A dry run lists it."""
 
+from moebench.core.errors import counted
+from moebench.core.messages import duration
+from moebench.core.process import usable_cores
 from moebench.core.text import printable
 from moebench.report.cells import SPLIT_KEYS
 from moebench.sweep.plan import Plan
-from moebench.sweep.training import estimate, workload
 
 
-def list_runs(plan: Plan, is_search: bool) -> int:
+def workload(plan: Plan) -> str:
+    return f"{counted(len(plan.runs), 'run')} to train, {len(plan.stored)} in the store"
+
+
+def estimate(plan: Plan) -> str:
+    cores = counted(min(worker_count(plan), usable_cores()), "core")
+    return f"about {duration(estimated_seconds(plan))} on {cores}"
+
+
+def worker_count(plan: Plan) -> int:
+    return min(plan.execution.workers or usable_cores(), len(plan.runs))
+
+
+def estimated_seconds(plan: Plan) -> float:
+    costs = [run.seconds for run in plan.runs]
+    return max(sum(costs) / min(worker_count(plan), usable_cores()), *costs)
+
+
+def list_runs(plan: Plan, is_search: bool) -> None:
     if is_search:
         print("The settings are sound. A search chooses its runs as it goes, so none is listed.")
-        return 0
+        return
     entries = plan.results.entries
     cells = list({id(entry.settings): entry.settings for entry in entries}.values())
     shown = [
@@ -27,4 +47,3 @@ def list_runs(plan: Plan, is_search: bool) -> int:
         lines[-1] += f" seed={entry.seed}"
     total = f"{workload(plan)}; {estimate(plan)}." if plan.runs else f"{workload(plan)}."
     print("\n".join([*lines, total]))
-    return 0

@@ -135,8 +135,8 @@ def _refuse_third_label(
     counts = labels.value_counts()
     others = ~labels.isin(counts.index[:2])
     is_slip = find_stray(labels) is not None and others.sum() <= len(labels) / 10
-    are_chances = predictions.select_dtypes("number").stack().between(0, 1).all()
-    is_code = is_numeric and are_chances and (labels % 1 == 0).all()
+    are_probabilities = predictions.select_dtypes("number").stack().between(0, 1).all()
+    is_code = is_numeric and are_probabilities and (labels % 1 == 0).all()
     if others.any() and (is_slip or is_code):
         remedy = " For a regression, pass --predictions scores." if may_be_measured else ""
         raise UserError(
