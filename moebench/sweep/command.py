@@ -1,5 +1,6 @@
 """A sweep from its command line to its report: compose, check, and then list or run it."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from moebench.core import messages
@@ -17,14 +18,15 @@ from moebench.sweep.workload import list_runs
 
 def execute(arguments: Arguments) -> tuple[int, Path | None]:
     """Returns the exit status, and the output folder if there is one."""
-    with initialised(arguments.folders, arguments.config_name):
+    with initialised(arguments.folders, arguments.config_name), ExitStack() as stack:
         if arguments.only_prints:
             inspection.answer(arguments)
             return 0, None
         with messages.doing("Composing the settings"):
-            sweep = Sweep.compose(arguments)
-        with sweep.hydra.applied(arguments.command) as log:
-            return _check_and_run(sweep, arguments.command, log)
+            sweep = Sweep.without_cells(arguments)
+            log = stack.enter_context(sweep.hydra.applied(arguments.command))
+            sweep.add_cells()
+        return _check_and_run(sweep, arguments.command, log)
 
 
 def _check_and_run(sweep: Sweep, command: str, log: Log) -> tuple[int, Path | None]:

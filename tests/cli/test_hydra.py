@@ -201,6 +201,18 @@ def test_a_folder_repeats_its_command(moebench, line):
     assert set(moebench("-cp out/.hydra runs=1", out="fewer").csv().seed) == {0}
 
 
+def test_interpolations_and_imports_see_the_jobs_environment(moebench):
+    Path("sized.py").write_text(
+        "import logging, os, moebench\n"
+        "logging.getLogger('sized').warning('size %s', os.environ['MYLAB_SIZE'])\n"
+        "class Gate(moebench.BoxGate): pass\n"
+    )
+    line = f"{QUICK} +hydra.job.env_set.MYLAB_SIZE=7 model.name=${{oc.env:MYLAB_SIZE,unset}}x"
+    assert set(moebench(line, "model.gate=sized.Gate").csv().model) == {"7x"}
+    assert "size 7" in Path("out/moebench.log").read_text()
+    assert "model.name: 7x" in moebench(line, "--settings").stdout
+
+
 def test_the_log_and_the_environment(moebench, monkeypatch):
     monkeypatch.setattr(logging.getLogger(), "handlers", [])
     line = f"{QUICK} metrics=[tests.cli.test_hydra.talks] rerun=true"

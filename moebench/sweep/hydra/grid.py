@@ -43,6 +43,13 @@ class Sweep:
     @classmethod
     def compose(cls, arguments: Arguments) -> "Sweep":
         """Needs Hydra to be initialised."""
+        sweep = cls.without_cells(arguments)
+        with sweep.hydra.applied(arguments.command):
+            sweep.add_cells()
+        return sweep
+
+    @classmethod
+    def without_cells(cls, arguments: Arguments) -> "Sweep":
         composer = Composer(arguments)
         config = composer.config(first_overrides(composer.typed))
         hydra = HydraSettings.parse(config, list(composer.typed))
@@ -50,7 +57,7 @@ class Sweep:
             items = config[key] or []
             if items and not (OmegaConf.is_list(items) and all(map(OmegaConf.is_dict, items))):
                 raise UserError(f"{key} must be a list of mappings from keys to values.")
-        params = _axes_in(OmegaConf.select(config, "hydra.sweeper.params"))
+        params = _sweepers_axes(config)
         asks_for_sweep = params or config.grids or config.cells or hydra.is_search
         asked = {True: RunMode.MULTIRUN, False: RunMode.RUN, None: None}[arguments.multirun]
         if asked and "hydra.mode" in composer.typed and config.hydra.mode != asked:
@@ -62,13 +69,15 @@ class Sweep:
                     "These settings make a sweep, so leave out --run or hydra.mode=RUN."
                 )
             composer.multirun = True
-        sweep = cls(composer, config, hydra, params | composer.typed)
-        if hydra.is_search:
-            sweep._add_corners()
+        return cls(composer, config, hydra, params | composer.typed)
+
+    def add_cells(self) -> None:
+        """Call it with `hydra` applied: it resolves interpolations, and may import users' code."""
+        if self.hydra.is_search:
+            self._add_corners()
         else:
-            sweep._add_grids(params)
-        sweep._note_ignored_keys()
-        return sweep
+            self._add_grids()
+        self._note_ignored_keys()
 
     @property
     def cells(self) -> list[Cell]:
@@ -88,9 +97,9 @@ class Sweep:
                 raise UserError(f"{name} holds for a whole sweep, but its cells differ in it.")
         return HydraJob(cell, overrides, values)
 
-    def _add_grids(self, params: dict[str, Axis]) -> None:
+    def _add_grids(self) -> None:
         typed, multirun = self.composer.typed, self.composer.multirun
-        limits = self._limits()
+        limits, params = self._limits(), _sweepers_axes(self.config)
         given = {key: axis.overrides(multirun, limits) for key, axis in typed.items()}
         grids = [
             {k: axis.overrides(True, limits) for k, axis in (params | _axes_in(grid)).items()}
@@ -152,6 +161,10 @@ class Sweep:
 
 def _product(grid: Mapping[str, list[Override]]) -> Iterable[tuple[Override, ...]]:
     return itertools.product(*grid.values())
+
+
+def _sweepers_axes(config: DictConfig) -> dict[str, Axis]:
+    return _axes_in(OmegaConf.select(config, "hydra.sweeper.params"))
 
 
 def _axes_in(node: DictConfig | None) -> dict[str, Axis]:
