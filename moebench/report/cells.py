@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from moebench.core.strictness import with_caveat
+from moebench.report.gates import GATE, SOFTMAX, as_run, is_gate_replaced, is_of_gate, without_gate
 from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import PATH_KEYS, canonical, cell_key
@@ -38,6 +39,8 @@ class CellRuns:
     # After `select`: the cells that its runs were chosen from, and the keys that were chosen.
     candidates: list["CellRuns"] = field(default_factory=list)
     chosen_keys: list[str] = field(default_factory=list)
+    # After `with_one_softmax`: the cells that it stands for, each under the gate that was named.
+    aliases: list["CellRuns"] = field(default_factory=list)
 
     @property
     def dataset(self) -> str:
@@ -51,6 +54,16 @@ class CellRuns:
     def epsilon(self) -> float | None:
         value = self.settings.get("epsilon")
         return None if value is None else float(value)
+
+    @property
+    def has_gate_without_epsilon(self) -> bool:
+        planned = self.entries[0].settings  # `select` may have taken either key from the cell's
+        return GATE in planned and "epsilon" not in planned and not is_aggregate(planned)
+
+    @property
+    def method(self) -> tuple[str, str | None]:
+        """Its model; but a gate without ε stands beside the model's other gates as a rival does."""
+        return self.model, self.settings.get(GATE) if self.has_gate_without_epsilon else None
 
     @property
     def data_title(self) -> str:
@@ -82,7 +95,12 @@ class CellRuns:
         return any(record.engine == RIVALS_ENGINE for record in self.records.values())
 
     def labels(self, keys: Iterable[str]) -> list[Label]:
-        return [(key, self.settings.get(key)) for key in keys]
+        """Without an ε, or a gate's argument, that it does not have."""
+        return [
+            (key, self.settings.get(key))
+            for key in keys
+            if key in self.settings or not (key == "epsilon" or is_of_gate(key))
+        ]
 
     def values(self, metric: str) -> list[float]:
         return [r.metrics[metric] for r in self.records.values() if metric in r.metrics]
@@ -153,6 +171,32 @@ def labelled(cells: list[CellRuns]) -> list[CellRuns]:
     return sorted(cells, key=_position)
 
 
+def with_one_softmax(cells: list[CellRuns]) -> list[CellRuns]:
+    """Cells that ran the softmax under different names become one, so that none beats another."""
+
+    def identity(cell: CellRuns) -> Hashable:
+        if as_run(cell.settings).get(GATE) != SOFTMAX:
+            return cell
+        return canonical(without_gate(cell.settings) | {"epsilon": None})
+
+    def joined(aliases: list[CellRuns]) -> CellRuns:
+        # A seed's run is that of the first alias that finished it.
+        aliases = sorted(aliases, key=lambda cell: (cell.epsilon is None, not cell.follows_paper))
+        if not is_gate_replaced(aliases[0].settings):
+            return aliases[0]
+        runs = [(e, cell.records.get(e.seed)) for cell in aliases for e in cell.entries]
+        by_seed = grouped(sorted(runs, key=lambda r: (r[0].seed, not r[1])), lambda r: r[0].seed)
+        return replace(
+            aliases[0],
+            settings=as_run(aliases[0].settings),
+            entries=[entry for (entry, _), *_ in by_seed],
+            records={entry.seed: record for (entry, record), *_ in by_seed if record},
+            aliases=aliases,
+        )
+
+    return sorted(map(joined, grouped(cells, identity)), key=_position)
+
+
 def swept_keys(cells: Iterable[CellRuns]) -> list[str]:
     """The keys, beyond data set, model and ε, that label any of the cells."""
     return sorted({key for cell in cells for key in (*cell.data_keys, *cell.model_keys)})
@@ -166,10 +210,17 @@ def further_metrics(cells: Iterable[CellRuns]) -> list[str]:
     return [f"{side}_{name}" for name in names for side in sides]
 
 
-def series_along(key: str, cells: Iterable[CellRuns]) -> list[list[CellRuns]]:
-    """The cells that have `key`, in groups that differ in nothing else."""
-    having = (cell for cell in cells if cell.settings.get(key) is not None)
-    return grouped(having, lambda cell: canonical({**cell.settings, key: None}))
+def series_along_epsilon(cells: Iterable[CellRuns]) -> list[list[CellRuns]]:
+    """The cells that have an ε, in groups that differ in nothing else, No LDP first.
+
+    A softmax is in the group of each gate that it was planned for.
+    """
+    series = defaultdict(list)
+    planned = {alias: cell for cell in cells for alias in cell.aliases or [cell]}
+    for alias in sorted(planned, key=_position):
+        if alias.epsilon is not None:
+            series[canonical(alias.settings | {"epsilon": None})].append(planned[alias])
+    return [[*each] for each in dict.fromkeys(map(tuple, series.values()))]
 
 
 def _cell(entries: list[Entry], records: dict[str, Record]) -> CellRuns:
@@ -229,7 +280,7 @@ def _share_paths(cells: list[CellRuns]) -> None:
 
 
 def is_about_data(key: str) -> bool:
-    return key.startswith("dataset.") or key in (*SPLIT_KEYS, "data_id")
+    return key.startswith("dataset.") or key in ("dataset", *SPLIT_KEYS, "data_id")
 
 
 def varied(cells: list[CellRuns]) -> list[str]:
@@ -249,4 +300,4 @@ def _data_keys(cells: list[CellRuns]) -> list[str]:
 
 def _position(cell: CellRuns) -> list[tuple]:
     keys = ["dataset", *cell.data_keys, "model", *cell.model_keys, "epsilon"]
-    return [sort_key(key, value) for key, value in cell.labels(keys)]
+    return [sort_key(key, cell.settings.get(key)) for key in keys]

@@ -26,8 +26,8 @@ def contenders_of(cells: list[CellRuns], name_models: bool = False) -> list[Cont
         keys = sorted({key for cell in alike for key in cell.model_keys})
         epsilons = {cell.epsilon for cell in alike}
         keys += ["epsilon"] * (len(epsilons) > 1 or (has_epsilons and epsilons != {None}))
-        keys = ["model"] * (name_models or len(models) > 1 or not keys) + keys
-        labels |= {cell: cell.labels(keys) for cell in alike}
+        is_named = name_models or len(models) > 1 or not all(c.labels(keys) for c in alike)
+        labels |= {cell: cell.labels(["model"] * is_named + keys) for cell in alike}
     ordered = sorted(cells, key=lambda cell: [sort_key(*label) for label in labels[cell]])
     same = grouped(ordered, lambda cell: canonical(labels[cell]))
     return [Contender(labels[some[0]], some) for some in same]

@@ -1,8 +1,10 @@
 """Giving each cell its row and column."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
-from moebench.report.cells import CellRuns, Label, grouped, is_about_data
+from moebench.report.cells import CellRuns, Label, grouped, is_about_data, series_along_epsilon
 from moebench.report.contenders import contenders_of
 from moebench.report.names import sort_key, titles
 from moebench.results.merge import canonical
@@ -35,51 +37,61 @@ def lay_out(cells: list[CellRuns], options: TableSettings) -> TableLayout:
 
     A model without ε that the columns' key does not set apart stands in a further column: in its
     data set's row if there is one such row, else in a row that these models have to themselves.
+    Where the columns are ε, a softmax stands as No LDP in the row of each gate that it replaced.
     """
-    is_wide = options.columns == "model" or (options.style, options.columns) == (
-        "compact",
-        "epsilon",
-    )
-    if is_wide and (options.rows == "dataset" or is_about_data(options.rows)):
+    is_compact = options.style == "compact" and options.columns == "epsilon"
+    if (is_compact or options.columns == "model") and is_about_data(options.rows):
         return _a_row_a_data_set(cells, options)
     further = {cell for cell in cells if _is_further(cell, options.columns)}
     regular = [cell for cell in cells if cell not in further]
     named = [key for key in ("model", "epsilon") if len(_values(regular, key)) > 1]
 
-    row_of = {cell: _row_labels(cell, named, options) for cell in regular}
-    column_of = {cell: cell.labels([options.columns]) for cell in regular}
+    column_of = {cell: [(options.columns, cell.settings.get(options.columns))] for cell in regular}
+    series = series_along_epsilon(regular) if options.columns == "epsilon" else []
+    rows = [each for each in series if len(each) > 1]
+    in_series = set(chain(*rows))
+    rows += [[cell] for cell in regular if cell not in in_series]
+    places = [(cell, _row_labels(row[-1], named, options)) for row in rows for cell in row]
+    rows_of_data: dict[str, dict[tuple, list[Label]]] = defaultdict(dict)
+    for cell, labels in places:
+        rows_of_data[cell.data_title][canonical(labels)] = labels
     for cell in further:
-        hosts = [row_of[other] for other in regular if other.data_title == cell.data_title]
-        data_keys = [key for key in ("dataset", *cell.data_keys) if key != options.columns]
-        row_of[cell] = hosts[0] if len(set(map(canonical, hosts))) == 1 else cell.labels(data_keys)
+        own = cell.labels(key for key in ("dataset", *cell.data_keys) if key != options.columns)
+        host, *others = rows_of_data[cell.data_title].values() or [own]
+        # A row that names another gate is no place for it.
+        places.append((cell, own if others or dict(host).keys() & cell.model_keys else host))
         column_of[cell] = cell.labels(["model", *cell.model_keys])
 
     def column_rank(cell: CellRuns) -> tuple:
         return cell in further, [sort_key(*label) for label in column_of[cell]]
 
     columns = grouped(sorted(cells, key=column_rank), lambda cell: canonical(column_of[cell]))
-    index_of = {cell: index for index, column in enumerate(columns) for cell in column}
-    rows = []
-    for members in grouped(cells, lambda cell: canonical(row_of[cell])):
-        placed = {index_of[cell]: cell for cell in members}
-        assert len(placed) == len(members), "two cells share a place"
-        rows.append(Row(row_of[members[0]], [placed.get(i) for i in range(len(columns))]))
-    rows.sort(key=lambda row: sort_key(options.rows, dict(row.labels).get(options.rows)))
-    return TableLayout([Column(column_of[column[0]]) for column in columns], rows)
+    return _filled([(column_of[some[0]], some) for some in columns], places, cells, options)
 
 
 def _a_row_a_data_set(cells: list[CellRuns], options: TableSettings) -> TableLayout:
     """Each model, at each of its settings, is a column."""
     contenders = contenders_of(cells, name_models=options.columns == "model")
-    index_of = {cell: index for index, each in enumerate(contenders) for cell in each.cells}
+    places = [(cell, _data_labels(cell, options)) for cell in cells]
+    return _filled([(each.labels, each.cells) for each in contenders], places, cells, options)
+
+
+def _filled(
+    columns: list[tuple[list[Label], list[CellRuns]]],
+    places: list[tuple[CellRuns, list[Label]]],
+    cells: list[CellRuns],
+    options: TableSettings,
+) -> TableLayout:
+    """`places` has cells with the labels of their rows, which follow the order of `cells`."""
+    index_of = {cell: index for index, (_, members) in enumerate(columns) for cell in members}
+    order = {cell: index for index, cell in enumerate(cells)}
     rows = []
-    for members in grouped(cells, lambda cell: canonical(_data_labels(cell, options))):
-        placed = {index_of[cell]: cell for cell in members}
+    for members in grouped(sorted(places, key=lambda p: order[p[0]]), lambda p: canonical(p[1])):
+        placed = {index_of[cell]: cell for cell, _ in members}
         assert len(placed) == len(members), "two cells share a place"
-        labels = _data_labels(members[0], options)
-        rows.append(Row(labels, [placed.get(index) for index in range(len(contenders))]))
+        rows.append(Row(members[0][1], [placed.get(index) for index in range(len(columns))]))
     rows.sort(key=lambda row: sort_key(options.rows, dict(row.labels).get(options.rows)))
-    return TableLayout([Column(each.labels) for each in contenders], rows)
+    return TableLayout([Column(labels) for labels, _ in columns], rows)
 
 
 def _data_labels(cell: CellRuns, options: TableSettings) -> list[Label]:
@@ -92,8 +104,7 @@ def _is_further(cell: CellRuns, column_key: str) -> bool:
         return False
     if column_key == "model":
         return not cell.model_keys
-    is_of_the_data = column_key == "dataset" or is_about_data(column_key)
-    return not is_of_the_data and column_key not in cell.model_keys
+    return not is_about_data(column_key) and column_key not in cell.model_keys
 
 
 def _values(cells: list[CellRuns], key: str) -> set[tuple]:

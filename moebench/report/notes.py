@@ -5,10 +5,17 @@ from collections.abc import Iterable
 from moebench.core.errors import counted
 from moebench.report.cells import CellRuns
 from moebench.report.contenders import contender_titles
-from moebench.report.names import title
+from moebench.report.gates import GATE, has_presets_gate, is_gate_replaced
+from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, title
 from moebench.report.text import listed
 
 _MOST_CELLS = 6  # that a note names
+
+
+def cell_notes(cells: list[CellRuns]) -> list[str]:
+    """What goes with any number of these cells."""
+    leak = LABEL_LEAK_NOTE * any(cell.dataset == LABEL_LEAK for cell in cells)
+    return list(filter(None, [leak, repeats_note(cells), softmax_note(cells)]))
 
 
 def undefined_notes(cells: list[CellRuns], columns: Iterable[str]) -> list[str]:
@@ -56,3 +63,16 @@ def zero_one_note(cells: Iterable[CellRuns]) -> str:
         f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
         "randomised mixture."
     )
+
+
+def softmax_note(cells: Iterable[CellRuns]) -> str:
+    """Empty unless a gate that was swept, or is not its preset's, stood at ε = ∞."""
+    names = {
+        entry.settings[GATE]
+        for cell in cells
+        for alias in cell.aliases or [cell]
+        for entry in alias.entries
+        if is_gate_replaced(entry.settings)
+        and (GATE in cell.model_keys or not has_presets_gate(entry.settings))
+    }
+    return f"At ε = ∞ (No LDP) the softmax runs in place of {listed(sorted(names))}." * bool(names)

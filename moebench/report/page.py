@@ -42,7 +42,6 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
 
     results, cells, planned = analysis.results, analysis.cells, analysis.planned
     table, bounds = main_table(analysis), bounds_table(analysis)
-    comparisons = comparison.compare_with_published(planned)
     html = template.render(
         style=folder.joinpath("page.css").read_text("utf-8"),
         overview=_overview(planned),
@@ -60,7 +59,7 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
         line_names={**BOUNDS, "epsilon_certified": "Certified ε"},
         has_fixed_split=any(cell.has_test_file for cell in cells),
         comparison=comparison,
-        comparisons=comparisons,
+        comparisons=analysis.comparisons,
         figures={chart.name: (chart, base64.b64encode(png).decode()) for chart, png in figures},
         warnings=_warnings(results.warnings, analysis.warnings),
         failures=_failures(planned),

@@ -9,6 +9,7 @@ from moebench.bounds import binomial_bound
 from moebench.core.errors import UserError, did_you_mean
 from moebench.report.cells import CellRuns, grouped, labelled, record_with_caveat, varied
 from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
+from moebench.report.gates import as_run
 from moebench.report.names import title
 from moebench.report.text import listed, setting_text
 from moebench.results.merge import canonical
@@ -71,7 +72,7 @@ def chosen_cells(cells: list[CellRuns], keys: Sequence[str]) -> list[CellRuns]:
 def tally(cells: Iterable[CellRuns], key: str) -> str:
     """The values of `key` that were chosen, the commonest first, and how often: "2 (7), 5 (3)"."""
     counts = Counter(
-        setting_text(entry.settings.get(key))
+        setting_text(as_run(entry.settings).get(key))
         for cell in cells
         for entry in cell.entries
         if key in cell.chosen_keys and entry.seed in cell.records

@@ -17,8 +17,6 @@ from moebench.report.metric import (
 from moebench.report.selection import is_selected
 from moebench.settings.table import TableSettings
 
-MAX_DIGITS = 15
-
 
 def check_table_options(
     options: TableSettings,

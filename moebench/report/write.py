@@ -49,7 +49,7 @@ def report_files(results: Results, draw: bool) -> list[str]:
         *(_COMPARISON if any("protocol" in each for each in settings) else ()),
         *["weights.csv"] * any(map(is_aggregate, settings)),
         *["selection.csv"] * bool(results.select),
-        *["pairs.csv"] * (len({cell.model for cell in cells}) > 1),
+        *["pairs.csv"] * (len({cell.method for cell in cells}) > 1),
         *["ranks.csv"] * (len({cell.data_title for cell in cells}) >= LEAST_DATA_SETS),
         *(_drawn(map(loss_chart_name, swept_keys(cells))) if draw else ()),
     ]
@@ -78,7 +78,7 @@ def _tables(analysis: Analysis) -> dict[str, str]:
         **{f"{name}.csv": sheets.table_sheet(table) for name, table in tables.items()},
     }
     others = {f"{name}.tex": tabular(table) for name, table in tables.items()}
-    if comparisons := comparison.compare_with_published(planned):
+    if comparisons := analysis.comparisons:
         csv_files["comparison.csv"] = comparison_sheets.comparison_sheet(comparisons)
         others["comparison.md"] = comparison.comparison_markdown(comparisons)
     if any(cell.member_weights() for cell in planned):

@@ -29,6 +29,7 @@ class Record:
     `metrics` holds columns of runs.csv; one that does not apply is absent. `details` may hold:
       curve           {"epoch": [...], "train_loss": [...], "test_loss": [...]}, on samples of rows
       expert_weights  the mean of g over the training rows, largest first
+      gate            the gate that ran: "softmax" at ε = ∞
       member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`
       routing         for the heaviest experts on the test rows: their `shares` of each class, and
                       their `loss_routed` and `loss_elsewhere`

@@ -60,6 +60,8 @@ def add_cell(results, cell, losses, *, data_id=None, first_seed=0, numerics="n1"
             is_rival = cell["model"] in ("logistic", "boosting", "mlp")
             engine = "scikit-learn" if is_rival else "compiled"
             details = {"not_strict_because": "" if metrics.get("bounds_strict", True) else REASON}
+            if "model.gate" in cell:
+                details["gate"] = "softmax" if cell.get("epsilon") == "inf" else cell["model.gate"]
             results.records[run_id] = Record(
                 run_id, engine, numerics, values | metrics, details, dict(PROVENANCE)
             )

@@ -46,9 +46,10 @@ def test_the_summary_is_what_pandas_makes_of_the_runs(tmp_path):
     keys = ["dataset", "model", "epsilon", "model.gate"]
     summary = pd.read_csv(tmp_path / "summary.csv")
     assert list(summary.columns[:6]) == [*keys, "runs", "train_loss_mean"]
-    expected = runs.groupby(keys, dropna=False).test_loss.agg(["mean", "std"]).reset_index()
+    once = runs.drop_duplicates([*keys, "seed"])  # three gates ran the same softmax
+    expected = once.groupby(keys, dropna=False).test_loss.agg(["mean", "std"]).reset_index()
     joined = summary.merge(expected, on=keys)
-    assert len(joined) == len(summary) == 58
+    assert len(joined) == len(summary) == 50
     assert list(joined.test_loss_mean) == pytest.approx(list(joined["mean"]))
     assert list(joined.test_loss_std) == pytest.approx(list(joined["std"]))
 
@@ -174,8 +175,8 @@ import sys, pathlib
 import moebench.report.table_checks, moebench.report.tables.terminal
 from moebench.report.analysis import Analysis
 from moebench.report.write import write_report
-from tests.report.synthetic import table1
-write_report(Analysis(table1(runs=2)), pathlib.Path(sys.argv[1]), draw=False)
+from tests.report.synthetic import gates_experiment
+write_report(Analysis(gates_experiment(runs=2)), pathlib.Path(sys.argv[1]), draw=False)
 print(sorted({"torch", "matplotlib", "jinja2", "scipy.stats", "pandas"} & set(sys.modules)))
 """
     command = [sys.executable, "-c", script, tmp_path]

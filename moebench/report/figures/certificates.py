@@ -35,7 +35,7 @@ def _along(panels: Panels, axis: Axis, name: str) -> Chart:
     """Every bound of one model; or, of several, each one's own certificate."""
     key = axis.key
     every = [s for s in main_series(key, panels.cells) if key == "epsilon" or len(s) > 1]
-    is_crowded = len({panels.name(s[0], key) for s in every if not _is_certified(s)}) > 1
+    is_crowded = len({panels.name(s[-1], key) for s in every if not _is_certified(s)}) > 1
 
     def shown_bounds(series: Series) -> list[str]:
         if is_crowded or _is_certified(series):
@@ -48,7 +48,7 @@ def _along(panels: Panels, axis: Axis, name: str) -> Chart:
             is_brief = is_crowded or _is_certified(series)
             lines = []
             for bound in shown_bounds(series):
-                own_name = f"{panels.name(series[0], key)}: {BOUNDS[bound].lower()} bound"
+                own_name = f"{panels.name(series[-1], key)}: {BOUNDS[bound].lower()} bound"
                 telling = [cell for cell in series if not is_vacuous(cell, bound)]
                 label = own_name if is_brief else BOUNDS[bound]
                 lines.append(axis.line(label, telling, bound, show_runs=False))

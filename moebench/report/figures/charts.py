@@ -1,9 +1,12 @@
 """The report's figures: which there are for a set of cells."""
 
+from dataclasses import replace
+
 from moebench.report.analysis import Analysis
 from moebench.report.figures import certificates, experts, metrics, training
 from moebench.report.figures.panels import Panels
 from moebench.report.figures.plot import Chart, Diagram
+from moebench.report.notes import softmax_note
 
 
 def charts_of(analysis: Analysis) -> list[Chart | Diagram]:
@@ -21,4 +24,13 @@ def charts_of(analysis: Analysis) -> list[Chart | Diagram]:
         training.aggregation_weights(panels),
     ]
     diagrams = [metrics.rank_diagram(analysis.ranking)] if analysis.ranking else []
-    return [*diagrams, *(chart for chart in charts if chart.panels)]
+    figures: list[Chart | Diagram] = [*diagrams, *(chart for chart in charts if chart.panels)]
+    note = softmax_note(panels.cells)
+    return [_with_note(figure, note) for figure in figures] if note else figures
+
+
+def _with_note(figure: Chart | Diagram, note: str) -> Chart | Diagram:
+    """On the axis too, since a figure's file goes without its caption."""
+    if isinstance(figure, Chart) and figure.x_axis == "epsilon":
+        figure = replace(figure, x_label=f"{figure.x_label} (No LDP is the softmax)")
+    return replace(figure, caption=f"{figure.caption} {note}")

@@ -1,5 +1,6 @@
 """What a mixture's experts do on the test rows."""
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -70,7 +71,7 @@ def routing_charts(cells: list[CellRuns]) -> list[Chart]:
 
 
 def _constraint(cell: CellRuns) -> float:
-    return 0.0 if cell.epsilon is None else -cell.epsilon
+    return -math.inf if cell.has_gate_without_epsilon else -(cell.epsilon or 0.0)
 
 
 def _first_run(cell: CellRuns, name: str) -> RoutedRun | None:

@@ -4,7 +4,7 @@ import statistics
 from dataclasses import replace
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import CellRuns, grouped
+from moebench.report.cells import CellRuns, grouped, with_one_softmax
 from moebench.report.figures.panels import Axis, Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Diagram, Point, Trace, loss_chart_name
 from moebench.report.metric import TEST_LOSS, TableMetric
@@ -40,11 +40,11 @@ def _metric_charts(panels: Panels, metric: TableMetric) -> list[Chart]:
     axes = panels.swept_axes()
     if not axes:
         return [_by_model(panels, "loss", metric)]
-    charts = [_by_model(panels, "models", metric)] * (len({c.model for c in panels.cells}) > 1)
+    charts = [_by_model(panels, "models", metric)] * (len({c.method for c in panels.cells}) > 1)
     for axis in axes:
         name = "loss" if axis is axes[0] else loss_chart_name(axis.key)
         train = metric.on_training_rows
-        names = {panels.name(s[0], axis.key) for s in main_series(axis.key, panels.cells)}
+        names = {panels.name(s[-1], axis.key) for s in main_series(axis.key, panels.cells)}
         # Train and test share a chart unless the colours must tell models apart.
         if train and len(names) == 1:
             charts.append(_along(panels, axis, name, [metric, train]))
@@ -58,7 +58,11 @@ def _metric_charts(panels: Panels, metric: TableMetric) -> list[Chart]:
 def selection_charts(analysis: Analysis) -> list[Chart]:
     """What `select` saw: the candidates' validation loss, against the first key that it chose."""
     choosing = [cell for cell in analysis.cells if len(cell.candidates) > 1]
-    panels = Panels([candidate for cell in choosing for candidate in cell.candidates])
+    panels = Panels(
+        with_one_softmax(
+            [each for cell in choosing for a in cell.aliases or [cell] for each in a.candidates]
+        )
+    )
     axes = [a for a in panels.swept_axes() if is_selected(a.key, analysis.results.select)]
     charts = [_along(panels, axis, "selection", [TableMetric("val_loss")]) for axis in axes[:1]]
     return [
@@ -112,17 +116,17 @@ def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) ->
 
     def traces(cells: list[CellRuns]) -> list[Trace]:
         return [
-            axis.line(m.side if is_both else panels.name(series[0], axis.key), series, m.column)
+            axis.line(m.side if is_both else panels.name(series[-1], axis.key), series, m.column)
             for series in main_series(axis.key, cells)
             for m in metrics
         ]
 
     def others(cells: list[CellRuns]) -> dict[str, float]:
-        on_the_axis = {series[0].model for series in main_series(axis.key, cells)}
+        on_the_axis = {cell.method for series in main_series(axis.key, cells) for cell in series}
         levels = {
             panels.name(cell) + ", test" * is_both: statistics.mean(values)
             for cell in cells
-            if cell.model not in on_the_axis and (values := cell.values(first.column))
+            if cell.method not in on_the_axis and (values := cell.values(first.column))
         }
         return levels if len(levels) <= _MOST_LEVELS else {}
 

@@ -4,10 +4,11 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from moebench.report.cells import SPLIT_KEYS, CellRuns, grouped, series_along, swept_keys
+from moebench.report.cells import SPLIT_KEYS, CellRuns, grouped, series_along_epsilon, swept_keys
 from moebench.report.certificates import BOUNDS, is_strict
 from moebench.report.contenders import contenders_of
 from moebench.report.figures.plot import Chart, Panel, Point, Trace
+from moebench.report.gates import GATE
 from moebench.report.names import sort_key, titles
 from moebench.report.text import setting_text
 from moebench.results.merge import canonical
@@ -114,17 +115,22 @@ Rows = Sequence[tuple[int, CellRuns]]
 
 def _series(key: str, cells: list[CellRuns]) -> list[Series]:
     if key == "epsilon":
-        return series_along(key, cells)
+        return series_along_epsilon(cells)
     # Here none is a value too, as of a tree's depth.
-    having = (cell for cell in cells if key in cell.model_keys or key in SPLIT_KEYS)
+    having = (c for c in cells if c.labels([key]) and key in (*c.model_keys, *SPLIT_KEYS))
     return grouped(having, lambda cell: canonical({**cell.settings, key: None}))
 
 
 def main_series(key: str, cells: list[CellRuns]) -> list[Series]:
-    """The series along `key`, less lone cells of a model that is swept along it elsewhere."""
+    """The series along `key`, less lone cells of a method that is swept along it elsewhere."""
     every = _series(key, cells)
-    swept = {series[0].model for series in every if len(series) > 1}
-    return [series for series in every if len(series) > 1 or series[0].model not in swept]
+    swept = {cell.method for series in every if len(series) > 1 for cell in series}
+    return [
+        series
+        for series in every
+        # Along the gates, the softmax of ε = ∞ cannot but be alone.
+        if len(series) > 1 or series[0].method not in swept or (key == GATE and series[0].aliases)
+    ]
 
 
 def point(x: float, cell: CellRuns, column: str, show_runs: bool = True) -> Point | None:

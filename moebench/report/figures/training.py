@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from moebench.report.cells import CellRuns, series_along
+from moebench.report.cells import CellRuns, series_along_epsilon
 from moebench.report.figures.panels import Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Point, Trace
 
@@ -26,7 +26,7 @@ def observed_epsilon(panels: Panels) -> Chart:
 
     def traces(cells: list[CellRuns]) -> list[Trace]:
         observed = [
-            axis.line(panels.name(series[0], "epsilon"), series, column)
+            axis.line(panels.name(series[-1], "epsilon"), series, column)
             for series in main_series("epsilon", cells)
         ]
         allowed = sorted({p.x for trace in observed for p in trace.points} - {math.inf})
@@ -94,12 +94,12 @@ def _few(cells: list[CellRuns], detail: str) -> list[CellRuns]:
     having = [cell for cell in cells if _details(cell, detail)]
     if len(having) <= MOST_CURVES:
         return having
-    sweeps = [series for series in series_along("epsilon", having) if len(series) > 1]
+    sweeps = [series for series in series_along_epsilon(having) if len(series) > 1]
     if len(sweeps) == 1:
         return sweeps[0]
     counts = Counter(cell.epsilon for cell in having if cell.epsilon is not None)
     chosen = max(counts, key=lambda e: (counts[e], e < math.inf, e), default=None)
-    return [cell for cell in having if cell.epsilon == chosen]
+    return [cell for cell in having if cell.epsilon == chosen or cell.has_gate_without_epsilon]
 
 
 def _mean_curve(cell: CellRuns, metric: str) -> list[Point]:

@@ -53,12 +53,7 @@ class Comparison:
 
 def compare_with_published(cells: list[CellRuns]) -> list[Comparison]:
     """Train and test loss of each finished cell that follows the paper and stands in its table."""
-    lines = (
-        files("moebench.report.statistics")
-        .joinpath("published.csv")
-        .read_text("utf-8")
-        .splitlines()
-    )
+    lines = files(__package__).joinpath("published.csv").read_text("utf-8").splitlines()
     published = {(row["dataset"], float(row["epsilon"])): row for row in csv.DictReader(lines)}
     comparisons = []
     for cell in cells:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from moebench.report.cells import CellRuns, grouped, series_along
+from moebench.report.cells import CellRuns, grouped, series_along_epsilon
 from moebench.report.metric import SIDES, TEST_LOSS, TableMetric
 from moebench.report.statistics.significance import (
     LEVEL,
@@ -101,7 +101,7 @@ def differences_from_no_ldp(
     """A family for each set of cells that differ only in ε and include No LDP."""
     families = [
         compare(((cell, reference) for cell in series if cell is not reference), metric)
-        for series in series_along("epsilon", cells)
+        for series in series_along_epsilon(cells)
         for reference in series
         if reference.epsilon == math.inf
     ]

@@ -10,9 +10,9 @@ from moebench.report.statistics.differences import Difference, compare
 
 
 def pairs_of_models(cells: list[CellRuns], metric: TableMetric) -> list[list[Difference]]:
-    """A family for each data set: every two cells of different models on the same splits."""
+    """A family for each data set: every two cells of different methods on the same splits."""
     families = [
-        compare([(a, b) for a, b in combinations(compared, 2) if a.model != b.model], metric)
+        compare([(a, b) for a, b in combinations(compared, 2) if a.method != b.method], metric)
         for compared in grouped(cells, lambda cell: (cell.data_title, cell.splits))
     ]
     return [family for family in families if family]

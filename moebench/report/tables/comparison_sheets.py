@@ -6,6 +6,7 @@ from moebench.report.analysis import Analysis
 from moebench.report.cells import LEADING_KEYS, CellRuns, swept_keys
 from moebench.report.certificates import is_strict
 from moebench.report.contenders import contender_titles
+from moebench.report.gates import as_run
 from moebench.report.metric import TEST_LOSS
 from moebench.report.selection import chosen_keys
 from moebench.report.statistics.comparison import Comparison
@@ -42,14 +43,8 @@ def pairs_sheet(analysis: Analysis) -> Sheet:
         for family in analysis.pairs
         for each in family
     ]
-    return [
-        *of_data,
-        *of_model,
-        *(f"other_{k}" for k in of_model),
-        "metric",
-        *_TEST,
-        "winner",
-    ], rows
+    of_other = [f"other_{key}" for key in of_model]
+    return [*of_data, *of_model, *of_other, "metric", *_TEST, "winner"], rows
 
 
 def ranks_sheet(ranking: Ranking) -> Sheet:
@@ -80,7 +75,7 @@ def selection_sheet(cells: list[CellRuns]) -> Sheet:
     for cell in cells:
         for entry in cell.entries:
             record = cell.records.get(entry.seed)
-            settings = cell.settings | (entry.settings if record else {})
+            settings = as_run(cell.settings | (entry.settings if record else {}))
             row: list[Any] = [*setting_fields(settings, keys), entry.seed]
             row += [record and record.metrics.get(figure) for figure in figures]
             row += [record and is_strict(cell, "bound_validation"), len(cell.candidates)]

@@ -2,12 +2,21 @@
 
 from typing import Any
 
-from moebench.report.cells import LEADING_KEYS, CellRuns, Label, further_metrics, swept_keys
+from moebench.report.cells import (
+    LEADING_KEYS,
+    CellRuns,
+    Label,
+    further_metrics,
+    swept_keys,
+    with_one_softmax,
+)
 from moebench.report.certificates import NOT_STRICT
-from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
-from moebench.report.notes import repeats_note, undefined_notes
+from moebench.report.gates import SOFTMAX, as_run
+from moebench.report.notes import cell_notes, undefined_notes
 from moebench.report.tables.table import PARTIAL, Block, ReportTable, notes_on
 from moebench.report.text import setting_text
+from moebench.results.folder import Entry
+from moebench.results.record import Record
 
 Sheet = tuple[list[str], list[list[Any]]]
 
@@ -52,8 +61,7 @@ def setting_fields(settings: dict[str, Any], keys: list[str]) -> list[str | None
 
 
 def cell_note(cell: CellRuns) -> str:
-    notes = [LABEL_LEAK_NOTE * (cell.dataset == LABEL_LEAK), repeats_note([cell])]
-    return " ".join(filter(None, [*notes, *undefined_notes([cell], further_metrics([cell]))]))
+    return " ".join([*cell_notes([cell]), *undefined_notes([cell], further_metrics([cell]))])
 
 
 def runs_sheet(cells: list[CellRuns]) -> Sheet:
@@ -69,7 +77,7 @@ def runs_sheet(cells: list[CellRuns]) -> Sheet:
             *(record.metrics.get(metric) for metric in METRICS),
             record.details.get("not_strict_because"),
             *(record.metrics.get(metric) for metric in further),
-            *setting_fields(entry.settings, others),
+            *setting_fields(_as_recorded(entry, record), others),
             entry.data_id,
         ]
         for cell in cells
@@ -78,6 +86,11 @@ def runs_sheet(cells: list[CellRuns]) -> Sheet:
     ]
     results = [*METRICS, "not_strict_because", *further]
     return ["run_id", *LEADING_KEYS, "seed", "engine", *results, *others, "data_id"], rows
+
+
+def _as_recorded(entry: Entry, record: Record) -> dict[str, Any]:
+    """The record of an earlier release names no gate, and its row stays as it was written."""
+    return as_run(entry.settings) if record.details.get("gate") == SOFTMAX else entry.settings
 
 
 def failures_sheet(cells: list[CellRuns]) -> Sheet:
@@ -103,7 +116,7 @@ def summary_sheet(cells: list[CellRuns]) -> Sheet:
             len(cell.failures()),
             cell_note(cell),
         ]
-        for cell in cells
+        for cell in with_one_softmax(cells)
     ]
     figures = [f"{metric}_{figure}" for metric in metrics for figure in ("mean", "std")]
     return [*keys, "runs", *figures, "failed", "note"], rows

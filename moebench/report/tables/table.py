@@ -6,8 +6,7 @@ from moebench.report.cells import CellRuns, Label
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
 from moebench.report.layout import Column
 from moebench.report.metric import TEST_LOSS, TableMetric
-from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE
-from moebench.report.notes import repeats_note, zero_one_note
+from moebench.report.notes import cell_notes, zero_one_note
 
 PARTIAL = "‡"
 FAILED, VACUOUS = "failed", "vacuous"
@@ -78,10 +77,8 @@ def notes_on(blocks: list[Block], metric: TableMetric) -> list[str]:
         "The generic floor leaves out the gate's own KL: it is there for comparison, and is no "
         "certificate.": "generic_floor" in names,
         zero_one_note(cells): metric == TEST_LOSS,
-        LABEL_LEAK_NOTE: any(cell.dataset == LABEL_LEAK for cell in cells),
-        repeats_note(cells): True,
     }
-    return [note for note, applies in notes.items() if note and applies]
+    return [note for note, applies in notes.items() if note and applies] + cell_notes(cells)
 
 
 def _values(blocks: list[Block]) -> list[Value]:

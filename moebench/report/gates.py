@@ -1,0 +1,29 @@
+"""What settings say of the gate. At ε = ∞ every gate with an ε is the plain softmax."""
+
+from typing import Any
+
+GATE, SOFTMAX = "model.gate", "softmax"
+Settings = dict[str, Any]
+
+
+def is_of_gate(key: str) -> bool:
+    """The gate's name, or one of its arguments."""
+    return key == GATE or key.startswith(f"{GATE}.")
+
+
+def without_gate(settings: Settings) -> Settings:
+    return {key: value for key, value in settings.items() if not is_of_gate(key)}
+
+
+def is_gate_replaced(settings: Settings) -> bool:
+    """Whether the softmax runs in place of the gate that is named."""
+    return settings.get("epsilon") == "inf" and GATE in settings
+
+
+def as_run(settings: Settings) -> Settings:
+    """With the gate that really runs."""
+    return without_gate(settings) | {GATE: SOFTMAX} if is_gate_replaced(settings) else settings
+
+
+def has_presets_gate(settings: Settings) -> bool:
+    return settings[GATE] == ("frobenius" if settings["model"] == "paper" else "response")
