@@ -10,10 +10,9 @@ grids:
   - model.experts: 1,3,10,30,100,300,1000
     epsilon: 0.5
     train.epochs: 20
-  # On all its rows, and on one of each. Nobody knows whether its repeats are copies.
+  # Nobody knows whether its repeats are copies, so its bounds are not strict.
   - dataset: ads
     dataset.repeats: ignore # as PBGNet's authors split
-    dataset.deduplicate: false,true
     model: certified
     epsilon: inf
   - dataset: breast_cancer,mnist_0v8,mnist_1v7,mnist_4v9,mnist_5v6,mnist_3v8

@@ -68,7 +68,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     categorical = 0 if sparse.issparse(features) else features.select_dtypes("category").shape[1]
     check_pixels("dataset.image", image, features.shape[1], categorical)
 
-    repeats = settle_repeats(features, labels, roles, policy, _KEY, settings.deduplicate, n_train)
+    repeats = settle_repeats(features, labels, roles, policy, _KEY, n_train)
     if removed := len(labels) - len(repeats.kept):
         notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]

@@ -56,7 +56,6 @@ def settle_repeats(
     roles: Roles,
     policy: str,
     key: str,
-    deduplicate: bool = False,
     n_train: int | None = None,
 ) -> Repeats:
     """`policy` is the value of the setting `key`. The rows after `n_train` are a test file's."""
@@ -69,9 +68,9 @@ def settle_repeats(
         return Repeats(everything, inputs, False, _REFUTED if is_refuted else "")
 
     kept, tags = everything, labels.astype(np.uint64)
-    if policy == "copies" or deduplicate:
+    if policy == "copies":
         # Rows are doubted on a suspicion about a column, but are not removed on one.
-        sure = [at for at in aside if roles[at].role is Role.IDENTIFIER and policy == "copies"]
+        sure = [at for at in aside if roles[at].role is Role.IDENTIFIER]
         sure = sure if len(sure) < features.shape[1] else []
         kept = np.flatnonzero(~repeated((hashes - row_hashes(features, sure))[originals] + tags))
     # Once the copies are gone, equal features with unlike labels are known to be separate records.
@@ -80,12 +79,7 @@ def settle_repeats(
 
     inputs = pd.factorize(found)[0]
     is_repeated = inputs.max() + 1 < len(inputs)
-    if policy != "copies" and len(kept) < len(labels):
-        caveat = (
-            "Repeated rows were removed, which changes the distribution unless they are copies "
-            f"({key}=copies says that they are)."
-        )
-    elif policy == "ignore" and (is_repeated or hidden_by):
+    if policy == "ignore" and (is_repeated or hidden_by):
         caveat = f"Rows repeat, and {key}=ignore lets them fall on both sides of a split."
     elif hidden_by and (policy == "copies" or not repeated(hashes[originals]).any()):
         caveat = (

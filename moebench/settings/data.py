@@ -29,7 +29,7 @@ TEXT_KEYS = frozenset(_SINGLE_TEXT_KEYS + _LIST_TEXT_KEYS)
 LIST_KEYS = frozenset(_LIST_TEXT_KEYS)
 
 _DESCRIPTIVE_KEYS = ("source", "name", "paper_epochs")
-_EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats", "deduplicate")
+_EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats")
 _CLASSES = ("positive", "negative", "classes")
 _TABLE = (*_EVERY_SOURCE, *_CLASSES, "drop", "categorical")
 _LIMITS = ("max_cells", "max_categories")
@@ -76,7 +76,6 @@ class DataSettings:
     numeric: tuple[str, ...] = ()
     scale: str = "auto"
     repeats: str = "unknown"
-    deduplicate: bool = False
 
     format: str = "auto"
     encoding: str | None = None
@@ -99,11 +98,6 @@ class DataSettings:
         settings = cls(**check_values(values, keep=_KEYS_OF_SOURCE[source]))
         if source == "file" and settings.path is None:
             raise IncompleteError("dataset=file needs a file: add dataset.path=FILE.")
-        if settings.deduplicate and settings.repeats == "coincide":
-            raise UserError(
-                "dataset.repeats=coincide keeps repeated rows, and dataset.deduplicate=true "
-                "removes them. Leave one of the two out."
-            )
         if settings.classes and settings.positive + settings.negative:
             raise UserError(
                 "dataset.classes makes a class of each label, and dataset.positive and "
@@ -242,7 +236,7 @@ _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(_SINGLE_TEXT_KEYS, _text),
     **dict.fromkeys(_LIST_TEXT_KEYS, _texts),
     **dict.fromkeys(("paper_epochs", "id", "task", "max_bytes", *_LIMITS), checks.whole(1)),
-    **dict.fromkeys(("deduplicate", "header", "match_case", "deactivated"), checks.switch),
+    **dict.fromkeys(("header", "match_case", "deactivated"), checks.switch),
     "source": checks.one_of(SOURCES),
     "scale": checks.one_of(SCALES),
     "repeats": checks.one_of(REPEATS),

@@ -84,14 +84,14 @@ def test_only_the_right_word_gives_a_bound_that_covers(world, runs):
 def test_the_command_line_waits_for_the_users_word_and_says_so(moebench, world):
     x, y = world().draw(np.random.default_rng(0))
     x.rename(columns=str).add_prefix("c").assign(y=y).to_csv("a.csv", index=False)
-    for words in ("", "dataset.deduplicate=true"):
+    for words in ("", "dataset.repeats=ignore"):
         outcome = moebench(f"{LINE} {words} save_models=true")
         if world is IdleCustomers and not words:  # three rows in ten are one input
             assert outcome.status == 2 and "dataset.repeats=coincide" in outcome.stderr
             continue
         (run,) = outcome.csv().itertuples()
         assert not run.bounds_strict and not run.rows_independent
-        assert "dataset.repeats=copies" in run.not_strict_because
+        assert (words or "dataset.repeats=copies") in run.not_strict_because
         assert f"† Not strict: {run.not_strict_because}" in " ".join(outcome.stdout.split())
         assert "Not strict: " in (outcome.out / "bounds.tex").read_text()
         saved = LDPMixtureClassifier.load(outcome.out / "models" / run.run_id).certificate()
@@ -235,17 +235,15 @@ def test_a_training_and_a_test_file_are_each_judged(tmp_path, train, test):
     assert data.caveats and said(data.warnings, "No bound is strict")
 
 
-def test_words_that_contradict_or_mean_nothing_are_refused(tmp_path):
-    with pytest.raises(UserError, match="Leave one of the two out"):
-        load_text(tmp_path, as_csv(table()), repeats="coincide", deduplicate=True)
+def test_an_unknown_policy_on_repeats_is_refused():
     with pytest.raises(UserError, match="repeats must be one of"):
         LDPMixtureClassifier(repeats="none").fit(np.eye(2), [0, 1])
 
 
 def test_each_word_has_runs_of_its_own(tmp_path):
     text = as_csv(pd.concat([table(), table()]))
-    choices = [{"repeats": word} for word in ("unknown", "coincide", "copies")]
-    loaded = [load_text(tmp_path, text, **keys) for keys in (*choices, {"deduplicate": True})]
+    policies = ("unknown", "coincide", "copies", "ignore")
+    loaded = [load_text(tmp_path, text, repeats=policy) for policy in policies]
     assert len({data.fingerprint for data in loaded}) == 4
 
 

@@ -69,7 +69,7 @@ def test_keys_of_other_sources_are_forgotten():
         ({"source": "mnist", "digits": [4, 10]}, "two or more different digits"),
         ({"source": "mnist", "digits": 0}, "two or more different digits"),
         ({"source": "heart", "scale": "minmax"}, "dataset.scale must be one of"),
-        ({"source": "heart", "deduplicate": "maybe"}, "true or false"),
+        ({"path": "a.csv", "match_case": "maybe"}, "true or false"),
         ({"path": "a", "targt": "y"}, "Did you mean 'target'"),
         ({"path": "a", "target": ["x", "y"]}, "one name"),
         ({"path": "a", "delimiter": "::"}, "one character"),

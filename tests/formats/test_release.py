@@ -55,7 +55,9 @@ def assert_same_runs(now, then):
 
 def test_the_first_releases_columns_and_numbers(moebench):
     outcome = moebench(f"--config-dir {FIRST} {FIRST_LINE} runs=1 seed=3")
-    then = pd.read_csv(FIRST / "runs.csv").drop(columns=["run_id", "seconds"])
+    then = pd.read_csv(FIRST / "runs.csv").drop(
+        columns=["run_id", "seconds", "dataset.deduplicate"]
+    )
     assert_same_runs(outcome.csv().replace(FIRST_NAMES), then)
     for line in (FIRST / "headers.txt").read_text("utf-8").splitlines():
         name, header = line.split(": ")
