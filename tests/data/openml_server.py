@@ -3,7 +3,7 @@
 import hashlib
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _NAMESPACE = 'xmlns:oml="http://openml.org/openml"'
@@ -15,9 +15,9 @@ def refusal(code, message, status=412):
     return status, f"<oml:error {_NAMESPACE}>{fields}</oml:error>".encode(), {}
 
 
-def page(status, **headers):
+def page(status, text="Sorry<br>", **headers):
     """A gateway's reply, as a fault."""
-    return status, b"<html><body>Sorry<br></body></html>", headers
+    return status, f"<html><body>{text}</body></html>".encode(), headers
 
 
 @contextmanager
@@ -33,8 +33,8 @@ class OpenMLServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.replies = {}
-        # By path: "stall", "hang up", "cut", "cut quietly", a refusal or a page. A list of them
-        # is used up, one for each request.
+        # By path: "stall", "stall midway", "trickle", "hang up", "cut", "cut quietly", a refusal or
+        # a page. A list of them is used up, one for each request.
         self.faults = {}
         self.requests = []
         self.headers = []
@@ -59,6 +59,7 @@ class OpenMLServer(ThreadingHTTPServer):
             <oml:default_target_attribute>{target}</oml:default_target_attribute>{extra}
             <oml:md5_checksum>{hashlib.md5(content).hexdigest()}</oml:md5_checksum>
             </oml:data_set_description>""".strip().encode()
+        self._add_features(number, ["x"], {})  # the package asks for them with every task
 
     def add_parquet(self, number, frame, nominal):
         """A copy of a data set that has been added. `nominal` gives such columns' values."""
@@ -66,12 +67,15 @@ class OpenMLServer(ThreadingHTTPServer):
         link = f"<oml:parquet_url>{self.address}/parquet/{number}</oml:parquet_url><oml:url>"
         path = f"/api/v1/xml/data/{number}"
         self.replies[path] = self.replies[path].replace(b"<oml:url>", link.encode())
+        self._add_features(number, [*filter(None, frame.index.names), *frame], nominal)
+
+    def _add_features(self, number, names, nominal):
         features = "".join(
-            f"<oml:feature><oml:name>{name}</oml:name>"
+            f"<oml:feature><oml:index>{at}</oml:index><oml:name>{name}</oml:name>"
             f"<oml:data_type>{'nominal' if name in nominal else 'numeric'}</oml:data_type>"
             + "".join(f"<oml:nominal_value>{v}</oml:nominal_value>" for v in nominal.get(name, ()))
             + "</oml:feature>"
-            for name in [*filter(None, frame.index.names), *frame]
+            for at, name in enumerate(names)
         )
         listing = f"<oml:data_features {_NAMESPACE}>{features}</oml:data_features>"
         self.replies[f"/api/v1/xml/data/features/{number}"] = listing.encode()
@@ -136,6 +140,15 @@ class _Handler(BaseHTTPRequestHandler):
         if fault != "cut quietly":
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
+        if fault == "stall midway":
+            self.server.closing.wait()
+            return
+        if fault == "trickle":
+            with suppress(OSError):
+                for byte in content:
+                    if not self.server.closing.wait(0.5):
+                        self.wfile.write(bytes([byte]))
+            return
         if fault in ("cut", "cut quietly"):
             content = content[: content.rfind(b"\n", 0, -20) + 1 or -20]
         self.wfile.write(content)

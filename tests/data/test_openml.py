@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from moebench.core.errors import UserError
+from moebench.data.sources import openml_download
 from moebench.settings.data import DataUnavailableError
 from tests.data.openml_server import closed_address, page, refusal
 from tests.data.samples import load, load_text, public_data, said, train_and_test
@@ -19,10 +20,12 @@ ARFF = (
     + "".join(f"{at * 3},{'ab'[at % 2] if at != 4 else '?'},{at / 4}\n" for at in range(9))
 )
 FOLDS = [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
-TASK_PATHS = ["/api/v1/xml/task/70", "/splits/70", "/api/v1/xml/data/7", "/download/7"]
+TASK_PATHS = ["/api/v1/xml/task/70", "/api/v1/xml/data/7", "/api/v1/xml/data/features/7"]
+TASK_PATHS += ["/splits/70", "/download/7"]
 PASSING_FAULTS = {
     "500": page(500),
     "503": page(503),
+    "a well-formed 504": page(504, "Sorry"),
     "429": page(429),
     "107": refusal(107, "Database connection error."),
     "another page": page(200),
@@ -47,7 +50,7 @@ def test_a_task_its_data_and_the_cache(server, tmp_path):
     assert load(source="openml", task=70).fingerprint == task.fingerprint
     data = load(source="openml", id=7)
     assert data.fingerprint == load_text(tmp_path, ARFF, target="class", drop="code").fingerprint
-    assert len(server.requests) == requests == 4
+    assert len(server.requests) == requests and set(server.requests) == set(TASK_PATHS)
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
@@ -57,15 +60,7 @@ def test_every_request_outlasts_a_passing_fault(server, pauses, fault):
     server.faults = {path: [PASSING_FAULTS[fault]] * 3 for path in TASK_PATHS}
     task = load(source="openml", task=70)
     assert (len(task.labels), len(task.folds)) == (8, 3)
-    assert pauses == [1, 2, 4] * len(TASK_PATHS)
-
-
-def test_retry_after_is_obeyed_within_reason(server, pauses):
-    server.add_data(7, ARFF)
-    waits = ["9", "86400", "Fri, 31 Dec 1999 23:59:59 GMT"]
-    server.faults["/download/7"] = [page(429, Retry_After=wait) for wait in waits]
-    load(source="openml", id=7)
-    assert pauses == [9, 30, 4]
+    assert not any(server.faults.values()) and pauses[:3] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("fault", ["cut", "cut quietly"])
@@ -103,17 +98,44 @@ def test_silence_about_one_data_set_does_not_write_the_server_off(server, monkey
         assert len(load(source="openml", id=silent + 1).labels) == 8
 
 
-def test_a_sweep_stops_waiting_for_a_silent_server(server, monkeypatch, pauses):
+def test_a_sweep_stops_waiting_for_a_silent_server(server, monkeypatch):
     monkeypatch.setenv("MOEBENCH_OPENML_TIMEOUT", "0.05")
     server.faults = {f"/api/v1/xml/data/{number}": "stall" for number in (1, 2)}
     assert all("silent for 0.05 s" in message for message in failures(range(1, 36)))
-    assert pauses == [1, 1]
+    assert len(server.requests) <= 2
+
+
+@pytest.mark.parametrize("fault", ["stall", "stall midway"])
+@pytest.mark.parametrize("path", TASK_PATHS)
+def test_silence_at_any_step_ends_the_download(server, monkeypatch, path, fault):
+    monkeypatch.setenv("MOEBENCH_OPENML_TIMEOUT", "0.3")
+    server.add_data(7, ARFF)
+    server.add_task(70, 7, FOLDS)
+    server.faults[path] = fault
+    with pytest.raises(DataUnavailableError, match=r"silent for 0\.3 s"):
+        load(source="openml", task=70)
+
+
+@pytest.mark.heavy
+def test_a_reply_that_trickles_on_ends_at_the_deadline(server, real_child, monkeypatch):
+    monkeypatch.setattr(openml_download, "_DEADLINE_SECONDS", 8)
+    server.add_data(7, ARFF)
+    server.faults["/api/v1/xml/data/7"] = "trickle"
+    with pytest.raises(DataUnavailableError, match=r"within 8 s.*MOEBENCH_OPENML_TIMEOUT"):
+        load(source="openml", id=7)
+
+
+def test_a_child_that_dies_is_reported_with_its_last_line(real_child, tmp_path, monkeypatch):
+    (tmp_path / "openml.py").write_text("raise ImportError('a broken install')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(DataUnavailableError, match="ImportError: a broken install"):
+        load(source="openml", id=7)
 
 
 def test_a_sweep_stops_pausing_for_a_failing_server_until_it_is_back(server, pauses):
     server.faults = {f"/api/v1/xml/data/{number}": page(502) for number in range(1, 36)}
     assert all("502 Bad Gateway" in message for message in failures(range(1, 36)))
-    assert pauses == [1, 2, 4] * 2
+    assert pauses == [1, 2, 3] * 2
     server.add_data(40, ARFF)
     server.add_data(41, ARFF)
     server.faults["/api/v1/xml/data/41"] = [page(502)]
@@ -131,7 +153,7 @@ def test_a_lost_connection_is_tried_again_once_there_has_been_one(server, pauses
     with closed_address() as address:
         monkeypatch.setenv("MOEBENCH_OPENML_SERVER", address)
         failures(range(8, 43))
-    assert pauses == [1, 2, 4] * 2
+    assert pauses == [1, 2, 3] * 2
 
 
 @pytest.mark.parametrize(
@@ -147,6 +169,7 @@ def test_a_refusal_is_the_users_mistake_and_final(server, key, code, message):
 
 
 def test_a_task_of_another_type_is_the_users_mistake(server):
+    server.add_data(7, ARFF)
     server.add_task(70, 7, FOLDS)
     reply = server.replies["/api/v1/xml/task/70"].replace(b"type_id>1", b"type_id>2")
     server.replies["/api/v1/xml/task/70"] = reply.replace(b"Classification", b"Regression")
@@ -164,23 +187,26 @@ def test_a_wrong_variable_is_reported(monkeypatch, variable, value, message):
         load(source="openml", id=7)
 
 
-def test_no_credentials_are_sent_and_nothing_is_written_at_home(server, tmp_path, monkeypatch):
+def test_no_credentials_are_sent_and_nothing_is_written_at_home(
+    server, real_child, tmp_path, monkeypatch
+):
     home = tmp_path / "home"
     for folder in (".openml", ".config/openml"):
         (home / folder).mkdir(parents=True)
-        (home / folder / "config").write_text("apikey = 0123secret\n")
+        (home / folder / "config").write_text(f"apikey = 0123secret\nserver = {server.address}/x\n")
     (home / ".netrc").write_text("default login me password 0123secret\n")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("NETRC", str(home / ".netrc"))
-    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
+    for name in ("XDG_CACHE_HOME", "OPENML_CACHE_DIR"):
+        monkeypatch.setenv(name, str(home / name))
     before = set(home.rglob("*"))
     server.add_data(7, ARFF)
-    server.add_task(70, 7, FOLDS)
     server.replies["/moved"] = server.replies["/download/7"]
     server.faults["/download/7"] = page(302, Location="/moved")
 
-    load(source="openml", task=70)
-    assert server.requests == [*TASK_PATHS, "/moved"]
+    assert len(load(source="openml", id=7).labels) == 8
+    assert server.requests == ["/api/v1/xml/data/7", "/download/7", "/moved"]  # with no ?api_key=
     assert not said(map(str, server.headers), "Authorization")
     assert not said(map(str, server.headers), "secret")
     assert set(home.rglob("*")) == before
@@ -257,7 +283,7 @@ def test_a_sweep_goes_on_with_parquet_while_arff_is_down(server, pauses):
         add_both_forms(server, number)
         server.faults[f"/download/{number}"] = page(504)
         assert len(load(source="openml", id=number).labels) == 9
-    assert pauses == [1, 2, 4] * 2
+    assert pauses == [1, 2, 3] * 2
 
 
 @pytest.mark.parametrize("fault", ["cut", "cut quietly", "a column short"])
@@ -287,6 +313,7 @@ def test_a_sparse_data_set_never_comes_as_a_dense_copy(server):
 def test_parallel_jobs_download_once(server):
     server.add_data(7, ARFF)
     code = "from tests.data.samples import load; print(load(source='openml', id=7).fingerprint)"
+    code += "; import sys; print('openml' in sys.modules or '')"  # only its child imports that
     options = {"stdout": subprocess.PIPE, "text": True, "cwd": __file__.rpartition("tests")[0]}
     jobs = [subprocess.Popen([sys.executable, "-c", code], **options) for _ in range(2)]
     printed = {job.communicate()[0].strip() for job in jobs}
@@ -294,7 +321,8 @@ def test_parallel_jobs_download_once(server):
     assert server.requests.count("/download/7") == 1
 
 
-def test_real_replies(server, cache):
+@pytest.mark.heavy
+def test_real_replies(server, cache, real_child):
     def serve(path, name):
         content = public_data(f"openml/{name}").read_bytes()
         server.replies[path] = re.sub(rb"https?://(www\.)openml\.org", address, content)

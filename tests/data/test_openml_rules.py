@@ -177,7 +177,8 @@ def test_an_earlier_releases_entries_are_replaced_once(server, earlier_cache):
     server.add_data(7, arff("class"), extra=DEACTIVATED)
     with pytest.raises(UserError, match="has been deactivated, as"):
         openml(task=70)
-    assert not openml(task=70, deactivated=True).caveats and len(server.requests) == 4
+    assert not openml(task=70, deactivated=True).caveats
+    assert server.requests.count("/splits/70") == server.requests.count("/download/7") == 1
 
 
 def test_offline_they_serve_at_the_users_word_and_in_doubt(server, earlier_cache):

@@ -19,7 +19,7 @@ from moebench.data.readers.formats import read_parquet
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
 from moebench.data.readers.unpacking import to_utf8
 from moebench.data.sources.cache import cached, keep
-from moebench.data.sources.openml_client import Download, download_data, download_task
+from moebench.data.sources.openml_download import Download, download_data, download_task
 from moebench.data.sources.tables import from_table
 from moebench.settings.data import DataSettings, DataUnavailableError
 
@@ -33,19 +33,19 @@ def from_openml(settings: DataSettings) -> Examples:
     if settings.task is not None:
         get = partial(download_task, is_whole=_has_all_folds)
         task = _cached("task", settings.task, get, "procedure", warnings)
-        data_id = int(task.facts["data_id"])
+        data_id = int(task.metadata["data_id"])
     assert data_id is not None
     data = _cached("data", data_id, download_data, "status", warnings)
 
     reading = Reading(f"OpenML data set {data_id}", settings)
-    reading.notes.append(f"{reading.name} is {data.facts['name']!r}.")
-    _check_status(data.facts.get("status"), reading)
+    reading.notes.append(f"{reading.name} is {data.metadata['name']!r}.")
+    _check_status(data.metadata.get("status"), reading)
     table = _parse(data, reading)
     names = table.names if isinstance(table, SparseTable) else list(table.frame.columns)
-    declared = _listed((task or data).facts["target"], names)
+    declared = _listed((task or data).metadata["target"], names)
     target = _target(declared, names, reading)
-    unused = [name for text in data.facts["unused"] for name in _listed(text, names)]
-    targets = declared + _listed(data.facts["target"], names)
+    unused = [name for text in data.metadata["unused"] for name in _listed(text, names)]
+    targets = declared + _listed(data.metadata["target"], names)
     ignored = _left_out(unused, "OpenML says to leave out", names, target, reading)
     ignored += _left_out(targets, "Left out OpenML's other targets:", names, target, reading)
     reading.settings = replace(settings, target=target)
@@ -56,9 +56,9 @@ def from_openml(settings: DataSettings) -> Examples:
         splits = _split_table(task)
         examples.folds = _folds(splits, settings.task, data_id, len(examples.target))
         labels = examples.target if declared == [target] else None
-        if flaw := _flaw(task.facts, splits, len(examples.target), labels):
+        if reason := _why_not_random(task.metadata, splits, len(examples.target), labels):
             examples.split_caveat = (
-                f"The task's folds {flaw}, so their rows are not independent draws."
+                f"The task's folds {reason}, so their rows are not independent draws."
             )
         reading.notes.append(f"Seeds 0 to {len(examples.folds) - 1} take the task's own folds.")
     return examples
@@ -82,12 +82,12 @@ def download_matrix(data_id: int, n_columns: int, dtype: type) -> tuple[np.ndarr
 
 
 def _cached(
-    kind: str, number: int, get: Callable[[int], Download], newest_fact: str, warnings: list[str]
+    kind: str, number: int, get: Callable[[int], Download], newest_key: str, warnings: list[str]
 ) -> Download:
-    """An earlier release's entry lacks `newest_fact`, and is replaced if OpenML answers."""
+    """An earlier release's entry lacks `newest_key`, and is replaced if OpenML answers."""
     name = f"openml-{kind}-{number}"
     found = Download.from_arrays(cached(name, lambda: get(number).to_arrays(), warnings))
-    if newest_fact not in found.facts:
+    if newest_key not in found.metadata:
         with suppress(DataUnavailableError):
             found = get(number)
             keep(name, found.to_arrays(), warnings)
@@ -162,11 +162,11 @@ def _parse(download: Download, reading: Reading) -> RawTable | SparseTable:
     def tidied(names: list[str]) -> list[str]:
         return column_names(names, replace(reading, notes=[]))
 
-    nominal = download.facts["nominal"]
+    nominal = download.metadata["nominal"]
     nominal = dict(zip(tidied(list(nominal)), nominal.values(), strict=True))
     columns = {
         name: _with_declared_spelling(table.frame[name], nominal.get(name, []))
-        for name in tidied(download.facts["columns"])
+        for name in tidied(download.metadata["columns"])
         if name in table.frame
     }
     return replace(table, frame=pd.DataFrame(columns), declared=nominal.keys() & columns.keys())
@@ -199,15 +199,15 @@ def _folds(splits: pd.DataFrame, task: int | None, data_id: int, n_rows: int) ->
     return tuple(folds)
 
 
-def _flaw(
-    facts: dict[str, Any], splits: pd.DataFrame, n_rows: int, labels: pd.Series | None
+def _why_not_random(
+    metadata: dict[str, Any], splits: pd.DataFrame, n_rows: int, labels: pd.Series | None
 ) -> str | None:
     """How the folds differ from plain random ones. `labels` are the task's own, if known."""
-    if facts["stratified"]:
+    if metadata["stratified"]:
         return "are stratified"
-    if facts.get("custom"):
+    if metadata.get("custom"):
         return "were chosen by its author"
-    if (procedure := facts.get("procedure")) not in _RANDOM_PROCEDURES:
+    if (procedure := metadata.get("procedure")) not in _RANDOM_PROCEDURES:
         return f"are not known to be random (procedure: {procedure or 'unknown'})"
     if (splits.groupby(["repeat", "fold"]).size() < n_rows).any():
         return "leave out some of the data"
@@ -244,4 +244,4 @@ def _has_all_folds(task: Download) -> bool:
         return False
     sizes = splits.groupby(["repeat", "fold"]).size()
     recurs = splits.duplicated(["repeat", "fold", "rowid"]).any()
-    return len(sizes) >= task.facts["n_folds"] and bool(recurs or sizes.nunique() == 1)
+    return len(sizes) >= task.metadata["n_folds"] and bool(recurs or sizes.nunique() == 1)
