@@ -98,12 +98,12 @@ PACKERS = {
 
 
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
-def test_an_archive_is_measured_before_it_is_held(tmp_path, pack):
+def test_an_archive_is_read_no_further_than_the_limit(tmp_path, pack):
     pack(tmp_path / "small", [b"a" * 10**6] * 100)
     load(source="heart")  # so that no import is counted
     tracemalloc.start()
     with pytest.raises(UserError, match=r"dataset\.max_bytes"):
-        load(path=tmp_path / "small", max_bytes=90 * 10**6)
+        load(path=tmp_path / "small", max_bytes=10**7)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 45 * 10**6

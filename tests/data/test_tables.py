@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
+from xopen import xopen
 
 from moebench.core.errors import UserError
 from tests.data.samples import (
@@ -217,6 +218,23 @@ def test_a_huge_file_is_refused_on_its_first_megabytes(tmp_path):
         file.truncate(2**31)  # a hole, which takes no disk
     with pytest.raises(UserError, match=r"about 805,\d+,\d+ cells.*dataset.max_cells"):
         load(path=path)
+
+
+def test_a_packed_file_of_too_many_cells_is_not_read_to_its_end(tmp_path):
+    cut_short = (gzip.compress(b"1,2,3,0\n" * 500_000) * 5)[:-100]
+    with pytest.raises(UserError, match=r"start of .* about 3,000,000 cells.*dataset.max_cells"):
+        load_text(tmp_path, cut_short, max_cells=10**6)
+
+
+@pytest.mark.parametrize("form", ["gz", "bz2", "xz", "zst"])
+def test_each_compression_opens_whatever_the_name_up_to_the_limit(tmp_path, form):
+    text = as_csv(patients()).encode()
+    with xopen(path := tmp_path / "packed.csv", "wb", format=form, threads=0) as file:
+        file.write(text)
+    assert path.read_bytes() != text
+    assert load(path=path, max_bytes=len(text)).fingerprint == load_text(tmp_path, text).fingerprint
+    with pytest.raises(UserError, match=r"dataset\.max_bytes"):
+        load(path=path, max_bytes=len(text) - 1)
 
 
 def test_a_missing_file_and_a_folder(tmp_path):

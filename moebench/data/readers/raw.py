@@ -32,14 +32,15 @@ class Reading:
         """A key, or its assignment, as the user would type it."""
         return key_name(self.prefix, key) + ("" if value is None else f"={value}")
 
-    def check_size(self, n_cells: int, n_sparse_columns: int = 0) -> None:
+    def check_size(self, n_cells: int, n_sparse_columns: int = 0, is_partial: bool = False) -> None:
         weights = _CELLS_OF_SPARSE_COLUMN * n_sparse_columns
         if max(n_cells, weights) > self.settings.max_cells:
             why = f"{n_sparse_columns:,} columns, which count as " if weights > n_cells else ""
             raise UserError(
-                f"{self.name} has {why}about {max(n_cells, weights):,} cells, over the limit of "
-                f"{self.settings.max_cells:,}. If there is memory for them, at about 30 bytes a "
-                f"cell, raise {self.key('max_cells')}."
+                f"{'The start of ' * is_partial}{self.name} has {why}about "
+                f"{max(n_cells, weights):,} cells, over the limit of {self.settings.max_cells:,}. "
+                "If there is memory for them, at about 30 bytes a cell, raise "
+                f"{self.key('max_cells')}."
             )
 
     def check_bytes(self, n_bytes: int) -> None:

@@ -15,63 +15,54 @@ from moebench.core.errors import UserError, did_you_mean
 from moebench.data.readers.raw import Reading
 
 ZIP = b"PK\3\4"
-_HEAD_BYTES = 4_000_000
-_TELLING_BYTES = 250_000_000  # of an archive, from which its whole size is estimated
+_CHUNK_BYTES = 4_000_000
 
 
-class _Packed(io.BufferedReader):
+class _Nameless(io.BufferedReader):
     name = ""  # so that xopen goes by the content
-    step = 0  # of reading, where set: so small that the position tells how much is unpacked
-
-    def read(self, size: int | None = -1) -> bytes:
-        return super().read(self.step or size)
 
 
 def read_bytes(path: Path, reading: Reading) -> bytes:
-    """The file's content, unpacked. A file far over the limit is refused on its first megabytes."""
+    """The file's content, unpacked. Reading stops as soon as a limit is known to be passed."""
     with reading.parsing("at all"), ExitStack() as stack:
         if path.is_dir():
             raise UserError(f"{reading.name} is a folder; name a file in it.")
         if not path.exists():
             beside = [other.name for other in path.parent.glob("*")]
             raise UserError(f"There is no file {reading.name}.{did_you_mean(path.name, beside)}")
-        packed = stack.enter_context(_Packed(io.FileIO(path)))
+        packed = stack.enter_context(_Nameless(io.FileIO(path)))
         stack.enter_context(reading.parsing("to its end; it is cut short or damaged"))
-        file, size = _unpack(packed, path.stat().st_size, reading)
+        file, size = _unpack(packed, path.stat().st_size)
         reading.check_bytes(size)
-        if not (piece := file.read(_HEAD_BYTES)):
+        if not (chunk := file.read(_CHUNK_BYTES)):
             raise UserError(f"{reading.name} is empty.")
-        if not piece.startswith((ZIP, b"PAR1")) and len(piece) == _HEAD_BYTES:
-            separators = max(piece.count(mark) for mark in b",;\t|:") or piece.count(b" ")
-            if (estimate := separators * size // len(piece)) > 2 * reading.settings.max_cells:
-                reading.check_size(estimate)
-        content = io.BytesIO()
-        while content.write(piece):
-            reading.check_bytes(content.tell())  # a pipe does not tell its size beforehand
-            piece = file.read(_HEAD_BYTES)
+        content, cells_per_byte = io.BytesIO(), _cells_per_byte(chunk)
+        while content.write(chunk):
+            reading.check_bytes(content.tell())
+            n_cells = int(cells_per_byte * max(size, content.tell()))
+            if n_cells > 2 * reading.settings.max_cells:  # nearer to it, the parser counts them
+                reading.check_size(n_cells, is_partial=not size)
+            chunk = file.read(_CHUNK_BYTES)
         return content.getvalue()
 
 
-def _unpack(packed: _Packed, packed_size: int, reading: Reading) -> tuple[IO[bytes], int]:
-    """A stream of the content, and its size, which is counted without keeping anything."""
+def _unpack(packed: _Nameless, packed_size: int) -> tuple[IO[bytes], int]:
+    """A stream of the content, and its size, or 0 where only reading it tells."""
     if packed.peek(4).startswith(ZIP):
         archive = zipfile.ZipFile(packed)
         members = [m for m in archive.infolist() if not re.search("/$|^__MACOSX/", m.filename)]
         if len(members) == 1:  # a workbook has more
             return archive.open(members[0]), members[0].file_size
         packed.seek(0)
-    file, size = xopen(packed, "rb", threads=0), 0
-    if file is packed or not packed.seekable():
-        return file, packed_size
-    packed.step = max(256, packed_size // 1000)
-    while piece := file.read(_HEAD_BYTES):
-        size += len(piece)
-        estimate = size * packed_size // packed.tell()
-        is_far_over = size > _TELLING_BYTES and estimate > 1.5 * reading.settings.max_bytes
-        reading.check_bytes(estimate if is_far_over else size)
-    packed.seek(0)
-    packed.step = 0
-    return xopen(packed, "rb", threads=0), size
+    file = xopen(packed, "rb", threads=0)
+    return file, packed_size if file is packed else 0
+
+
+def _cells_per_byte(head: bytes) -> float:
+    """Of a text that goes on after its first chunk; otherwise 0."""
+    if head.startswith((ZIP, b"PAR1")) or len(head) < _CHUNK_BYTES:
+        return 0
+    return (max(head.count(mark) for mark in b",;\t|:") or head.count(b" ")) / len(head)
 
 
 def to_utf8(content: bytes, reading: Reading) -> bytes:
