@@ -15,7 +15,7 @@ from moebench.data.dataset import Dataset, Features, Split, take_rows
 from moebench.data.hashes import repeated
 from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.repeats import Repeats, settle_repeats
+from moebench.data.repeats import Repeats, resolve_repeats
 from moebench.data.roles import Column, Role, find_roles, id_columns, label_columns, role_of
 from moebench.data.screening import caveats_about, refuse_ambiguous, screen
 from moebench.settings.data import DataSettings
@@ -35,7 +35,7 @@ class Examples:
     split_caveat: str = ""  # why its own split does not give independent draws
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
     decimal: str = "."
-    place: Callable[[int], str] | None = None  # of a row in a user's file, where labels may slip
+    place: Callable[[int], str] | None = None  # of a row in a user's file, to name a bad label
     groups: pd.Series | None = None
     chosen: Collection[str] = ()  # the columns whose kind the user has stated
     dropped: pd.DataFrame | None = None  # the columns of dataset.drop
@@ -68,7 +68,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     categorical = 0 if sparse.issparse(features) else features.select_dtypes("category").shape[1]
     check_pixels("dataset.image", image, features.shape[1], categorical)
 
-    repeats = settle_repeats(features, labels, roles, policy, _KEY, n_train)
+    repeats = resolve_repeats(features, labels, roles, policy, _KEY, n_train)
     if removed := len(labels) - len(repeats.kept):
         notes.append(f"Left out {counted(removed, 'repeated row')}.")
     features, labels, kept = _keep(features, repeats.kept), labels[repeats.kept], kept[repeats.kept]
@@ -159,9 +159,9 @@ def _ids(
         return []
     first, chosen = np.flatnonzero(~repeated(repeats.inputs)), examples.chosen
     found = id_columns(take_rows(features, first), labels[first], examples.names)
-    telling = [c for c in found.values() if c.role is Role.TELLING and c.name not in chosen]
+    predictive = [c for c in found.values() if c.role is Role.PREDICTIVE and c.name not in chosen]
     if settings.group or settings.repeats == "coincide":
-        return telling
+        return predictive
     if settings.repeats != "ignore":
         refuse_ambiguous(
             features, {at: c for at, c in found.items() if c.name not in chosen}, settings
@@ -176,13 +176,13 @@ def _ids(
             if (role := role_of(name, dropped[name], n_train))
         ]
         columns += id_columns(dropped, labels[first], None).values()
-    return [*telling, *(column for column in columns if column.role is Role.RECURRING_ID)]
+    return [*predictive, *(column for column in columns if column.role is Role.RECURRING_ID)]
 
 
 def _about_repeats(
     repeats: Repeats, policy: str, given: list[Split], purged: list[Split]
 ) -> list[str]:
-    """A warning that says what was done about them, unless the user has settled that."""
+    """A warning that says what was done about them, unless the user has said what they are."""
     if not (repeats.count and repeats.caveat):
         return []
     count = f"{repeats.count:,} of {len(repeats.inputs):,} rows have the features of an earlier row"

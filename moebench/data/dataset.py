@@ -28,7 +28,7 @@ class Dataset:
     folds: tuple[Split, ...]  # one for each seed
     source_rows: np.ndarray  # each row's position in the source, some of whose rows may be left out
     caveats: tuple[str, ...] = ()  # why the rows may not be independent draws
-    independence_tag: str = ""  # sets apart equal rows that differ in their doubts
+    independence_tag: str = ""  # sets apart equal rows that differ in their caveats
     groups: np.ndarray | None = None  # each row's, numbered from 0; no split parts one
     are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
     repeats_ignored: int = 0  # rows that equal an earlier one, under dataset.repeats=ignore

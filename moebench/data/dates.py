@@ -81,8 +81,8 @@ def are_dates(name: str, values: np.ndarray, by_name_only: bool = False) -> bool
 
 def _are_spelled_in_digits(numbers: np.ndarray, is_many: bool) -> bool:
     for form, (least, most) in _DIGIT_FORMS.items():
-        is_telling = is_many or form.startswith("%Y%m%d")
-        if is_telling and ((least <= numbers) & (numbers < most) & (numbers % 1 == 0)).all():
+        is_evident = is_many or form.startswith("%Y%m%d")
+        if is_evident and ((least <= numbers) & (numbers < most) & (numbers % 1 == 0)).all():
             texts = [f"{number:0{len(form) + 2 * ('Y' in form)}.0f}" for number in numbers]
             days = pd.to_datetime(texts, format=form, errors="coerce")
             is_exact = days.notna().all() and (days.strftime(form) == texts).all()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from moebench.core.errors import UserError, did_you_mean
 from moebench.data import cells
-from moebench.data.strays import find_stray, refuse_slips
+from moebench.data.strays import find_stray, refuse_mislabels
 from moebench.settings.data import DataSettings
 
 _MOST_NUMBERS = 20  # a numeric target with more values is a measurement, unless they number classes
@@ -68,7 +68,7 @@ def to_classes(
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's class from 0, or -1 where it has no label or is in none; the classes' names.
 
-    `place` names a row whose label may be a slip. The rows after `n_train` are a test file's.
+    `place` names a row whose label may be a mistake. The rows after `n_train` are a test file's.
     """
     where = f"column {target.name!r}"
     if settings.target is None and settings.source == "file":
@@ -114,7 +114,7 @@ def to_classes(
 
     classes = _choose(names, settings, where)
     if len(classes) > 2 and not settings.classes:
-        refuse_slips(labels, names, f"The target, {where},", place)
+        refuse_mislabels(labels, names, f"The target, {where},", place)
     class_of = {key: number for number, its_keys in enumerate(classes) for key in its_keys}
     numbers = np.array([*(class_of.get(key, -1) for key in keys), -1], np.int64)[column.codes]
     return numbers, tuple(_class_name(its_keys, names) for its_keys in classes)
@@ -138,7 +138,7 @@ def classes_of(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if (at := find_stray(pd.Series(labels))) is not None:
         warnings.warn(
             f"y has {cells.listing([y[at]])} at position {at}, which is far rarer than the other "
-            "classes. It is trained as a class; if it is a slip, mend it.",
+            "classes. It is trained as a class; if it is a mistake, mend it.",
             stacklevel=3,
         )
     return classes, labels.astype(np.int64)

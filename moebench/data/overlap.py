@@ -23,19 +23,19 @@ def rounded_copies(
     features: Features, train: np.ndarray, test: np.ndarray, aside: Collection[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those of the rows `test` that copy one of the distinct rows `train`, and their originals."""
-    chances, originals = np.ones(len(test)), np.zeros(len(test), np.int64)
+    p_values, originals = np.ones(len(test)), np.zeros(len(test), np.int64)
     if len(train) > 1 and len(test):
         for some, points in _projections(features, train, test, aside):
-            chances[some], nearest = _nearness(points[train], points[test[some]])
+            p_values[some], nearest = _nearness(points[train], points[test[some]])
             originals[some] = train[nearest]
-    ranked = np.sort(chances)
+    ranked = np.sort(p_values)
     passes = ranked <= _FALSE_DISCOVERIES * np.arange(1, len(test) + 1) / len(test)
-    is_copy = chances <= ranked[passes].max(initial=-1)
+    is_copy = p_values <= ranked[passes].max(initial=-1)
     return test[is_copy], originals[is_copy]
 
 
 def _nearness(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each test point, the chance that a new one would be so near to its nearest; and that."""
+    """For each test point, the p-value of its distance to the nearest; and that nearest."""
     from scipy.spatial import KDTree
 
     # Rounding may make many points equal, and a tree cannot divide those.
@@ -46,10 +46,10 @@ def _nearness(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarr
     usual = np.sort(np.where(counts[own[:, 0]] > 1, 0, distances[:, 1]))
     reach = usual[int(_FALSE_DISCOVERIES * len(usual))]
     distances, nearest = tree.query(test, distance_upper_bound=reach)
-    # Below the closest pair, a chance falls at least in proportion to the distance.
+    # Below the closest pair, a p-value falls at least in proportion to the distance.
     below = np.minimum(1, distances / usual[0]) if usual[0] else 1
-    chances = (np.searchsorted(usual, distances * (1 + 1e-9), "right") + 2 * below) / len(usual)
-    return chances.clip(max=1), firsts[nearest.clip(max=len(firsts) - 1)]
+    p_values = (np.searchsorted(usual, distances * (1 + 1e-9), "right") + 2 * below) / len(usual)
+    return p_values.clip(max=1), firsts[nearest.clip(max=len(firsts) - 1)]
 
 
 def _projections(

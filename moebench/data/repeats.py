@@ -1,8 +1,8 @@
 """Rows with equal features: which they are, and whether they leave the rows independent draws.
 
 The data cannot tell copies from coincidences, and either mistake gives a false bound: keeping
-copies counts rows twice, and removing coincidences changes the distribution. So only the user's
-word settles it. Without that, equal rows stay on one side of every split, and no bound is strict.
+copies counts rows twice, and removing coincidences changes the distribution. So only the user
+can say which. Until then, equal rows stay on one side of every split, and no bound is strict.
 """
 
 from collections.abc import Collection
@@ -23,7 +23,7 @@ _REFUTED = "Test rows equal training rows far more often than those equal each o
 
 @dataclass(frozen=True)
 class Repeats:
-    """What is left of some rows once the user's word on their repeats has been followed."""
+    """What is left of some rows once the policy on their repeats has been applied."""
 
     kept: np.ndarray  # positions of the rows to use
     inputs: np.ndarray  # for each of those, a number from 0 that equal rows share
@@ -50,7 +50,7 @@ def crowding(inputs: np.ndarray) -> str:
     return ""
 
 
-def settle_repeats(
+def resolve_repeats(
     features: Features,
     labels: np.ndarray,
     roles: Roles,
@@ -69,7 +69,7 @@ def settle_repeats(
 
     kept, tags = everything, labels.astype(np.uint64)
     if policy == "copies":
-        # Rows are doubted on a suspicion about a column, but are not removed on one.
+        # A suspect column costs the strictness, but removes no row.
         sure = [at for at in aside if roles[at].role is Role.IDENTIFIER]
         sure = sure if len(sure) < features.shape[1] else []
         kept = np.flatnonzero(~repeated((hashes - row_hashes(features, sure))[originals] + tags))
@@ -130,10 +130,10 @@ def _but_for_keys(
         loose = (without_sure - row_hashes(features, some))[rows] + tags
         if (count := int(repeated(loose).sum())) == plain:
             continue
-        is_telling = count > 2 * _repeats_by_chance(features, aside, rows, loose) + 2
-        if is_telling or len(some) <= 1:
+        is_significant = count > 2 * _repeats_by_chance(features, aside, rows, loose) + 2
+        if is_significant or len(some) <= 1:
             hiding |= aside
-        if is_telling and count > most:
+        if is_significant and count > most:
             best, most = loose, count
     return best, [roles[at].name for at in sorted(hiding)]
 

@@ -44,8 +44,8 @@ class Role(Enum):
     DATE = "holds dates or times"
     RECURRING_ID = "looks like an id that recurs"
     LABEL = "equals the label"
-    # These are features, of which some are doubted.
-    TELLING = "holds whole numbers whose order alone settles the label, as a record number's can"
+    # These are features, of which some are suspect.
+    PREDICTIVE = "holds whole numbers whose order alone settles the label, as a record number's can"
     SORTED = "is in order from row to row, as a clock is"
     VARIED = "holds whole numbers that nearly all differ"
 
@@ -188,7 +188,7 @@ def label_columns(features: Features, labels: np.ndarray, names: list[str] | Non
 
 
 def _named_classes(both: np.ndarray) -> set[int]:
-    """Those that go with one value, but for a few slips. `both` counts [values, classes]."""
+    """Those that go with one value, but for a few errors. `both` counts [values, classes]."""
     errors = both.sum(0) + both.sum(1, keepdims=True) - 2 * both
     pairs = np.argwhere(errors <= 0.02 * np.minimum(both, both.sum() - both)).tolist()
     return {k for value, k in pairs if _is_beyond_luck(both[value, k], both.sum())}
@@ -219,7 +219,7 @@ def id_columns(features: Features, labels: np.ndarray, names: list[str] | None) 
         if is_shared and within.mean() <= usual / 3 and _has_small_groups(column):
             found[at] = Column(name, Role.RECURRING_ID)
         elif not is_text and (distinct % 1 == 0).all() and len(differs) * chance >= _MANY:
-            found |= {at: Column(name, Role.TELLING)} if differs.mean() <= chance / 20 else {}
+            found |= {at: Column(name, Role.PREDICTIVE)} if differs.mean() <= chance / 20 else {}
     return found
 
 

@@ -1,4 +1,4 @@
-"""What becomes of a column that is no plain feature: it is left out, asked about, or doubted."""
+"""What becomes of a column that is no plain feature: it is left out, refused, or gets a caveat."""
 
 import shlex
 from collections.abc import Collection
@@ -48,7 +48,7 @@ def screen(
         )
     if len(left_out) == features.shape[1]:
         raise UserError(" ".join(["There are no features to learn from.", *notes, *warnings]))
-    # The user's word that a column holds measurements ends a mere suspicion.
+    # A column that the user declares numeric is no longer suspect.
     cleared = [at for at in roles.keys() - asked if roles[at].role in (Role.SORTED, Role.VARIED)]
     roles = {at: column for at, column in roles.items() if at not in (*left_out, *cleared)}
     if sparse.issparse(features):
@@ -110,7 +110,7 @@ def caveats_about(columns: Collection[Column], policy: str, key: str) -> list[st
                 f"Column {name!r} {role.value}, and rows that share it may not be independent "
                 f"draws ({key}=coincide says that they are)."
             ] * (policy != "coincide")
-        elif role is Role.TELLING:
+        elif role is Role.PREDICTIVE:
             caveats.append(f"Column {name!r} {role.value}.")
         elif role is not Role.VARIED:
             caveats.append(f"Column {name!r} {role.value}, and may give the label away.")

@@ -1,4 +1,4 @@
-"""Labels that should not become classes of their own without the user's word."""
+"""Labels that should not become classes of their own unless the user says so."""
 
 import difflib
 import itertools
@@ -53,12 +53,12 @@ def _of_another_kind(counts: pd.Series) -> str | None:
     return odd.index[0] if 0 < odd.sum() <= 2 else None
 
 
-def refuse_slips(
+def refuse_mislabels(
     labels: pd.Series, names: Mapping[str, str], subject: str, place: Callable[[int], str] | None
 ) -> None:
     """`labels` has the target's name and each row's key in `names`.
 
-    `place` names a row. It is None where the source declares its classes, which are then no slips.
+    `place` names a row. It is None where the source declares its classes, which are then no typos.
     """
     counts = labels.value_counts(sort=False)
     if (counts == 1).sum() > max(10, counts.sum() / 2):

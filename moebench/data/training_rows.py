@@ -11,7 +11,7 @@ from moebench.data import cells
 from moebench.data.dataset import Features, take_rows
 from moebench.data.hashes import repeated
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.repeats import Repeats, settle_repeats
+from moebench.data.repeats import Repeats, resolve_repeats
 from moebench.data.roles import Roles, find_roles, id_columns
 from moebench.data.screening import caveats_about
 
@@ -32,10 +32,10 @@ class TrainingRows:
 
     @classmethod
     def of(cls, raw: Any, labels: np.ndarray, preprocessor: Preprocessor, policy: str) -> Self:
-        """An estimator leaves no column out, so one that a file would lose is a doubt here."""
+        """An estimator leaves no column out, so one that a file would lose is a caveat here."""
         features = _interpreted(raw, preprocessor)
         roles = find_roles(features, labels)
-        repeats = settle_repeats(features, labels, roles, policy, _KEY)
+        repeats = resolve_repeats(features, labels, roles, policy, _KEY)
         first = repeats.kept[~repeated(repeats.inputs)]
         ids = id_columns(take_rows(features, first), labels[first], None)
         about_columns = caveats_about([*roles.values(), *ids.values()], policy, _KEY)
@@ -59,10 +59,10 @@ def judge_test_rows(
     """The positions of the test rows to use, and why they may not be new, independent draws."""
     features = _interpreted(raw, preprocessor)
     if training is None:
-        return settle_repeats(features, labels, {}, policy, _KEY).kept, _UNKNOWN
+        return resolve_repeats(features, labels, {}, policy, _KEY).kept, _UNKNOWN
     known = len(training.labels)
     both = _joined(training.features, features), np.concatenate([training.labels, labels])
-    repeats = settle_repeats(*both, training.roles, policy, _KEY, n_train=known)
+    repeats = resolve_repeats(*both, training.roles, policy, _KEY, n_train=known)
     new = repeats.kept[repeats.kept >= known] - known
     if not len(new):
         return np.arange(len(labels)), "Every test row is a copy of a training row."

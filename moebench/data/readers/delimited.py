@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
-from moebench.data.readers.layout import Grid, find_decimal, find_layout, usual_width
+from moebench.data.readers.layout import Grid, find_decimal, find_header, usual_width
 from moebench.data.readers.raw import RawTable, Reading
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 200_000
@@ -41,27 +41,27 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     if delimiter != ",":
         reading.notes.append(f"Cells between {_DELIMITERS.get(delimiter, repr(delimiter))}.")
 
-    layout = find_layout(grid, reading)
-    width = len(layout.names)
+    header = find_header(grid, reading)
+    width = len(header.names)
     if len(text) > reading.settings.max_cells:  # a cell takes a byte at least
         reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
-    columns = list(zip_longest(*grid[layout.first_data_row :], fillvalue=""))
+    columns = list(zip_longest(*grid[header.first_data_row :], fillvalue=""))
     decimal = find_decimal(columns, reading, delimiter)
-    lines_above = line_ends[layout.first_data_row - 1] if layout.first_data_row else 0
+    lines_above = line_ends[header.first_data_row - 1] if header.first_data_row else 0
     body = memoryview(text)[len("".join(lines[:lines_above]).encode()) :]
     if not re.search(rb"\S", body):
         raise UserError(f"{reading.name} has a header but no rows of data.")
 
-    first_row = skipped + layout.first_data_row + 1
+    first_row = skipped + header.first_data_row + 1
     # Codes stay text: as numbers, 041 and 41 would be one, and so would 410.1 and 410.10.
     wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
-    codes = [name for name in layout.names if cells.name_key(name) in wanted]
-    padded = _may_have_leading_zeros(body, delimiter, layout.names, columns)
-    parse = partial(parse_with_arrow, body, layout.names, [*codes, *padded], decimal_point=decimal)
+    codes = [name for name in header.names if cells.name_key(name) in wanted]
+    padded = _may_have_leading_zeros(body, delimiter, header.names, columns)
+    parse = partial(parse_with_arrow, body, header.names, [*codes, *padded], decimal_point=decimal)
     frame, rows = _parse(parse, delimiter, first_row, reading)
     for name in codes if decimal == "," else ():
         frame[name] = frame[name].str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
-    table = RawTable(frame, [(reading.name, rows)], layout.named, decimal)
+    table = RawTable(frame, [(reading.name, rows)], header.named, decimal)
     if b'"' in text:
         _refuse_open_quotes(table, delimiter)
     return table

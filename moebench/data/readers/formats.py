@@ -12,7 +12,7 @@ from scipy import sparse
 
 from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.readers.layout import find_decimal, find_layout
+from moebench.data.readers.layout import find_decimal, find_header
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
 from moebench.data.readers.unpacking import ZIP
 
@@ -35,19 +35,19 @@ def read_excel(content: bytes, reading: Reading) -> RawTable:
     # A table need not start in column A, and a stray cell may lie thousands of columns beyond it.
     in_use = pd.Series((grid[skipped:] != "").any(axis=0)).rolling(50, 1).max().to_numpy() > 0
     sample = grid[skipped : skipped + _SAMPLE_ROWS, in_use]
-    layout = find_layout([[cells.tidy(cell) for cell in row] for row in sample], reading)
+    header = find_header([[cells.tidy(cell) for cell in row] for row in sample], reading)
     # Only now across the columns, and not alone in a row: a title or remark would look like data.
     has_others = (grid != "").sum(axis=1) > 1
     for block, ((top, _), _) in zip(merged, sheet.merged_cell_ranges or (), strict=True):
         if has_others[top : top + 1].any():
             block[:] = block[:1, :1]
 
-    names = dict(zip(np.flatnonzero(in_use).tolist(), layout.names, strict=True))
-    _refuse_uncomputed(formulas, grid, skipped + layout.first_data_row, names, reading)
-    body = grid[skipped + layout.first_data_row :, in_use]
-    frame = pd.DataFrame(np.where(body == "", np.nan, body), columns=layout.names).infer_objects()
+    names = dict(zip(np.flatnonzero(in_use).tolist(), header.names, strict=True))
+    _refuse_uncomputed(formulas, grid, skipped + header.first_data_row, names, reading)
+    body = grid[skipped + header.first_data_row :, in_use]
+    frame = pd.DataFrame(np.where(body == "", np.nan, body), columns=header.names).infer_objects()
     rows = [(reading.name, np.arange(len(grid) - len(body), len(grid)) + 1)]
-    return RawTable(frame, rows, layout.named, _decimal_of_text(frame, reading))
+    return RawTable(frame, rows, header.named, _decimal_of_text(frame, reading))
 
 
 def _uncomputed(content: bytes, reading: Reading) -> list[tuple[bytes, bytes]]:

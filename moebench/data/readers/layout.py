@@ -24,7 +24,9 @@ _DECIMAL_POINT = re.compile(
 
 
 @dataclass
-class Layout:
+class Header:
+    """The columns' names, and the row at which the data begins."""
+
     first_data_row: int
     names: list[str]
     named: bool  # False where there is no header
@@ -38,7 +40,7 @@ def usual_width(grid: Grid) -> tuple[int, float]:
     return width, count / max(1, widths.total())
 
 
-def find_layout(grid: Grid, reading: Reading) -> Layout:
+def find_header(grid: Grid, reading: Reading) -> Header:
     """`grid` starts after the rows that the user asked to skip."""
     width, _ = usual_width(grid)
     filled = [at for at, row in enumerate(grid) if any(row)]
@@ -67,7 +69,7 @@ def find_layout(grid: Grid, reading: Reading) -> Layout:
             f"No header found, so the columns are column_1 to column_{width} "
             f"({reading.key('header', 'true')} if there is one)."
         )
-        return Layout(start, column_names([""] * width, reading), False)
+        return Header(start, column_names([""] * width, reading), False)
     header = _fit_header(first, body, width)
     if len(header) != width:
         raise UserError(
@@ -76,7 +78,7 @@ def find_layout(grid: Grid, reading: Reading) -> Layout:
         )
     # NumPy writes its header as a comment.
     names = column_names([re.sub(r"^# (?!of )", "", header[0]), *header[1:]], reading)
-    return Layout(start + 1, names, True)
+    return Header(start + 1, names, True)
 
 
 def _skip_titles(grid: Grid, filled: list[int], width: int, reading: Reading) -> int:

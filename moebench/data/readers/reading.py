@@ -33,7 +33,7 @@ _READERS: dict[str, tuple[Callable[[bytes, Reading], RawTable | SparseTable], tu
 
 
 @dataclass
-class Table:
+class TypedTable:
     """Numeric columns are float64 and the others categorical; a missing cell is NaN.
 
     The frame's index holds each row's number in the file.
@@ -44,7 +44,7 @@ class Table:
     per_cent: set[str]  # the columns whose per cent signs were dropped
 
 
-def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> Table:
+def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> TypedTable:
     """Read a dense table. `overrides` are `dataset.*` keys, which messages spell with `prefix`."""
     every_key = tuple(field.name for field in fields(DataSettings))
     reading = Reading(str(path), DataSettings(**check_values(overrides, every_key, prefix)), prefix)
@@ -54,7 +54,7 @@ def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> 
     interpreter = Interpreter(table, reading)
     frame = interpreter.interpret(columns_in_use(interpreter))
     notes = reading.notes + reading.warnings
-    return Table(frame.set_axis(table.rows[0][1]), notes, interpreter.per_cent)
+    return TypedTable(frame.set_axis(table.rows[0][1]), notes, interpreter.per_cent)
 
 
 def read_raw(reading: Reading) -> RawTable | SparseTable:

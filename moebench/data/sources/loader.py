@@ -40,7 +40,7 @@ def from_loader(settings: DataSettings) -> Examples:
         matrix.sum_duplicates()
         nominal = {X.shape[1]: [str(label) for label in classes]}
         examples = from_table(SparseTable(matrix, [*columns, _TARGET], nominal), reading)
-        # As in a dense table, y may hold measurements or slips.
+        # As in a dense table, y may hold measurements or mistakes.
         examples.place = lambda row: f"row {row} of the data of {loader.name}, from 0"
         if labels.dtype.kind in "iuf":
             examples.target = labels.rename(_TARGET)

@@ -108,7 +108,7 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
         frame,
         labels,
         decimal=table.decimal,
-        # A class that the file declares is no slip, however rare.
+        # A class that the file declares is no mistake, however rare.
         place=None if target in table.declared else table.place,
         groups=_groups(table.frame[group], interpreter) if group else None,
         chosen={*interpreter.named("categorical"), *interpreter.named("numeric")},
@@ -127,7 +127,7 @@ def _groups(column: pd.Series, interpreter: Interpreter) -> pd.Series:
 
 
 def _dropped(interpreter: Interpreter) -> pd.DataFrame | None:
-    """As numbers or categories, with no word on what they hold."""
+    """As numbers or categories, with no note on what they hold."""
     columns = {name: interpreter.table.frame[name] for name in interpreter.named("drop")}
     for name, column in columns.items():
         is_number = cells.holds_numbers(column.dtype) and not cells.are_long_codes(column)
