@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from moebench.aggregation.estimators import QAggregationClassifier, QAggregationRegressor
     from moebench.aggregation.q import q_aggregate
     from moebench.aggregation.rivals import rival_weights
-    from moebench.estimator import LDPMixtureClassifier
+    from moebench.estimators.classifier import LDPMixtureClassifier
     from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
     from moebench.model.privacy import check_gate
     from moebench.report.frames import load
@@ -36,7 +36,7 @@ _MODULES = {
     **dict.fromkeys(("BoxGate", "FrobeniusGate", "Gate", "ResponseGate"), "model.gates"),
     "check_gate": "model.privacy",
     **dict.fromkeys(("QAggregationClassifier", "QAggregationRegressor"), "aggregation.estimators"),
-    "LDPMixtureClassifier": "estimator",
+    "LDPMixtureClassifier": "estimators.classifier",
     "load": "report.frames",
     "run": "sweep.from_python",
     "q_aggregate": "aggregation.q",

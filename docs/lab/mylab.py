@@ -18,6 +18,23 @@ class ClampedGate(moebench.Gate):
         return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
 
 
+class BestTwo(moebench.Gate):
+    def log_weights(self, u):
+        scores = self.layer3(u)
+        second = scores.topk(2).values[..., 1:]
+        return scores.masked_fill(scores < second, -torch.inf)
+
+
+def focal(batch, gamma=2.0):
+    log_right = (batch.log_gate + batch.log_likelihood).logsumexp(-1)
+    return -((1 - log_right.exp()) ** gamma) * log_right
+
+
+def balance(batch, weight=0.1):
+    load = batch.log_gate.exp().mean(0)
+    return weight * len(load) * load.square().sum()
+
+
 class SineNetwork(nn.Module):
     def __init__(self, in_features, hidden, frequency=2.0):
         super().__init__()

@@ -25,6 +25,8 @@ COMPONENT_KEYS = (
     "model.gate",
     "model.network",
     "model.expert",
+    "train.objective",
+    "train.penalty",
     "dataset.loader",
 )
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from moebench.data.dataset import Features
 
-
-def row_hashes(features: Features, columns: Iterable[int] | None = None) -> np.ndarray:
+def row_hashes(
+    features: pd.DataFrame | sparse.csr_array, columns: Iterable[int] | None = None
+) -> np.ndarray:
     """A sum over the columns, or over some, so that subtracting theirs sets columns aside."""
     count, width = features.shape
     positions = np.arange(width) if columns is None else np.fromiter(columns, np.int64)

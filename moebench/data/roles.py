@@ -156,13 +156,6 @@ def _role_by_order(words: str, numbers: np.ndarray, is_whole: bool) -> Role | No
     return Role.IDENTIFIER if keeps_pace and is_counted.mean() >= _NEARLY_ALL else Role.SORTED
 
 
-def is_saved_index(name: str, numbers: np.ndarray, has_header: bool) -> bool:
-    """Whether a file's leading column of numbers counts its rows, as pandas and R save them."""
-    is_named = re.fullmatch(r"(?i)index|level_0|rownames?|row|#|x|v1|\.\.\.1", name)
-    counts = len(numbers) >= 5 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-    return counts and bool(is_named or not has_header)
-
-
 def label_columns(features: Features, labels: np.ndarray, names: list[str] | None) -> Roles:
     """Columns that spell the label anew: one alone, or one for each class but the last."""
     rows = _screened(len(labels))

@@ -4,54 +4,31 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from moebench.model.architecture import Architecture
+from moebench.model.mixture import Mixture
+from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
-
-if TYPE_CHECKING:
-    from moebench.model.mixture import Mixture
 
 # Held while work is queued on a GPU. Capturing a graph fails if another thread uses the device
 # meanwhile, and Triton compiles during a kernel's first launch.
 CUDA_LOCK = threading.RLock()
 
 
-@dataclass(frozen=True)
-class Training:
-    """What decides which engines can train a job."""
-
-    architecture: Architecture
-    recipe: TrainSettings
-
-    @property
-    def lacking_in_kernels(self) -> list[str]:
-        shift = [f"train.shift={self.recipe.shift}"] if self.recipe.shift else []
-        return [*map(str, self.architecture.lacking_in_kernels), *shift]
-
-
 @dataclass
 class Job:
     """One model to train in place, and its rows."""
 
-    model: "Mixture"
+    model: Mixture
     rows: csr_array  # float32, in canonical form, with no stored zeros
     labels: np.ndarray  # int64, from 0
     seed: int  # decides the order of examples
 
     def class_weights(self, recipe: TrainSettings) -> np.ndarray:
-        """Of a row of each class. Their mean over the rows is 1."""
-        shares = np.bincount(self.labels, minlength=self.model.classes) / len(self.labels)
-        if recipe.class_weight is None:
-            return np.ones(len(shares))
-        if recipe.class_weight == "balanced":
-            weights = np.divide(1, shares, out=np.ones(len(shares)), where=shares > 0)
-        else:
-            weights = np.array(recipe.class_weight, float)
-        return weights / (weights * shares).sum()
+        return self.model.task.class_weights(self.labels, recipe.class_weight)
 
     def label_over_norm(self) -> np.ndarray:
         """1/‖x‖ in float32, negated for the first of two classes, and 0 for a row of zeros."""
@@ -66,7 +43,9 @@ class Job:
         is_extreme = (np.diff(rows.indptr) > 0) & ((norms < 1e-15) | (norms > 1e15))
         if is_extreme.any():  # their squares leave float32
             norms[is_extreme] = lengths(np.float64)[is_extreme]
-        signs = np.where((self.labels == 0) & (self.model.classes == 2), -1, 1).astype(np.float32)
+        signs = np.where((self.labels == 0) & (self.model.task.classes == 2), -1, 1).astype(
+            np.float32
+        )
         return np.divide(signs, norms, out=np.zeros_like(norms), where=norms > 0)
 
 
@@ -81,13 +60,13 @@ class Engine(ABC):
         self.on_progress: Callable[[float], None] = lambda epochs: None
 
     @staticmethod
-    def refusal(training: Training, device: str) -> str | None:
+    def refusal(learner: LearnerSettings, device: str) -> str | None:
         """Why this engine cannot train such a model; None if it can."""
         return None
 
     @staticmethod
     @abstractmethod
-    def stack_key(job: Job) -> object:
+    def stack_key(job: Job, recipe: TrainSettings) -> object:
         """Jobs with equal keys may be given to one instance."""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The three gates as both kernels see them: one formula with a few numbers."""
+"""Our gates as both kernels see them: one formula with a few numbers."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
 
 SOFTMAX, FROBENIUS, BOX = range(3)  # `response` is SOFTMAX with a share under 1 and a floor
-_KINDS = {FrobeniusGate: FROBENIUS, BoxGate: BOX, ResponseGate: SOFTMAX}
+_KINDS = {FrobeniusGate: FROBENIUS, BoxGate: BOX}
 
 
 class GateForm(NamedTuple):
@@ -20,10 +20,9 @@ class GateForm(NamedTuple):
 
 
 def gate_form(gate: Gate) -> GateForm:
-    kind = _KINDS[type(gate)]
     if not gate.is_private:
         return GateForm(SOFTMAX, gate.experts)
     if isinstance(gate, ResponseGate):
         share, floor = map(math.exp, gate.log_shares())
         return GateForm(SOFTMAX, gate.experts, share=share, floor=floor)
-    return GateForm(kind, gate.experts, gate.epsilon / 4)
+    return GateForm(_KINDS[type(gate)], gate.experts, gate.epsilon / 4)

@@ -36,7 +36,7 @@ def train(
     """Train the jobs' models in place. Returns the seconds spent on training alone."""
     stacks = defaultdict(list)
     for job in jobs:
-        stacks[engine.stack_key(job)].append(job)
+        stacks[engine.stack_key(job, recipe)].append(job)
     watcher = watcher or Watcher()
     return sum(_train_or_split(stack, recipe, engine, device, watcher) for stack in stacks.values())
 

@@ -12,11 +12,14 @@ from scipy.sparse import csr_array
 
 from moebench.core import checks
 from moebench.core.errors import UserError
-from moebench.engines.base import Choice, Engine, Job, Training
+from moebench.engines.base import Choice, Engine, Job
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
+from moebench.model.building import build_mixture
 from moebench.model.float32 import full_float32
+from moebench.settings.learner import LearnerSettings
+from moebench.settings.model import ModelSettings
 from moebench.settings.train import AUTOMATIC_DROPOUT
 
 ENGINES = {engine.name: engine for engine in (CompiledEngine, FusedEngine, StackedEngine)}
@@ -36,7 +39,9 @@ def check_gpu(device: str) -> None:
         raise UserError("device=cuda, but torch finds no CUDA device here. Use device=cpu or auto.")
 
 
-def candidates(training: Training, engine: str, device: str, runs_per_core: float) -> list[Choice]:
+def candidates(
+    learner: LearnerSettings, engine: str, device: str, runs_per_core: float
+) -> list[Choice]:
     """The engines to try, best first. Raises where the user's choice cannot be had."""
     check_choices(engine, device)
     check_gpu(device)
@@ -50,10 +55,10 @@ def candidates(training: Training, engine: str, device: str, runs_per_core: floa
     else:
         ranked = [on_cpu[0], *on_gpu, *on_cpu[1:]]
 
-    able = [(kind, place) for kind, place in ranked if kind.refusal(training, place) is None]
+    able = [(kind, place) for kind, place in ranked if kind.refusal(learner, place) is None]
     named = [choice for choice in able if engine in ("auto", choice[0].name)]
     if not named:
-        reason = ENGINES[engine].refusal(training, "cuda" if has_gpu else "cpu")
+        reason = ENGINES[engine].refusal(learner, "cuda" if has_gpu else "cpu")
         raise UserError(f"engine={engine} cannot train this: {reason}. Use engine=auto.")
     fallbacks = able[able.index(named[0]) :]
     if named[0][0] is FusedEngine:  # on such steps a core is a hundred times faster than autograd
@@ -62,18 +67,23 @@ def candidates(training: Training, engine: str, device: str, runs_per_core: floa
 
 
 def first_that_agrees(
-    ranked: list[Choice], training: Training, warn: Callable[[str], None]
+    ranked: list[Choice], learner: LearnerSettings, warn: Callable[[str], None]
 ) -> Choice:
     """The first engine whose trial steps match the general engine's on the CPU.
 
     Besides a faulty GPU kernel, this catches an edit to a gate that the kernels do not have.
     """
     # SGD, because Adam turns the rounding noise of a tiny gradient into steps of full size.
-    recipe = replace(training.recipe, epochs=2, lr=0.1, gate_lr_ratio=1.0, optimizer="sgd")
-    if recipe.dropout == "auto":
-        recipe = replace(recipe, dropout=AUTOMATIC_DROPOUT)
+    dropout = AUTOMATIC_DROPOUT if learner.train.dropout == "auto" else learner.train.dropout
+    trial = learner.with_train(
+        epochs=2, lr=0.1, gate_lr_ratio=1.0, optimizer="sgd", dropout=dropout
+    )
+    # Without what no step depends on, so that one trial serves many cells.
+    parts = {name: getattr(learner.model, name) for name in ("gate", "network", "expert", "hidden")}
+    model = ModelSettings(kind="mixture", experts=learner.experts, **parts)
+    trial = replace(trial, model=model, epsilon=None, delta=0)
     for choice, (following, place) in itertools.pairwise(ranked):
-        fault = choice != _GENERAL and _fault(choice, replace(training, recipe=recipe))
+        fault = choice != _GENERAL and _fault(choice, trial)
         if not fault:
             return choice
         warn(
@@ -85,17 +95,17 @@ def first_that_agrees(
 
 @functools.cache
 @full_float32()
-def _fault(choice: Choice, training: Training) -> str | None:
-    recipe = training.recipe
+def _fault(choice: Choice, learner: LearnerSettings) -> str | None:
+    recipe = learner.train
     random = np.random.default_rng(0)
-    width = math.prod(training.architecture.image or (100,))
+    width = math.prod(learner.image or (100,))
     # A race needs some steps to show, and a ramp three values.
-    shape = (8 if choice[1] == "cuda" else 2 if training.architecture.ramps is None else 3, width)
+    shape = (8 if choice[1] == "cuda" else 3 if learner.ramps else 2, width)
     rows = csr_array((random.normal(size=shape) * (random.random(shape) < 0.5)).astype(np.float32))
-    labels = np.arange(1, shape[0] + 1) % training.architecture.classes
+    labels = np.arange(1, shape[0] + 1) % learner.task.classes
 
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
-        model = training.architecture.build(shape[1], epsilon, seed=0).adapt_to(rows)
+        model = build_mixture(learner, shape[1], epsilon, seed=0).adapt_to(rows)
         if model.linear:
             model.linear.weight.detach().mul_(20)  # experts that differ give the gate a gradient
         start = [parameter.detach().clone() for parameter in model.parameters()]
@@ -114,8 +124,8 @@ def _fault(choice: Choice, training: Training) -> str | None:
         except Exception as error:  # compilers and drivers raise whatever they like
             first_line = str(error).strip().partition("\n")[0]
             return f"failed ({type(error).__name__}: {first_line})"
-        # A user's modules may draw at random, which they do differently on each device.
-        if not all(part.is_built_in for part in training.architecture.components):
+        # A user's parts may draw at random, which they do differently on each device.
+        if not all(part.is_built_in for part in learner.components):
             continue
         for move, right in zip(found, expected, strict=True):
             if len(right.ravel()) and not (move - right).abs().max() <= _allowed(right):

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from moebench import bounds
 from moebench.bounds._checks import LEAST_ROWS
 from moebench.core.components import is_ours
-from moebench.evaluation.losses import Summary, summarise
+from moebench.evaluation.summary import Summary, summarise
 from moebench.model.mixture import Mixture
 from moebench.model.privacy import check_gate, refute
 
@@ -26,8 +26,8 @@ class Certified:
 @torch.no_grad()
 def divergences(mixture: Mixture) -> np.ndarray | None:
     """Each expert's KL from its prior; None for experts that have no posterior."""
-    experts: Any = mixture.experts
-    return experts.kl().double().numpy() if mixture.has_kl else None
+    kls = mixture.pool.kl()
+    return None if kls is None else kls.double().numpy()
 
 
 def certify(
@@ -39,24 +39,26 @@ def certify(
     that they hold. That is what the split bound needs.
     """
     gate, count = mixture.gate, len(labels)
-    # Other experts have not moved since the rows were held out, and so are their own priors.
-    kls = np.zeros(gate.experts) if held_out and not mixture.linear else divergences(mixture)
+    kls = divergences(mixture)
+    has_posterior = kls is not None
+    if held_out and not mixture.linear:  # they have not moved since, and so are their own priors
+        kls = np.zeros(gate.experts)
     complexities, classes = _complexities(mixture, count)
     # Each bound may take the x′ at which the gate's mean of its own penalty is least.
     penalties = [np.zeros(gate.experts) if each is None else each for each in (kls, complexities)]
     summary = summarise(mixture, rows, labels, np.stack(penalties, axis=1))
     try_to_refute(mixture, summary)
 
-    risk = min(1.0, summary.score.loss + mixture.loss_error)
-    expert_losses = np.minimum(1, summary.expert_losses + mixture.loss_error)
+    risk = min(1.0, summary.scores["loss"] + mixture.pool.answer_error)
+    expert_losses = np.minimum(1, summary.expert_losses + mixture.pool.answer_error)
     mean_kl, mean_complexity = summary.least_penalties
     found: dict[str, float] = {}
     sample: dict[str, Any] = {"rows": count, "delta": delta}
     if count < LEAST_ROWS or kls is None:
         return Certified(summary, kls, found)
-    if held_out:
+    if held_out and "bound_split" in mixture.task.bounds:
         found["bound_split"] = bounds.split_bound(risk, kl=kls.sum(), **sample)
-    if not gate.is_private or not mixture.has_kl:
+    if not gate.is_private or not has_posterior:
         return Certified(summary, kls, found)
 
     given: dict[str, Any] = sample | {"epsilon": gate.epsilon, "experts": gate.experts}
@@ -71,17 +73,20 @@ def certify(
         ),
         "generic_floor": bounds.generic_floor(risk, kls=kls, **sample),
     }
-    if mixture.linear and mixture.classes == 2:
+    if mixture.linear and "bound_rademacher" in mixture.task.bounds:
         complexity = math.inf if complexities is None else mean_complexity
         found["bound_rademacher"] = bounds.rademacher_bound(
             risk, mean_complexity=complexity, classes=classes, **given
         )
-    return Certified(summary, kls, found)
+    others = [
+        name for name in found if name.startswith("bound_") and name not in mixture.task.bounds
+    ]
+    return Certified(summary, kls, {name: found[name] for name in found if name not in others})
 
 
 def _complexities(mixture: Mixture, rows: int) -> tuple[np.ndarray | None, int]:
     """Each expert's Rademacher complexity, if all have one, and the classes it was picked from."""
-    if not mixture.linear or mixture.classes > 2:
+    if not mixture.linear or "bound_rademacher" not in mixture.task.bounds:
         return None, 1
     norms = np.linalg.norm(mixture.linear.weight.detach().double().numpy(), axis=1)
     complexities, classes = bounds.linear_complexities(norms, rows=max(rows, LEAST_ROWS))

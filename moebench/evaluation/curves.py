@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from moebench.evaluation.losses import input_of
+from moebench.evaluation.blocks import input_of
 from moebench.model.mixture import Mixture
 
 _ROWS = 256  # of each side

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from moebench.evaluation.losses import blocks
-from moebench.model.mixture import Mixture, wrong_share
+from moebench.evaluation.blocks import blocks
+from moebench.model.mixture import Mixture
+from moebench.model.pool import wrong_share
 
 _MOST_EXPERTS = 8
 _LEAST_WEIGHT = 1e-6  # in rows, under which a mean would be rounding
@@ -15,15 +16,15 @@ _LEAST_WEIGHT = 1e-6  # in rows, under which a mean would be rounding
 
 def routing(mixture: Mixture, rows: csr_array, labels: np.ndarray) -> dict[str, Any]:
     """For the heaviest experts, heaviest first. For expert i, a row has the weight g_i(x)."""
-    by_class = np.zeros((mixture.classes, mixture.gate.experts))
+    by_class = np.zeros((mixture.task.classes, mixture.gate.experts))
     routed, everywhere = np.zeros((2, mixture.gate.experts))
     for some, precise, x in blocks(mixture, rows):
         gate = precise.gate.log_probabilities(x).exp().numpy()
-        losses = wrong_share(precise.answers(x), torch.from_numpy(labels[some])).numpy()
+        losses = wrong_share(precise.pool.answers(x), torch.from_numpy(labels[some])).numpy()
         np.add.at(by_class, labels[some], gate)
         routed += (gate * losses).sum(0)
         everywhere += losses.sum(0)
-    weights, sizes = by_class.sum(0), np.bincount(labels, minlength=mixture.classes)
+    weights, sizes = by_class.sum(0), np.bincount(labels, minlength=mixture.task.classes)
     heaviest = np.argsort(-weights, kind="stable")[:_MOST_EXPERTS]
 
     def means(totals: np.ndarray, counts: np.ndarray) -> list[float | None]:

@@ -1,42 +1,15 @@
-"""From `model.kind` to its learner."""
+"""From `model.kind` to its way of fitting."""
 
-import functools
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
-from moebench.core import checks
-from moebench.learners.aggregate import AggregateLearner
-from moebench.learners.base import Learner
-from moebench.learners.certified import CertifiedLearner
-from moebench.learners.mixture import LinearLearner, MixtureLearner
-from moebench.learners.rival import RivalLearner
-from moebench.settings.model import DEFAULTS, kind_of
-
-MIXTURES: dict[str, type[MixtureLearner]] = {
-    "mixture": MixtureLearner,
-    "certified": CertifiedLearner,
-    "aggregate": AggregateLearner,
-    "linear": LinearLearner,
-}
-LEARNERS: dict[str, type[Learner]] = {**MIXTURES, "estimator": RivalLearner}
+from moebench.learners.aggregate import AggregateFit
+from moebench.learners.fit import Fit, TrainingData
+from moebench.learners.mixture import MixtureFit
+from moebench.learners.rival import RivalFit
+from moebench.settings.learner import LearnerSettings
 
 
-def parse_learner(values: Mapping[str, Any]) -> Learner:
-    kind = checks.one_of(LEARNERS)("model.kind", kind_of(values))
-    return LEARNERS[kind].parse({**values, "model.kind": kind})
+def prepare(learner: LearnerSettings, data: TrainingData, seed: int) -> Fit:
+    return (RivalFit if learner.is_rival else prepare_mixture)(learner, data, seed)
 
 
-def parse_mixture(values: Mapping[str, Any]) -> MixtureLearner:
-    kind = checks.one_of(MIXTURES)("model.kind", kind_of(values))
-    return MIXTURES[kind].parse({**values, "model.kind": kind})
-
-
-def is_the_papers(learner: Learner, epochs: int) -> bool:
-    """Whether it follows the paper's protocol, at whatever ε and δ."""
-    return learner == replace(_the_papers(epochs), epsilon=learner.epsilon, delta=learner.delta)
-
-
-@functools.cache
-def _the_papers(epochs: int) -> Learner:
-    return parse_learner(DEFAULTS | {"train.epochs": epochs})
+def prepare_mixture(learner: LearnerSettings, data: TrainingData, seed: int) -> MixtureFit:
+    return (AggregateFit if learner.model.kind == "aggregate" else MixtureFit)(learner, data, seed)

@@ -1,112 +1,162 @@
-"""One mixture, trained on all the training rows. The other learners of mixtures build on it."""
+"""The fit of a mixture, from the split of its rows to its certificate."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+import copy
+import math
+import time
+from collections.abc import Collection
+from typing import Any
 
-from moebench.core.strictness import SAW_THE_ROWS
-from moebench.data.extent import Extent
-from moebench.engines.base import Training
-from moebench.learners.base import Learner, TrainingData
-from moebench.learners.feasibility import check_feasible, seconds_an_example
-from moebench.learners.pilot import pilot_examples
-from moebench.model.architecture import Architecture
-from moebench.settings.limits import Limits
-from moebench.settings.model import CHECKS, DEFAULTS, RECIPE_KEYS
+import numpy as np
+import torch
+from scipy.sparse import csr_array
 
-if TYPE_CHECKING:
-    from moebench.learners.fit import MixtureFit
+from moebench.core.errors import UserError
+from moebench.core.streams import Stream
+from moebench.core.strictness import SAW_THE_ROWS, strictness
+from moebench.data.dataset import take_rows
+from moebench.data.splits import random_parts
+from moebench.engines.base import Job
+from moebench.evaluation.blocks import input_of
+from moebench.evaluation.certificates import certify
+from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
+from moebench.evaluation.summary import Summary, summarise
+from moebench.learners.fit import Fit, TrainingData
+from moebench.learners.mixture_predictor import MixturePredictor
+from moebench.learners.shares import shares_of
+from moebench.model.building import seeded
+from moebench.model.contracts import check_mixture
+from moebench.model.objectives import objective_of
+from moebench.settings.learner import LearnerSettings
+from moebench.settings.train import TrainSettings
 
-_ARCHITECTURE = ("model.gate", "model.network", "model.expert", "model.experts", "model.hidden")
-_MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as its square
-
-
-class Parts(NamedTuple):
-    """How many of the training rows go to the engine, to the split bound and to the weighing."""
-
-    fitting: int
-    bounded: int = 0
-    weighing: int = 0
-
-
-@dataclass(frozen=True)
-class MixtureLearner(Learner):
-    @classmethod
-    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
-        return *super().keys(values), *_ARCHITECTURE, "model.intercept", *RECIPE_KEYS, "epsilon"
-
-    @property
-    def architecture(self) -> Architecture:
-        model = self.model
-        parts = model.gate, model.network, model.expert
-        experts = min(self.classes, _MOST_AUTOMATIC) if model.experts == "auto" else model.experts
-        return Architecture(*parts, experts, model.hidden, self.classes, self.image)
-
-    @property
-    def training(self) -> Training:
-        return Training(self.architecture, self.train)
-
-    @property
-    def epsilons(self) -> tuple[float, ...]:
-        """The ε of each mixture that a run trains."""
-        return (self.epsilon,)
-
-    @property
-    def preset(self) -> str:
-        """The estimator's preset from which these settings can be reached."""
-        if self.model.name in ("paper", "conv"):
-            return self.model.name
-        return "tuned"
-
-    def notes(self) -> list[str]:
-        lacking, expert = self.training.lacking_in_kernels, self.architecture.expert
-        notes = [f"No kernel has {part}, so its runs use the torch engine." for part in lacking]
-        if not expert.is_built_in and str(expert) in lacking and self.train.sharpen != 1:
-            from moebench.model.experts import has_kl
-
-            if has_kl(expert.target):
-                notes.append(f"train.sharpen leaves {expert} alone, so that its kl() stays true.")
-        if self.train.is_guided and self.train.warmup == 1:
-            notes.append("train.warmup=1 leaves no epoch for train.objective=guided.")
-        return notes
-
-    def parts(self, rows: int) -> Parts:
-        return Parts(rows)
-
-    def check(self, rows: int, extent: Extent, limits: Limits) -> None:
-        super().check(rows, extent, limits)
-        sizes = self.parts(rows).fitting, len(self.epsilons)
-        check_feasible(self.training, *sizes, self.model.intercept, extent, limits)
-
-    def seconds(self, rows: int, extent: Extent, engine: str) -> float:
-        rows = self.parts(rows).fitting
-        examples = len(self.epsilons) * rows * self.train.most_epochs(rows)
-        examples += round(pilot_examples(self.train, rows))
-        return examples * seconds_an_example(self.training, extent, engine)
-
-    def prepare(self, data: TrainingData, seed: int) -> "MixtureFit":
-        from moebench.learners.fit import MixtureFit
-
-        return MixtureFit(self, data, seed)
-
-    def complete(self, fit: "MixtureFit") -> None:
-        """Whatever training follows the engine's."""
-
-    def assess(self, fit: "MixtureFit") -> None:
-        """Gives the fit's ensemble its certificate, its scores and its diagnostics."""
-        fit.certify([SAW_THE_ROWS] if fit.ensemble.preprocessor.looks_at_rows else [])
+_TRIED_ROWS = 7
 
 
-@dataclass(frozen=True)
-class LinearLearner(MixtureLearner):
-    """One linear expert: a mixture whose gate has nothing to decide."""
+class MixtureFit(Fit):
+    likely_seconds = 0.0  # of training, where a curve is wanted
+    checkpoints: Collection[int] = ()  # the epochs after which `at_checkpoint` wants to be called
 
-    @classmethod
-    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
-        of_the_gate = (*_ARCHITECTURE, "train.gate_lr_ratio", "epsilon")
-        return tuple(key for key in super().keys(values) if key not in of_the_gate)
+    def __init__(self, learner: LearnerSettings, data: TrainingData, seed: int) -> None:
+        super().__init__(learner, data, seed)
+        count = len(data.labels)
+        shares = shares_of(learner, count)
+        self.is_split = shares.fitting < count
+        # Users' rows are often sorted by class, and the parts must be drawn at random.
+        drawn = random_parts(count, shares[:2], Stream.PARTS.generator(seed), data.groups)
+        if any(size and not len(some) for size, some in zip(shares, drawn, strict=True)):
+            raise UserError(
+                "The training rows have too few groups, of dataset.group or of equal rows, to be "
+                "divided."
+            )
+        fitting, self.bounded, self.weighing = drawn
+        self.groups = (
+            data.groups[fitting] if data.groups is not None and self.is_split else data.groups
+        )
 
-    @property
-    def architecture(self) -> Architecture:
-        gate, network, expert = (CHECKS[key](key, DEFAULTS[key]) for key in _ARCHITECTURE[:3])
-        return Architecture(gate, network, expert, 1, 1, self.classes, self.image)
+        seen = take_rows(data.raw, fitting) if self.is_split else data.raw
+        self.predictor = MixturePredictor(learner, seed, data.preprocessor.fit(seen), data.repeats)
+        self.rows = self.predictor.features(data.raw)
+        part = self.part(fitting) if self.is_split else (self.rows, data.labels)
+        self.jobs = [Job(each.adapt_to(part[0]), *part, seed) for each in self.predictor.members]
+        self._try_users_modules()
+        self._try_users_functions()
+
+    def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
+        return self.rows[indices], self.data.labels[indices]
+
+    def track_curve(self, raw: Any, labels: np.ndarray, seconds: float) -> None:
+        if self.is_split:  # the engine's model is not yet the one that answers
+            return
+        (mixture,), tested = self.predictor.members, sample(len(labels))
+        self.likely_seconds = seconds
+        test = self.predictor.features(take_rows(raw, tested)), labels[tested]
+        train = self.part(sample(len(self.data.labels)))
+        self.curve = LearningCurve(mixture, {"train": train, "test": test})
+
+    def use_recipe(self, recipe: TrainSettings) -> None:
+        """Takes note of what the pilot runs chose."""
+        diagnostics = self.predictor.diagnostics
+        for key in ("dropout", "epochs"):
+            if getattr(self.learner.train, key) == "auto":
+                diagnostics[f"{key}_chosen"] = getattr(recipe, key)
+        if network := self.jobs[0].model.tabular:
+            diagnostics["ramps_placed"] = int(network.ramps.slopes.count_nonzero())
+        units = self.learner.model.hidden + self.learner.weight_vectors
+        self.checkpoints = curve_epochs(recipe.epochs, self.rows, units, self.likely_seconds)
+
+    def at_checkpoint(self, epoch: int) -> None:
+        """Called when the jobs' models are up to date."""
+        self.curve.at_checkpoint(epoch)
+        if self.curve.points["epoch"]:
+            self.predictor.details["curve"] = self.curve.points
+
+    def finish(self) -> MixturePredictor:
+        for member in self.predictor.members:
+            if not all(parameter.isfinite().all() for parameter in member.parameters()):
+                raise self._diverged()
+        self._try_users_modules()
+        started = time.perf_counter()
+        self._train_further()
+        self.seconds += time.perf_counter() - started
+        self._assess()
+        if not np.isfinite(self.predictor.training_scores["loss"]):
+            raise self._diverged()
+        return self.predictor
+
+    def _train_further(self) -> None:
+        """For the split bound, linear experts become their own priors and move on. Others stay."""
+        for member in self.predictor.members:
+            if self.learner.is_certified and member.linear:
+                from moebench.learners.posterior import minimise_split_bound  # loads an optimiser
+
+                member.linear.prior = member.linear.weight.detach().clone()
+                minimise_split_bound(member, *self.part(self.bounded), self.learner.delta)
+
+    def _assess(self) -> None:
+        """Gives the predictor its certificate, its scores and its diagnostics."""
+        learner, predictor, labels = self.learner, self.predictor, self.data.labels
+        (mixture,), caveats = predictor.members, list(self.data.caveats)
+        if learner.is_certified:
+            certified = certify(mixture, *self.part(self.bounded), learner.delta, held_out=True)
+            summary = summarise(mixture, self.rows, labels)
+            predictor.bound_rows = self.data.positions[self.bounded]
+        else:
+            certified = certify(mixture, self.rows, labels, learner.delta)
+            summary = certified.summary
+            caveats += [SAW_THE_ROWS] if predictor.preprocessor.looks_at_rows else []
+        caveats += learner.task.caveats(self.jobs[0].labels)
+        predictor.certificate = certified.bounds | strictness(caveats)
+        predictor.kls, predictor.expert_losses = certified.kls, certified.summary.expert_losses
+        predictor.training_scores = summary.scores
+        if learner.has_one_gate:
+            self._describe_gate(summary)
+
+    def _describe_gate(self, summary: Summary) -> None:
+        learner, diagnostics = self.learner, self.predictor.diagnostics
+        if learner.epsilon is not None:
+            diagnostics["epsilon_observed"] = summary.epsilon_observed
+        diagnostics["effective_experts"] = summary.effective_experts
+        shares = sorted(summary.mean_gate, reverse=True)
+        self.predictor.details |= {
+            "gate": "softmax" if learner.epsilon == math.inf else learner.model.gate.name,
+            "expert_weights": [float(f"{share:.4g}") for share in shares],
+        }
+
+    def _try_users_modules(self) -> None:
+        """On a copy and on the engine's rows, since a module may learn from its first batch."""
+        for job in self.jobs:
+            if not job.model.is_built_in:
+                x = input_of(job.model, job.rows[:_TRIED_ROWS], torch.float32)
+                check_mixture(copy.deepcopy(job.model), x)
+
+    def _try_users_functions(self) -> None:
+        objective = objective_of(self.learner.train)
+        for job in () if objective.is_built_in else self.jobs:
+            x = torch.from_numpy(job.rows[:_TRIED_ROWS].toarray())
+            with seeded(self.seed):
+                objective.check(copy.deepcopy(job.model), x, torch.tensor(job.labels[: len(x)]))
+
+    def _diverged(self) -> UserError:
+        theirs = [str(part) for part in self.learner.components if not part.is_built_in]
+        suspects = f", or look for the cause in {' and '.join(theirs)}" if theirs else ""
+        return UserError(f"The loss turned NaN in training. Try a smaller train.lr{suspects}.")

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from moebench import bounds
-from moebench.evaluation.losses import blocks
-from moebench.model.argmax import chance_of_losing
+from moebench.evaluation.blocks import blocks
+from moebench.model.argmax import losing_probability
 from moebench.model.mixture import Mixture
 
 _MOST_ITERATIONS = 60
@@ -34,7 +34,7 @@ def minimise_split_bound(
     ]
     gate = torch.cat([log_gate for log_gate, _ in seen]).exp().numpy()
     prior_margins = torch.cat([margins for _, margins in seen]).numpy()
-    loss = (_two_class_loss if mixture.classes == 2 else _many_class_loss)(
+    loss = (_two_class_loss if mixture.task.classes == 2 else _many_class_loss)(
         gate, prior_margins, labels
     )
     rows, count = rows.astype(np.float64), len(labels)
@@ -80,7 +80,7 @@ def _many_class_loss(gate: np.ndarray, priors: np.ndarray, labels: np.ndarray) -
         for start in range(0, len(pairs), size):
             rows, experts = pairs[start : start + size].T
             some = torch.from_numpy(margins[rows, experts]).requires_grad_()
-            losses = chance_of_losing(some, torch.from_numpy(labels[rows]))
+            losses = losing_probability(some, torch.from_numpy(labels[rows]))
             part = losses @ torch.from_numpy(gate[rows, experts])
             slopes[rows, experts] = torch.autograd.grad(part, some)[0].numpy()
             total += part.item()

@@ -2,45 +2,24 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from moebench.core.errors import ComponentError, UserError
 from moebench.core.strictness import strictness
-from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
-from moebench.learners.base import Fit, Learner, Predictor, Scores, TrainingData
-from moebench.settings.model import CHECKS, DEFAULTS
+from moebench.learners.fit import Fit
+from moebench.learners.predictor import Predictor
+from moebench.tasks.base import Scores
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # scikit-learn is slow to load, and a run of mixtures does without it
     from moebench.learners.inner_splits import InnerSplits
 
 _MOST_DENSE_CELLS = 10**9
-
-
-@dataclass(frozen=True)
-class RivalLearner(Learner):
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        values = dict(values)
-        if values["model.name"] == DEFAULTS["model.name"]:  # its file gave it none
-            estimator = CHECKS["model.estimator"]("model.estimator", values["model.estimator"])
-            values["model.name"] = estimator.name.rpartition(".")[2]
-        return super().parse(values)
-
-    @classmethod
-    def keys(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
-        return *super().keys(values), "model.estimator", "model.sparse", "train.class_weight"
-
-    def seconds(self, rows: int, extent: Extent, engine: str) -> float:
-        return 0.3 + rows * (extent.nonzeros + 100) * 2e-6
-
-    def prepare(self, data: TrainingData, seed: int) -> Fit:
-        return _RivalFit(self, data, seed)
 
 
 @dataclass(eq=False)
@@ -61,7 +40,7 @@ class Rival(Predictor):
             )
         return rows.toarray() if sparse.issparse(rows) else rows
 
-    def probabilities(self, raw: Any) -> np.ndarray:
+    def answer_probabilities(self, raw: Any) -> np.ndarray:
         from moebench.learners.rival_answers import answers_of
 
         rows, name = self.features(raw), type(self.classifier).__name__
@@ -74,18 +53,18 @@ class Rival(Predictor):
             )
         return np.eye(self.classes)[answers.astype(int)]
 
-    def beliefs(self, raw: Any) -> np.ndarray:
-        from moebench.learners.rival_answers import beliefs_of
+    def label_probabilities(self, raw: Any) -> np.ndarray:
+        from moebench.learners.rival_answers import probabilities_of
 
         if not hasattr(self.classifier, "predict_proba"):
-            return self.probabilities(raw)
-        return beliefs_of(self.classifier, self.features(raw))
+            return self.answer_probabilities(raw)
+        return probabilities_of(self.classifier, self.features(raw))
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
-        error = float((self.probabilities(raw).argmax(1) != labels).mean())
+        error = float((self.answer_probabilities(raw).argmax(1) != labels).mean())
         return {"loss": error, "error": error}
 
-    def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
+    def as_estimator(self, estimator_of: Callable[[Any], Any]) -> Any:
         from sklearn.preprocessing import FunctionTransformer
 
         from moebench.learners.rival_answers import RivalPipeline
@@ -94,12 +73,7 @@ class Rival(Predictor):
         return RivalPipeline(steps)
 
 
-@dataclass
-class _RivalFit(Fit):
-    learner: RivalLearner
-    data: TrainingData
-    seed: int
-
+class RivalFit(Fit):
     def finish(self) -> Rival:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.utils import get_tags
@@ -115,7 +89,7 @@ class _RivalFit(Fit):
         preprocessor, takes_sparse = data.preprocessor.fit(data.raw), model.sparse
         if takes_sparse == "auto":
             takes_sparse = preprocessor.gives_sparse and get_tags(classifier).input_tags.sparse
-        rival = Rival(preprocessor, classifier, bool(takes_sparse), self.learner.classes)
+        rival = Rival(preprocessor, classifier, bool(takes_sparse), self.learner.task.classes)
         rows = rival.features(data.raw)
 
         # Limits on iterations are part of the settings. Not `catch_warnings`: threads would race.

@@ -13,7 +13,7 @@ def answers_of(classifier: Any, rows: Any) -> np.ndarray:
     return answers[:, 0] if answers.shape[1:] == (1,) else answers  # CatBoost gives a column
 
 
-def beliefs_of(classifier: Any, rows: Any) -> np.ndarray:
+def probabilities_of(classifier: Any, rows: Any) -> np.ndarray:
     found = np.asarray(classifier.predict_proba(_widened(rows, classifier)), np.float64)
     return found / found.sum(1, keepdims=True)  # those of float32 add up less exactly
 
@@ -40,7 +40,7 @@ class RivalPipeline(Pipeline):
 
     @_where_the_rival_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
-        return beliefs_of(self[-1], self[0].transform(X))
+        return probabilities_of(self[-1], self[0].transform(X))
 
     @_where_the_rival_has("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:

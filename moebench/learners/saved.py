@@ -18,11 +18,11 @@ from moebench.core.files import write_together
 from moebench.core.strictness import with_caveat
 from moebench.data.preprocessing import Preprocessor
 from moebench.evaluation.certificates import divergences
-from moebench.learners.base import Predictor
-from moebench.learners.ensemble import Ensemble
-from moebench.learners.kinds import parse_mixture
+from moebench.learners.mixture_predictor import MixturePredictor
+from moebench.learners.predictor import Predictor
 from moebench.results.record import DamagedFileError, as_checked_json, read_checked_json
 from moebench.results.run_files import MODEL_FILES, Files, files_digest, recorded_digest
+from moebench.settings.learner import LearnerSettings
 
 MODEL_FORMAT = 3
 _FIRST_CHECKED = 3
@@ -37,28 +37,28 @@ _EDITED = (
 )
 
 
-def files_of(ensemble: Predictor, classes: list[Any]) -> Files:
-    assert isinstance(ensemble, Ensemble), "a rival could be saved only as a pickle"
+def files_of(predictor: Predictor, classes: list[Any]) -> Files:
+    assert isinstance(predictor, MixturePredictor), "a rival could be saved only as a pickle"
     # Copies, since safetensors refuses weights that are tied.
     tensors = {
         f"{index}.{name}": tensor.clone(memory_format=torch.contiguous_format)
-        for index, member in enumerate(ensemble.members)
+        for index, member in enumerate(predictor.members)
         for name, tensor in member.state_dict().items()
     }
-    if ensemble.bound_rows is not None:
-        tensors["bound_rows"] = torch.from_numpy(ensemble.bound_rows)
+    if predictor.bound_rows is not None:
+        tensors["bound_rows"] = torch.from_numpy(predictor.bound_rows)
     weights = safetensors.torch.save(tensors)
-    by_expert = {"kls": ensemble.kls, "expert_losses": ensemble.expert_losses}
+    by_expert = {"kls": predictor.kls, "expert_losses": predictor.expert_losses}
     description = {
-        "settings": ensemble.learner.values(),
-        "seed": ensemble.seed,
+        "settings": predictor.learner.values(),
+        "seed": predictor.seed,
         "classes": classes,
-        **({"image": ensemble.learner.image} if ensemble.learner.image else {}),
-        "preprocessing": ensemble.preprocessor.to_dict(),
-        "member_weights": ensemble.weights.tolist(),
-        "certificate": ensemble.certificate,
-        "repeats": ensemble.repeats,
-        "sources": _sources(ensemble),
+        **({"image": predictor.learner.image} if predictor.learner.image else {}),
+        "preprocessing": predictor.preprocessor.to_dict(),
+        "member_weights": predictor.weights.tolist(),
+        "certificate": predictor.certificate,
+        "repeats": predictor.repeats,
+        "sources": _sources(predictor),
         **{name: values.tolist() for name, values in by_expert.items() if values is not None},
         "sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -66,14 +66,14 @@ def files_of(ensemble: Predictor, classes: list[Any]) -> Files:
     return dict(zip(MODEL_FILES, contents, strict=True))
 
 
-def save(ensemble: Ensemble, folder: Path, classes: list[Any]) -> None:
+def save(predictor: MixturePredictor, folder: Path, classes: list[Any]) -> None:
     """Replaces an earlier model of ours, unless it was edited, and no other file."""
     if foreign := _foreign_files(folder):
         raise UserError(
             f"This would overwrite {' and '.join(map(str, foreign))}, which moebench did not "
             "write, or which someone has edited. Move it away, or choose another folder."
         )
-    write_together({folder / name: data for name, data in files_of(ensemble, classes).items()})
+    write_together({folder / name: data for name, data in files_of(predictor, classes).items()})
 
 
 def _foreign_files(folder: Path) -> list[Path]:
@@ -96,8 +96,8 @@ def _foreign_files(folder: Path) -> list[Path]:
     return [path for path in present if path.is_symlink() or not is_ours[path]]
 
 
-def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
-    """The ensemble, and its classes in the order of its answers."""
+def load(folder: Path, trusted: Iterable[Any]) -> tuple[MixturePredictor, list[Any]]:
+    """The predictor, and its classes in the order of its answers."""
     try:
         version, saved, is_intact = read_checked_json(folder / "model.json", MODEL_FORMAT)
         content = (folder / "weights.safetensors").read_bytes()
@@ -105,9 +105,9 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
         raise UserError(f"{folder} holds no saved model: cannot read {error.filename}.") from error
     if hashlib.sha256(content).hexdigest() != saved.get("sha256"):
         raise DamagedFileError(f"{folder / 'weights.safetensors'} is cut short or damaged.")
-    learner = parse_mixture(_with_trusted(saved["settings"], list(trusted), folder))
+    learner = LearnerSettings.parse(_with_trusted(saved["settings"], list(trusted), folder))
     learner = learner.for_data(len(saved["classes"]), tuple(saved.get("image", ())))
-    ensemble = Ensemble(
+    predictor = MixturePredictor(
         learner,
         saved["seed"],
         Preprocessor.from_dict(saved["preprocessing"]),
@@ -118,8 +118,8 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
     )
     tensors = safetensors.torch.load(content)
     if "bound_rows" in tensors:
-        ensemble.bound_rows = tensors["bound_rows"].numpy()
-    for index, member in enumerate(ensemble.members):
+        predictor.bound_rows = tensors["bound_rows"].numpy()
+    for index, member in enumerate(predictor.members):
         own = {k.partition(".")[2]: v for k, v in tensors.items() if k.startswith(f"{index}.")}
         if member.linear:
             member.linear.prior = own.get("experts.prior")
@@ -129,21 +129,23 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[Ensemble, list[Any]]:
             cause = " ".join(str(error).split())
             raise UserError(f"The model in {folder} no longer fits its classes. {cause}") from error
     is_old = version < _FIRST_CHECKED and is_intact is None
-    if is_old and ensemble.certificate.get("bounds_strict"):
-        ensemble.certificate = with_caveat(ensemble.certificate, _OLD)
-    elif not is_old and (not is_intact or saved["sources"] != _sources(ensemble)):
+    if is_old and predictor.certificate.get("bounds_strict"):
+        predictor.certificate = with_caveat(predictor.certificate, _OLD)
+    elif not is_old and (not is_intact or saved["sources"] != _sources(predictor)):
         caveat = _EDITED if is_intact else _ALTERED
         warnings.warn(f"{folder}: {caveat}", stacklevel=3)
-        ensemble.certificate = with_caveat(ensemble.certificate, caveat) | {"bounds_strict": False}
+        predictor.certificate = with_caveat(predictor.certificate, caveat) | {
+            "bounds_strict": False
+        }
     # Format 1 kept no KLs, and none can be had for priors that it did not keep either.
     if "kls" not in saved and learner.model.kind not in ("certified", "aggregate"):
-        ensemble.kls = divergences(ensemble.members[0])
-    return ensemble, saved["classes"]
+        predictor.kls = divergences(predictor.members[0])
+    return predictor, saved["classes"]
 
 
-def _sources(ensemble: Ensemble) -> list[str]:
+def _sources(predictor: MixturePredictor) -> list[str]:
     """Without their paths, since a class may move to another module, and a file with it."""
-    parts = ensemble.learner.components
+    parts = predictor.learner.components
     return sorted(found for part in parts for found in part.sources().values())
 
 
@@ -166,6 +168,6 @@ def _with_trusted(settings: dict[str, Any], trusted: list[Any], folder: Path) ->
     if untrusted:
         raise UserError(
             f"The model in {folder} needs code from outside moebench, which loading would run. If "
-            f"you trust it, pass the classes or their paths: trusted={sorted(untrusted)}."
+            f"you trust it, pass that code or its paths: trusted={sorted(untrusted)}."
         )
     return settings

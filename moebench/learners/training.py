@@ -6,29 +6,30 @@ from collections.abc import Callable, Sequence
 
 from moebench.engines.base import Choice, Job
 from moebench.engines.loop import Watcher, train
-from moebench.learners.base import Fit
+from moebench.learners.mixture import MixtureFit
+from moebench.learners.pilot import Pilots
 from moebench.settings.train import TrainSettings
 
 # For each seed, the recipe that its pilots chose and the seconds that they took.
-Settled = dict[int, tuple[TrainSettings, float]]
+PilotChoices = dict[int, tuple[TrainSettings, float]]
 
 
 def train_together(
-    fits: Sequence[Fit],
+    fits: Sequence[MixtureFit],
     choice: Choice,
     on_progress: Callable[[float], None] = lambda share: None,
-    settled: Settled | None = None,
+    choices: PilotChoices | None = None,
 ) -> None:
-    """The fits may differ in their ε and seed alone, as may all that share `settled`.
+    """The fits may differ in their ε and seed alone, as may all that share `choices`.
 
     `on_progress` gets shares of the whole.
     """
-    settled = {} if settled is None else settled
-    _settle(fits, choice, on_progress, settled)
+    choices = {} if choices is None else choices
+    _run_pilots(fits, choice, on_progress, choices)
     owners = {id(job): fit for fit in fits for job in fit.jobs}
-    alike: dict[TrainSettings, list[Fit]] = defaultdict(list)
+    alike: dict[TrainSettings, list[MixtureFit]] = defaultdict(list)
     for fit in fits:
-        recipe, seconds = settled[fit.jobs[0].seed]
+        recipe, seconds = choices[fit.seed]
         fit.use_recipe(recipe)
         fit.seconds += seconds
         alike[recipe].append(fit)
@@ -43,12 +44,15 @@ def train_together(
             fit.seconds += seconds / len(some)
 
 
-def _settle(
-    fits: Sequence[Fit], choice: Choice, on_progress: Callable[[float], None], settled: Settled
+def _run_pilots(
+    fits: Sequence[MixtureFit],
+    choice: Choice,
+    on_progress: Callable[[float], None],
+    choices: PilotChoices,
 ) -> None:
     started = time.perf_counter()
-    waiting = {fit.jobs[0].seed: fit for fit in fits if fit.jobs[0].seed not in settled}
-    pilots = {seed: fit.pilots() for seed, fit in waiting.items()}
+    waiting = {fit.seed: fit for fit in fits if fit.seed not in choices}
+    pilots = {seed: Pilots(fit.learner, fit.jobs[0], fit.groups) for seed, fit in waiting.items()}
     alike: dict[TrainSettings, list[Job]] = defaultdict(list)
     for each in pilots.values():
         for recipe, job in each.jobs.items():
@@ -57,4 +61,4 @@ def _settle(
         train(jobs, recipe, *choice, Watcher(lambda share: on_progress(0)))  # which may stop them
     chosen = {seed: each.choice() for seed, each in pilots.items()}
     seconds = (time.perf_counter() - started) / len(chosen) if alike else 0.0
-    settled |= {seed: (recipe, seconds) for seed, recipe in chosen.items()}
+    choices |= {seed: (recipe, seconds) for seed, recipe in chosen.items()}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 NODES, SPACING = 16, 0.6  # of the coarse rule
-LEAST_CHANCE = 1e-30  # of a factor in it, which is divided by
+LEAST_FACTOR = 1e-30  # in it, which is divided by
 LOGIT_SCALE = 1.2  # softmax(1.2 m) is close to P, and has heavier tails
 
 # |φ(x + iy)| and |N(x + iy)| are at most e^(y²/2) times their values at x. So by Theorem 5.1 of
@@ -22,13 +22,13 @@ _L, _REACH, SURE_GAP = 22, 7.5, 12
 _CELLS_AT_ONCE = 2**16
 
 
-def error_of_chances(classes: int) -> float:
-    """No sum of `chances_of_winning` is off by more. Two classes have a closed form."""
+def quadrature_error(classes: int) -> float:
+    """No sum of `winning_probabilities` is off by more. Two classes have a closed form."""
     return 0.0 if classes == 2 else 1e-8 + 1e-13 * classes
 
 
 def normal_tail(z: Tensor) -> Tensor:
-    """Φ(z), the chance that a standard normal variable exceeds z."""
+    """Φ(z), the probability that a standard normal variable exceeds z."""
     return torch.erfc(z / math.sqrt(2)) / 2
 
 
@@ -38,32 +38,44 @@ def coarse_rule(like: Tensor) -> tuple[Tensor, Tensor]:
     return nodes, (-nodes.square() / 2).softmax(0)
 
 
-def chance_of_losing(margins: Tensor, labels: Tensor) -> Tensor:
+def losing_probability(margins: Tensor, labels: Tensor) -> Tensor:
     """1 − P(label) by the coarse rule, with a gradient: [..., K] and [...] to [...]."""
+    leads, weights = _leads(margins, labels)
+    factors = normal_tail(-leads).clamp_min(LEAST_FACTOR)
+    # The gradient of `prod` looks at its input's values, which a CUDA graph cannot.
+    return 1 - (factors.log().sum(-2).exp() * weights).sum(-1)
+
+
+def log_winning_probability(margins: Tensor, labels: Tensor) -> Tensor:
+    """ln P(label) by the same rule."""
+    leads, weights = _leads(margins, labels)
+    return (torch.special.log_ndtr(leads).sum(-2) + weights.log()).logsumexp(-1)
+
+
+def _leads(margins: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The label's lead over each class at each node, [..., K, nodes], and the nodes' weights."""
     is_label = labels[..., None] == torch.arange(margins.shape[-1], device=margins.device)
     leads = (margins * is_label).sum(-1, keepdim=True) - margins
     nodes, weights = coarse_rule(margins)
-    factors = normal_tail(-(leads.masked_fill(is_label, SURE_GAP)[..., None] + nodes))
-    # The gradient of `prod` looks at its input's values, which a CUDA graph cannot.
-    return 1 - (factors.clamp_min(LEAST_CHANCE).log().sum(-2).exp() * weights).sum(-1)
+    return leads.masked_fill(is_label, SURE_GAP)[..., None] + nodes, weights
 
 
 @torch.no_grad()
-def chances_of_winning(margins: Tensor) -> Tensor:
+def winning_probabilities(margins: Tensor) -> Tensor:
     """P(c) for each class, [..., K], in float64. Only the classes near the leader compete."""
     behind = margins.double().reshape(-1, margins.shape[-1])
     behind = behind.amax(-1, keepdim=True) - behind
     is_near = ~(behind > SURE_GAP)  # NaN passes
-    chances, counts = is_near.double(), is_near.sum(-1)
+    found, counts = is_near.double(), is_near.sum(-1)
     for count in counts[counts > 1].unique().tolist():
         rows = (counts == count).nonzero()
         near = is_near[rows[:, 0]].nonzero()[:, 1].reshape(-1, count)
-        chances[rows, near] = _contest(behind[rows, near])
-    return chances.reshape(margins.shape)
+        found[rows, near] = _contest(behind[rows, near])
+    return found.reshape(margins.shape)
 
 
 def _contest(behind: Tensor) -> Tensor:
-    """The chances of classes that are so far behind their leader, [rows, classes]."""
+    """The probabilities of classes that are so far behind their leader, [rows, classes]."""
     classes = behind.shape[1]
     if classes == 2:
         return normal_tail((behind - behind.flip(1)) / math.sqrt(2))

@@ -1,9 +1,9 @@
-"""Building a mixture from its architecture and a seed."""
+"""Building a mixture from its settings and a seed."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -13,29 +13,38 @@ from moebench.core.errors import ComponentError
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 from moebench.model.networks import MLPNetwork
-
-if TYPE_CHECKING:
-    from moebench.model.architecture import Architecture
+from moebench.settings.learner import LearnerSettings
+from moebench.settings.parts import has_epsilon
 
 Part = TypeVar("Part", bound=nn.Module)
 _GENERATOR_LOCK = threading.RLock()
 
 
-def built(parts: "Architecture", features: int, epsilon: float, seed: int) -> Mixture:
+def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed: int) -> Mixture:
     """Its starting weights are the same for every ε and gate. It is in evaluation mode."""
-    sizes = {"in_features": features, "experts": parts.experts}
+    model, sizes = learner.model, {"in_features": features, "experts": learner.experts}
     with seeded(seed), torch.device("cpu"):
-        gate = _built_part(parts.gate, Gate, **sizes, epsilon=epsilon, hidden=parts.hidden)
-        experts = _built_part(parts.expert, nn.Module, **sizes, classes=parts.classes)
+        gate = _built_gate(model.gate, sizes, epsilon, model.hidden)
+        experts = _built_part(model.expert, nn.Module, **sizes, classes=learner.task.classes)
         # A gate comes with the paper's network. Another is drawn last, to leave the rest alike.
-        if parts.network.target is not MLPNetwork or parts.network.arguments != "{}":
-            shape: dict[str, Any] = {"in_features": features, "hidden": parts.hidden}
-            if parts.image and parts.network.takes("image"):
-                shape["image"] = parts.image
-            gate.network = _built_part(parts.network, nn.Module, **shape)
-    if (gate.epsilon, gate.experts) != (epsilon, parts.experts):
-        raise ComponentError(f"{parts.gate} must pass its experts and epsilon on to Gate.")
-    return Mixture(gate, experts, parts.classes, parts.image).float().eval()
+        if model.network.target is not MLPNetwork or model.network.arguments != "{}":
+            shape: dict[str, Any] = {"in_features": features, "hidden": model.hidden}
+            if learner.image and model.network.takes("image"):
+                shape["image"] = learner.image
+            gate.network = _built_part(model.network, nn.Module, **shape)
+    return Mixture(learner.task, gate, experts, learner.image).float().eval()
+
+
+def _built_gate(part: Component, sizes: dict[str, int], epsilon: float, hidden: int) -> Gate:
+    given = {**sizes, "epsilon": epsilon, "hidden": hidden}
+    if not has_epsilon(part) and part.takes("hidden") and not part.takes("epsilon"):
+        del given["epsilon"]
+    gate = _built_part(part, Gate, **given)
+    if gate.has_epsilon != has_epsilon(part):
+        raise ComponentError(f"{part} makes a gate without ε. Name that gate's class itself.")
+    if gate.experts != sizes["experts"] or (gate.has_epsilon and gate.epsilon != epsilon):
+        raise ComponentError(f"{part} must pass its experts and epsilon on to Gate.")
+    return gate
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from moebench.core.components import check_call
 from moebench.core.errors import ComponentError
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
+from moebench.model.pool import has_kl
 
 _ROUNDING = 1e-3  # of a probability computed in float32, in batches of different sizes
 _ROUNDING_OF_A_SUM = 1e-4
@@ -23,13 +24,12 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
     subject = f"The experts {type(experts).__name__}"
     check_call(f"{subject}: forward", experts.forward, "x")
     if not mixture.linear:
-        _check_distribution(
-            subject, experts, x, rows=len(x), experts=count, classes=mixture.classes
-        )
-    if mixture.has_kl:
+        shape = {"rows": len(x), "experts": count, "classes": mixture.task.classes}
+        _check_distribution(subject, experts, x, **shape)
+    if has_kl(experts):
         kl: Any = experts.kl
         check_call(f"{subject}: kl", kl)
-        _check_shape(f"{subject}: kl()", values := kl(), experts=count)
+        check_shape(f"{subject}: kl()", values := kl(), experts=count)
         if not (values.isfinite() & (values >= 0)).all():
             raise ComponentError(f"{subject}: kl() must be finite and ≥ 0; got {values.tolist()}.")
 
@@ -38,21 +38,28 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
 def check_gate_outputs(gate: Gate, x: Tensor) -> None:
     subject = f"The network {type(gate.network).__name__}"
     check_call(f"{subject}: forward", gate.network.forward, "x")
-    _check_shape(subject, gate.network(x), rows=len(x), hidden=gate.hidden)
+    check_shape(subject, u := gate.network(x), rows=len(x), hidden=gate.hidden)
     subject = f"The gate {type(gate).__name__}"
-    check_call(f"{subject}: ldp_log_probabilities", gate.ldp_log_probabilities, "u")
+    hook = "ldp_log_probabilities" if gate.has_epsilon else "log_weights"
+    check_call(f"{subject}: {hook}", getattr(gate, hook), "u")
+    if not gate.has_epsilon:
+        check_shape(f"{subject}: {hook}", gate.log_weights(u), rows=len(x), experts=gate.experts)
+        if gate.route(u).isnan().any():
+            raise ComponentError(
+                f"{subject}: {hook} gives NaN or +inf, or leaves a row without any expert."
+            )
     _check_distribution(subject, gate.log_probabilities, x, rows=len(x), experts=gate.experts)
     if not torch.allclose(gate(x), gate.log_probabilities(x).exp(), rtol=0, atol=_ROUNDING):
         raise ComponentError(
             f"{subject} has a forward of its own, which a mixture never calls. Define "
-            "ldp_log_probabilities(self, u) in its place."
+            f"{hook}(self, u) in its place."
         )
 
 
 def _check_distribution(
     subject: str, function: Callable[[Tensor], Tensor], x: Tensor, **shape: int
 ) -> None:
-    _check_shape(subject, found := function(x), **shape)
+    check_shape(subject, found := function(x), **shape)
     totals = found.exp().sum(-1).flatten()
     if not ((totals - 1).abs() <= _ROUNDING_OF_A_SUM).all():
         worst = float(totals[(totals - 1).abs().nan_to_num(torch.inf).argmax()])
@@ -68,10 +75,9 @@ def _check_distribution(
         )
 
 
-def _check_shape(subject: str, found: object, **shape: int) -> None:
+def check_shape(subject: str, found: object, **shape: int) -> None:
     if not isinstance(found, Tensor) or tuple(found.shape) != tuple(shape.values()):
         got = list(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
-        raise ComponentError(
-            f"{subject} must give a tensor of shape [{', '.join(shape)}], here "
-            f"{list(shape.values())}; got {got}."
-        )
+        wanted = f"of shape [{', '.join(shape)}], here {list(shape.values())}"
+        wanted = wanted if shape else "that is one number, such as a mean"
+        raise ComponentError(f"{subject} must give a tensor {wanted}; got {got}.")

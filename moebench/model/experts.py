@@ -5,16 +5,16 @@ Each takes rows [rows, in_features], and gives the log-probability of each answe
 """
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from moebench.core.components import is_ours
-from moebench.model.argmax import LOGIT_SCALE, chance_of_losing, chances_of_winning, normal_tail
+from moebench.model import argmax
+from moebench.model.argmax import LOGIT_SCALE, normal_tail
+from moebench.model.pool import ExpertPool
 
 
-class LinearExperts(nn.Module):
+class LinearExperts(nn.Module, ExpertPool):
     """Expert i draws w_c ~ N(w_ic, I) for each class, and answers with the largest ⟨w_c, x⟩.
 
     For two classes that is sign⟨w, x⟩ with one w ~ N(w_i, I), which is all that is kept.
@@ -34,7 +34,7 @@ class LinearExperts(nn.Module):
         if self.classes == 2:
             return torch.special.log_ndtr(torch.stack([-margins, margins], -1))
         each = torch.arange(self.classes, device=x.device)
-        wins = 1 - chance_of_losing(margins[..., None, :], each)
+        wins = 1 - argmax.losing_probability(margins[..., None, :], each)
         return wins.clamp_min(torch.finfo(wins.dtype).tiny).log().log_softmax(-1)
 
     def margins(self, x: Tensor) -> Tensor:
@@ -48,21 +48,32 @@ class LinearExperts(nn.Module):
         """The probit loss to train by, [rows, experts]."""
         if self.classes == 2:
             return normal_tail((2 * y - 1)[..., None] * self.margins(x))
-        return chance_of_losing(self.margins(x), y[..., None])
+        return argmax.losing_probability(self.margins(x), y[..., None])
 
-    def log_beliefs(self, x: Tensor) -> Tensor:
-        """A softmax that is close to `answers`, and less sure far from the boundary. In logs."""
+    def log_likelihood(self, x: Tensor, y: Tensor) -> Tensor:
+        if self.classes == 2:
+            return torch.special.log_ndtr((2 * y - 1)[..., None] * self.margins(x))
+        return argmax.log_winning_probability(self.margins(x), y[..., None])
+
+    def log_softmax(self, x: Tensor) -> Tensor:
+        """Far from the boundary it is less sure than the answers are."""
         margins = self.margins(x)
         if self.classes == 2:
             margins = torch.stack([-margins, margins], -1) / math.sqrt(2)
         return (LOGIT_SCALE * margins).log_softmax(-1)
 
     def answers(self, x: Tensor) -> Tensor:
-        """The chance of each answer, as exact as the bounds need it."""
         margins = self.margins(x)
         if self.classes == 2:
             return normal_tail(torch.stack([margins, -margins], -1))
-        return chances_of_winning(margins)
+        return argmax.winning_probabilities(margins)
+
+    @property
+    def answer_error(self) -> float:
+        return argmax.quadrature_error(self.classes)
+
+    def sharpen(self, factor: float) -> None:
+        self.weight.mul_(factor)
 
     def kl(self) -> Tensor:
         """KL(N(w_i, I) ‖ N(v_i, I)) = ‖w_i − v_i‖²/2 for each expert, over all its classes."""
@@ -101,8 +112,3 @@ class ConstantExperts(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.answers.expand(*x.shape[:-1], -1, -1)
-
-
-def has_kl(kind: Any) -> bool:
-    """Whether such experts have a posterior. Our KL is not true of a class derived from ours."""
-    return hasattr(kind, "kl") and (is_ours(kind) or not is_ours(kind.kl))

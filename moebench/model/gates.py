@@ -1,11 +1,11 @@
-"""Gates that satisfy ε-local differential privacy: g_i(x) ≤ e^ε g_i(x′) for all x, x′ and i.
+"""Gates. One with ε is locally differentially private: g_i(x) ≤ e^ε g_i(x′) for all x, x′ and i.
 
 Shapes: d features, h hidden units, n experts; leading dimensions are rows.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -21,19 +21,32 @@ NEGLIGIBLE_NORM = 1e-12
 class Gate(nn.Module):
     """A distribution over `experts` for each row, from a network's output u(x).
 
-    A subclass says how u becomes an ε-LDP distribution; at ε = inf all are softmax(W3 u + b3).
+    A gate with ε says how u becomes an ε-LDP distribution; at ε = inf it is softmax(W3 u + b3).
 
         class ClampedGate(Gate):
             def ldp_log_probabilities(self, u):
                 bounded = (u @ self.layer3.weight.T).clamp(-1, 1)
                 return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
 
+    A gate without ε defines `log_weights` instead. Its `epsilon` is inf, and no bound that needs
+    LDP applies to it.
+
+        class BestTwo(Gate):
+            def log_weights(self, u):
+                scores = self.layer3(u)
+                return scores.masked_fill(scores < scores.topk(2).values[..., 1:], -torch.inf)
+
     `network` maps [..., d] to [..., h], and may be replaced. `layer3` holds W3 and b3.
     """
 
-    def __init__(self, in_features: int, experts: int, epsilon: float, hidden: int = 64) -> None:
+    has_epsilon: ClassVar[bool] = True
+
+    def __init__(
+        self, in_features: int, experts: int, epsilon: float | None = None, hidden: int = 64
+    ) -> None:
         super().__init__()
-        if not epsilon >= 0:
+        epsilon = epsilon if self.has_epsilon else math.inf
+        if epsilon is None or not epsilon >= 0:
             raise UserError(f"epsilon must be a number ≥ 0, or inf for no LDP; got {epsilon!r}.")
         self.in_features, self.experts, self.hidden = in_features, experts, hidden
         self.epsilon = float(epsilon)
@@ -42,6 +55,14 @@ class Gate(nn.Module):
         self.register_load_state_dict_pre_hook(_find_first_layers)
 
     def __init_subclass__(cls) -> None:
+        hooks = {"ldp_log_probabilities", "log_weights"}
+        nearest = next(filter(None, (hooks & vars(each).keys() for each in cls.__mro__)))
+        if nearest == hooks and not all(is_ours(getattr(cls, hook)) for hook in hooks):
+            raise ComponentError(
+                f"{cls.__name__} must define ldp_log_probabilities if it has an ε, and log_weights "
+                "if it has none, but not both."
+            )
+        cls.has_epsilon = nearest != {"log_weights"}
         # What is proved for one of our gates does not pass to a gate that is derived from it.
         for claim in ("certified_epsilon", "log_envelope"):
             if not is_ours(cls) and is_ours(getattr(cls, claim)):
@@ -69,11 +90,25 @@ class Gate(nn.Module):
 
     def route(self, u: Tensor) -> Tensor:
         """ln g from u, at any ε."""
-        return self.ldp_log_probabilities(u) if self.is_private else self.layer3(u).log_softmax(-1)
+        if self.is_private:
+            return self.ldp_log_probabilities(u)
+        return (self.layer3(u) if self.has_epsilon else self.log_weights(u)).log_softmax(-1)
 
     def ldp_log_probabilities(self, u: Tensor) -> Tensor:
         """ln g from u at a finite ε: [..., h] to [..., n]. It must be ε-LDP whatever u is."""
-        raise ComponentError(f"{type(self).__name__} must define ldp_log_probabilities(self, u).")
+        raise ComponentError(
+            f"{type(self).__name__} must define ldp_log_probabilities(self, u), or "
+            "log_weights(self, u) if it has no ε."
+        )
+
+    def log_weights(self, u: Tensor) -> Tensor:
+        """ln g from u, up to a constant in each row. −inf means that the expert is not used."""
+        raise NotImplementedError
+
+    def sharpen(self, factor: float) -> None:
+        """Multiplies W3 and b3, where they are the scores of a softmax."""
+        if not self.is_private:
+            self._scale_scores(factor)
 
     def certified_epsilon(self) -> float:
         """An ε that is proved to hold for every input, with the present weights."""
@@ -82,6 +117,10 @@ class Gate(nn.Module):
     def log_envelope(self) -> Tensor:
         """ln G in float64, where G_i ≥ g_i(x) for every input."""
         return torch.zeros(self.experts, dtype=torch.float64)
+
+    def _scale_scores(self, factor: float) -> None:
+        for parameter in self.layer3.parameters():
+            parameter.detach().mul_(factor)
 
     def _softmax_envelope(self, reach: Callable[[Tensor], Tensor | float]) -> Tensor:
         """The envelope of softmax(f(x) + b3), given reach(experts)[i, k] ≥ f_i(x) − f_k(x)."""
@@ -94,6 +133,13 @@ class Gate(nn.Module):
     def _blocks_of_experts(self) -> tuple[Tensor, ...]:
         """Pairs of experts are taken a block at a time, so that memory stays linear in n."""
         return torch.arange(self.experts).split(256)
+
+
+class SoftmaxGate(Gate):
+    """softmax(W3 u + b3), as in Jacobs et al. (Neural Computation 3, 1991). It has no ε."""
+
+    def log_weights(self, u: Tensor) -> Tensor:
+        return self.layer3(u)
 
 
 class FrobeniusGate(Gate):
@@ -142,6 +188,9 @@ class ResponseGate(Gate):
         log_gamma, log_floor = self.log_shares()
         chosen = log_gamma + self.layer3(u).log_softmax(-1)
         return torch.logaddexp(chosen, torch.full_like(chosen, log_floor))
+
+    def sharpen(self, factor: float) -> None:
+        self._scale_scores(factor)
 
     def log_envelope(self) -> Tensor:
         ceiling = -math.log1p((self.experts - 1) * math.exp(-self.epsilon))

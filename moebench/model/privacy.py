@@ -41,6 +41,8 @@ def check_gate(gate: Gate, *, any_weights: bool = True) -> float:
         If the search refutes ε, `certified_epsilon` or `log_envelope`, or if the gate does not
         give log-probabilities that depend on each row alone.
     """
+    if not gate.has_epsilon:
+        raise UserError(f"{type(gate).__name__} defines log_weights, and so has no ε to check.")
     random = torch.Generator().manual_seed(0)
     precise = in_float64(gate)
     check_gate_outputs(precise, torch.randn(6, gate.in_features, generator=random).double())

@@ -18,13 +18,14 @@ _NUMERICAL = (
     "core/strictness.py",
     "data/*.py",  # readers and sources decide only the rows, which are part of a run's id
     "engines",
-    "estimator.py",
+    "estimators",
     "evaluation",
     "learners",
     "model",
     "settings",
     "sweep/predictions.py",
     "sweep/run.py",
+    "tasks",
 )
 _PACKAGES = ("torch", "numba", "numpy", "scipy", "pandas", "scikit-learn", "hydra-core")
 

@@ -4,14 +4,14 @@ Imports nothing heavy.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import IncompleteError, UserError
 from moebench.settings.parts import parse_part
-from moebench.settings.train import OBJECTIVES, OPTIMIZERS, SCHEDULES, TrainSettings
+from moebench.settings.train import OPTIMIZERS, SCHEDULES, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,6 @@ DEFAULTS = {
     "epsilon": 2,
     "bounds.delta": 0.05,
 }
-RECIPE_KEYS = tuple(f"train.{field.name}" for field in fields(TrainSettings))
 MEMBER_KINDS = ("mixture", "certified")
 
 
@@ -73,7 +72,6 @@ def _estimator(key: str, value: Any) -> Component:
 
 
 CHECKS: dict[str, checks.Check] = {
-    "epsilon": checks.epsilon,
     "bounds.delta": checks.fraction,
     **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
     **dict.fromkeys(("model.version", "model.hidden"), checks.whole(1)),
@@ -98,6 +96,7 @@ CHECKS: dict[str, checks.Check] = {
     "train.sharpen": checks.number(lambda value: value >= 1e-30, "of at least 1e-30"),
     "train.class_weight": _class_weight,
     "train.shift": checks.whole(0),
-    "train.objective": checks.one_of(OBJECTIVES),
+    "train.objective": parse_part,
+    "train.penalty": lambda key, value: None if value in (None, "none") else parse_part(key, value),
     "train.run_decay": checks.nonnegative,
 }

@@ -10,6 +10,7 @@ BUILT_IN = {
         "frobenius": "moebench.model.gates.FrobeniusGate",
         "box": "moebench.model.gates.BoxGate",
         "response": "moebench.model.gates.ResponseGate",
+        "softmax": "moebench.model.gates.SoftmaxGate",
     },
     "model.network": {
         "mlp": "moebench.model.networks.MLPNetwork",
@@ -21,8 +22,28 @@ BUILT_IN = {
         "mlp": "moebench.model.experts.MLPExperts",
         "constant": "moebench.model.experts.ConstantExperts",
     },
+    "train.objective": {
+        "loss": "moebench.model.objectives.loss",
+        "guided": "moebench.model.objectives.guided",
+        "likelihood": "moebench.model.objectives.likelihood",
+    },
+    "train.penalty": {},
 }
+_GATES_WITHOUT_EPSILON = ("softmax",)
 
 
 def parse_part(key: str, value: Any) -> Component:
-    return Component.parse(key, value, BUILT_IN[key])
+    return value if isinstance(value, Component) else Component.parse(key, value, BUILT_IN[key])
+
+
+def name_of(part: Component) -> str:
+    """One of ours has its short name, even where the settings give its path."""
+    names = {path: name for name, path in BUILT_IN[part.key].items()}
+    return names.get(part.path, part.name)
+
+
+def has_epsilon(gate: Component) -> bool:
+    """Only a user's gate has to be imported for the answer."""
+    if gate.is_built_in:
+        return gate.name not in _GATES_WITHOUT_EPSILON
+    return bool(getattr(gate.target, "has_epsilon", True))

@@ -1,8 +1,8 @@
 """How a mixture is trained: the `train.*` keys. Imports nothing heavy."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,15 +16,15 @@ AUTOMATIC_DROPOUT = 0.4  # what `train.dropout=auto` takes, unless pilot runs do
 
 OPTIMIZERS = ("sgd", "adam", "lazy_adam")
 SCHEDULES = ("constant", "cosine", "one_cycle")
-OBJECTIVES = ("loss", "guided")
 
 _MOST_EPOCHS, _ROWS_FOR_MOST_EPOCHS = 100, 6000
+_SHORTER = 8  # times: the other length that `train.epochs=auto` tries
 _RISE = 0.1  # the share of `one_cycle` in which the rates rise
 
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """The defaults are the paper's protocol."""
+    """The defaults are the paper's protocol. Once checked, a component's key holds one."""
 
     epochs: Any = 1000  # "auto" is settled before an engine sees the recipe, as is dropout's
     lr: float = 0.1
@@ -38,24 +38,22 @@ class TrainSettings:
     sharpen: float = 1.0
     class_weight: Any = None  # or "balanced", or that of a row of each class
     shift: int = 0  # in each epoch, each image moves by up to so many pixels
-    objective: str = "loss"  # what is minimised after the warm-up
+    objective: Any = "loss"  # what is minimised after the warm-up
+    penalty: Any = None  # added to it throughout
     run_decay: float = 0.0  # weight decay that is stated for the whole run, whatever the rates
-
-    @property
-    def is_guided(self) -> bool:
-        return self.objective == "guided"
-
-    def suits_example_kernel(self, is_tabular: bool) -> bool:
-        """That kernel takes plain SGD steps at one rate an epoch, and has no tabular network."""
-        one_rate = self.gate_lr_ratio == 1 and self.schedule != "one_cycle"
-        no_more = not (self.weight_decay or self.run_decay or self.is_guided or is_tabular)
-        return self.optimizer == "sgd" and self.batch_size == 1 and one_rate and no_more
 
     def most_epochs(self, rows: int) -> int:
         """`auto` gives a larger table fewer epochs, though more steps."""
         if self.epochs != "auto":
             return int(self.epochs)
         return max(2, round(_MOST_EPOCHS * min(1, _ROWS_FOR_MOST_EPOCHS / rows) ** 0.75))
+
+    def candidates(self, rows: int) -> list[Self]:
+        """What each `auto` may become on so many rows. Pilot runs choose."""
+        dropouts = [AUTOMATIC_DROPOUT, 0.0] if self.dropout == "auto" else [self.dropout]
+        most = self.most_epochs(rows)
+        lengths = [most, math.ceil(most / _SHORTER)] if self.epochs == "auto" else [most]
+        return [replace(self, epochs=epochs, dropout=p) for epochs in lengths for p in dropouts]
 
     def steps_an_epoch(self, rows: int) -> int:
         return -(-rows // self.batch_size)

@@ -9,11 +9,10 @@ from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
-from moebench.learners.base import Learner
-from moebench.learners.feasibility import check_image
-from moebench.learners.kinds import parse_learner
+from moebench.learners.planning import check_image
 from moebench.settings.data import DataSettings
 from moebench.settings.flat import section
+from moebench.settings.learner import LearnerSettings
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10
@@ -24,7 +23,7 @@ class Cell:
     """One combination of settings, and the seeds of its runs."""
 
     dataset: DataSettings
-    learner: Learner
+    learner: LearnerSettings
     splitting: Splitting
     seeds: range
     metrics: tuple[Metric, ...]
@@ -39,9 +38,9 @@ class Cell:
         first = checks.whole(0)("seed", values["seed"]) * (folds or 1)
         if first + runs > _SEED_LIMIT:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {first + runs}.")
-        learner = parse_learner(values)
-        if learner.training and not data.may_hold_images:
-            check_image(learner.training)  # this early, so that a glob can leave the cell out
+        learner = LearnerSettings.parse(values)
+        if not data.may_hold_images:
+            check_image(learner)  # this early, so that a glob can leave the cell out
         return cls(data, learner, splitting, range(first, first + runs), parse_metrics(metrics))
 
     @property
@@ -69,6 +68,8 @@ class Cell:
                 return f"the fixed splits of dataset={self.dataset.label}"
             return f"folds={self.splitting.folds}" if key == "test_size" else None
         of_learner = key == "epsilon" or key.startswith(("model.", "train."))
-        if of_learner and key not in self.learner.settings():
+        if of_learner and key not in self.learner.applicable():
+            if key == "epsilon" and self.learner.has_one_gate:
+                return str(self.learner.model.gate)
             return f"model={self.learner.model.name}"
         return None

@@ -15,14 +15,14 @@ from moebench.core.errors import UserError, counted
 from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.splits import SplitRows, Splitting
-from moebench.learners.base import Learner
-from moebench.learners.kinds import is_the_papers
+from moebench.learners.planning import check_feasible, estimated_seconds
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import cell_key
 from moebench.results.run_files import saved_names
 from moebench.results.store import Inputs, Store
 from moebench.settings.data import DataSettings, DataUnavailableError
 from moebench.settings.execution import Execution
+from moebench.settings.learner import LearnerSettings
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
 
@@ -41,7 +41,7 @@ class Run:
     seconds: float  # an estimate, for one core
 
     @property
-    def learner(self) -> Learner:
+    def learner(self) -> LearnerSettings:
         return self.cell.learner.for_data(len(self.data.classes), self.data.image)
 
     def rows(self) -> SplitRows:
@@ -183,7 +183,7 @@ class Plan:
         inputs = self.inputs[run.run_id] = Inputs(
             sources, run.names_digest() if reads_names else ""
         )
-        is_named = execution.engine != "auto" and run.cell.learner.training is not None
+        is_named = execution.engine != "auto" and not run.cell.learner.is_rival
         wanted = run.run_id, execution.engine if is_named else "auto", inputs, names
         if record := None if execution.rerun else self.store.find(*wanted):
             self.results.records[run.run_id] = record
@@ -195,7 +195,7 @@ class Plan:
 def saved_kinds(run: Run, execution: Execution) -> list[str]:
     """What is saved beside its record. What `out` has already must stay that record's, too."""
     out, wanted = execution.out, {"predictions": execution.save_predictions}
-    if run.cell.learner.training:
+    if not run.cell.learner.is_rival:
         wanted = {"model": execution.save_models} | wanted
     return [
         kind
@@ -214,12 +214,12 @@ def checked_runs(
     )
     for rows in seconds:
         try:
-            learner.check(rows, data.extent, limits)
+            check_feasible(learner, rows, data.extent, limits)
             for metric in cell.metrics:
-                metric.check(learner.classes)
+                metric.check(learner.task.classes)
         except UserError as error:
             raise UserError(f"{cell.dataset.label}: {error}") from error
-        seconds[rows] = learner.seconds(rows, data.extent, engine)
+        seconds[rows] = estimated_seconds(learner, rows, data.extent, engine)
     return [
         Run(run_id, cell, seed, data, seconds[rows])
         for run_id, seed, rows in zip(_run_ids(cell, data), cell.seeds, sizes, strict=True)
@@ -252,5 +252,5 @@ def _follows_paper(cell: Cell) -> bool:
         and cell.dataset.repeats != "copies"
         and replace(cell.dataset, paper_epochs=epochs, repeats=untouched.repeats) == untouched
         and cell.splitting == Splitting()
-        and is_the_papers(cell.learner, epochs)
+        and cell.learner.is_the_papers(epochs)
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from moebench.learners.base import Predictor
+from moebench.learners.predictor import Predictor
 from moebench.report.text import csv_text
 from moebench.sweep.plan import Run
 
@@ -15,9 +15,14 @@ def predictions_file(run: Run, predictor: Predictor) -> bytes:
     order = np.argsort(rows)
     rows, names = rows[order], names[order]
     labels = np.array(data.classes)[run.labels(split)[rows]]
-    columns = data.source_rows[rows], names, labels, *predictor.beliefs(data.rows(rows)).T
+    columns = (
+        data.source_rows[rows],
+        names,
+        labels,
+        *predictor.label_probabilities(data.rows(rows)).T,
+    )
     header = "row", "part", "label", *(f"p_{name}" for name in data.classes)
-    if run.learner.train.is_guided:  # its loss is not that of those probabilities
-        columns += (*predictor.probabilities(data.rows(rows)).T,)
+    if predictor.has_two_probabilities:
+        columns += (*predictor.answer_probabilities(data.rows(rows)).T,)
         header += (*(f"answer_{name}" for name in data.classes),)
     return csv_text(header, zip(*(column.tolist() for column in columns), strict=True)).encode()

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from moebench.core import messages
 from moebench.core.errors import UserError
-from moebench.learners.base import Learner
+from moebench.learners.planning import notes
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
 from moebench.report.table_checks import check_table_options
 from moebench.report.write import report_files
 from moebench.results.folder import Results
 from moebench.results.store import Store
+from moebench.settings.learner import LearnerSettings
 from moebench.sweep.hydra import search
 from moebench.sweep.hydra.grid import Sweep
 from moebench.sweep.hydra.snapshot import snapshot_names
@@ -26,9 +27,9 @@ def checked_plan(sweep: Sweep) -> Plan:
         search.search_space(sweep)
     learners = dict.fromkeys(cell.learner for cell in sweep.cells)
     _check_engine(sweep, learners)
-    for note in dict.fromkeys([*sweep.notes, *(n for each in learners for n in each.notes())]):
+    for note in dict.fromkeys([*sweep.notes, *(n for each in learners for n in notes(each))]):
         messages.tell(f"Note: {note}")
-    if execution.save_models and not all(learner.training for learner in learners):
+    if execution.save_models and any(learner.is_rival for learner in learners):
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
     plan = Plan(execution, Store(execution.store, messages.warn), messages.tell)
     plan.add(sweep.cells)
@@ -70,7 +71,7 @@ def _check_report(sweep: Sweep, results: Results) -> None:
         messages.tell(f"Note: {hint}")
 
 
-def _check_engine(sweep: Sweep, learners: Iterable[Learner]) -> None:
+def _check_engine(sweep: Sweep, learners: Iterable[LearnerSettings]) -> None:
     engine, device = sweep.execution.engine, sweep.execution.device
     if engine == "auto" and device in ("auto", "cpu"):  # nothing to refuse, so spare torch
         return
@@ -81,5 +82,5 @@ def _check_engine(sweep: Sweep, learners: Iterable[Learner]) -> None:
     # Slurm's nodes may have the GPU that this machine lacks; its jobs check for themselves.
     if sweep.hydra.launcher != "submitit_slurm":
         check_gpu(device)
-        for training in filter(None, {learner.training for learner in learners}):
-            candidates(training, engine, device, 0)
+        for learner in dict.fromkeys(each for each in learners if not each.is_rival):
+            candidates(learner, engine, device, 0)

@@ -18,7 +18,7 @@ def rehearse(runs: Iterable[Run]) -> None:
     unalike: dict[object, Run] = {}
     for run in {id(run.cell): run for run in runs}.values():
         learner, parts = run.learner, tuple(run.cell.components)
-        alike = parts, type(learner), math.isinf(learner.epsilon), learner.classes, learner.image
+        alike = parts, learner.model.kind, learner.epsilon == math.inf, learner.task, learner.image
         if not all(part.is_built_in and part.value == part.name for part in parts):
             unalike.setdefault(alike, run)
     with messages.doing("Trying the components on a few rows"):
@@ -27,6 +27,7 @@ def rehearse(runs: Iterable[Run]) -> None:
 
 
 def _rehearse(run: Run) -> None:
+    from moebench.learners.kinds import prepare  # which loads torch
     from moebench.sweep.run import measured, training_data
 
     train, labels = run.rows().train, run.data.labels
@@ -35,7 +36,7 @@ def _rehearse(run: Run) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             data = training_data(run, rows, labels[rows])
-            fit = run.learner.without_training().prepare(data, run.seed)
+            fit = prepare(run.learner.with_train(epochs=0, dropout=0.0), data, run.seed)
             measured(run.cell.metrics, fit.finish(), run.data, rows, labels[rows])
     except ComponentError:
         raise

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from moebench.core.strictness import caveats_about_classes
 from moebench.data.dataset import Dataset
 from moebench.data.splits import SplitRows
 from moebench.engines.base import Choice
 from moebench.evaluation.metrics import Metric
 from moebench.evaluation.unseen_rows import holdout, validation
-from moebench.learners.base import Predictor, TrainingData
-from moebench.learners.training import Settled, train_together
+from moebench.learners.fit import TrainingData
+from moebench.learners.kinds import prepare
+from moebench.learners.mixture import MixtureFit
+from moebench.learners.predictor import Predictor
+from moebench.learners.training import PilotChoices, train_together
 from moebench.model.float32 import full_float32
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import RIVALS_ENGINE, Record
@@ -27,7 +29,7 @@ _MOST_ROUTED = 20_000  # test rows; a figure needs no more
 def carry_out(
     runs: Sequence[Run],
     choice: Choice | None,
-    settled: Settled,
+    pilot_choices: PilotChoices,
     on_progress: Callable[[float], None],
     keep: Callable[[Run, Record, Predictor], None],
     failing: Callable[[Sequence[Run]], AbstractContextManager[None]],
@@ -40,12 +42,13 @@ def carry_out(
     labellings = [run.labels(rows) for run, rows in zip(runs, splits, strict=True)]
     fits = []
     for run, rows, labels in zip(runs, splits, labellings, strict=True):
-        fit = run.learner.prepare(training_data(run, rows.train, labels[rows.train]), run.seed)
+        fit = prepare(run.learner, training_data(run, rows.train, labels[rows.train]), run.seed)
         fit.track_curve(run.data.rows(rows.test), labels[rows.test], run.seconds)
         fits.append(fit)
 
     if choice:
-        train_together(fits, choice, on_progress, settled)
+        mixtures = [fit for fit in fits if isinstance(fit, MixtureFit)]
+        train_together(mixtures, choice, on_progress, pilot_choices)
     gpu = torch.cuda.get_device_name() if choice and choice[1] == "cuda" else None
 
     for run, rows, labels, fit in zip(runs, splits, labellings, fits, strict=True):
@@ -78,11 +81,11 @@ def _evaluated(
 
     columns |= predictor.diagnostics | predictor.certificate
     columns["rows_independent"] = not _caveats(run, labels[rows.train])
-    delta, margin = cell.learner.delta, predictor.loss_error
+    delta, margin = cell.learner.delta, predictor.answer_error
     columns |= holdout(columns["test_loss"], len(rows.test), delta, margin)
     if len(rows.val):
-        chances = predictor.probabilities(data.rows(rows.val))
-        columns |= validation(chances, labels[rows.val], run.seed, delta, margin)
+        answers = predictor.answer_probabilities(data.rows(rows.val))
+        columns |= validation(run.learner.task, answers, labels[rows.val], run.seed, delta, margin)
     return columns
 
 
@@ -90,10 +93,10 @@ def _on_test_rows(
     run: Run, rows: SplitRows, labels: np.ndarray, predictor: Predictor
 ) -> dict[str, Any]:
     """What the report shows beside the columns."""
-    data, largest = run.data, np.bincount(labels[rows.train]).argmax()
+    data, task = run.data, run.learner.task
     routed = rows.test[:: -(-len(rows.test) // _MOST_ROUTED)]
     details = {
-        "majority_error": float((labels[rows.test] != largest).mean()),
+        "majority_error": task.baseline_error(labels[rows.train], labels[rows.test]),
         "routing": predictor.routing(data.rows(routed), labels[routed]),
         "unused_rows": len(data.labels) - sum(map(len, rows)) or None,
         "repeats_ignored": data.repeats_ignored or None,
@@ -104,8 +107,7 @@ def _on_test_rows(
 
 
 def _caveats(run: Run, fitted_labels: np.ndarray) -> list[str]:
-    about_classes = caveats_about_classes(fitted_labels, len(run.data.classes))
-    return [*run.cell.splitting.caveats(run.data), *about_classes]
+    return [*run.cell.splitting.caveats(run.data), *run.learner.task.caveats(fitted_labels)]
 
 
 def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingData:
@@ -131,7 +133,7 @@ def measured(
 ) -> dict[str, float]:
     if not metrics:
         return {}
-    from moebench.estimator import classifier_of  # loads scikit-learn
+    from moebench.estimators.classifier import classifier_of  # loads scikit-learn
 
     estimator = predictor.as_estimator(classifier_of)
     # Each gets rows of its own, in case it changes them.

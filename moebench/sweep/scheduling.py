@@ -17,10 +17,10 @@ from moebench.core.user_code import UNKNOWN
 from moebench.data.labels import as_read_by_pandas
 from moebench.engines.base import Choice
 from moebench.engines.selection import candidates, first_that_agrees
-from moebench.engines.torch import StackedEngine
-from moebench.learners.base import Predictor
+from moebench.engines.torch.engine import StackedEngine
+from moebench.learners.predictor import Predictor
 from moebench.learners.saved import files_of
-from moebench.learners.training import Settled
+from moebench.learners.training import PilotChoices
 from moebench.results.record import Record
 from moebench.results.run_files import PREDICTIONS, files_digest
 from moebench.results.store import write_run
@@ -39,7 +39,7 @@ class Batch:
 
     runs: list[Run]
     choice: Choice | None
-    settled: Settled  # shared by batches that differ in ε and seed alone, to reuse their pilots
+    pilot_choices: PilotChoices  # shared by batches that differ in ε and seed alone
 
     @property
     def engine(self) -> str:
@@ -56,26 +56,26 @@ def batches_of(
     """Picks an engine for each run, and gathers the runs that it trains together."""
 
     def family(run: Run) -> tuple[Any, ...]:
-        return run.data, run.cell.splitting, replace(run.learner, epsilon=0.0)
+        return run.data, run.cell.splitting, replace(run.learner, epsilon=None)
 
     sizes = Counter(map(family, runs))
     choices: dict[tuple[Any, ...], Choice | None] = {}
     groups = defaultdict(list)
     for run in runs:
         key, learner = family(run), run.learner
-        if key not in choices and (training := learner.training):
-            ranked = candidates(training, execution.engine, execution.device, sizes[key] / workers)
-            choices[key] = first_that_agrees(ranked, training, warn)
+        if key not in choices and not learner.is_rival:
+            ranked = candidates(learner, execution.engine, execution.device, sizes[key] / workers)
+            choices[key] = first_that_agrees(ranked, learner, warn)
         choice = choices.get(key)
         groups[key, _batch_key(run, choice)].append(run)
 
     batches = []
-    settled: dict[tuple[Any, ...], Settled] = defaultdict(dict)
+    pilot_choices: dict[tuple[Any, ...], PilotChoices] = defaultdict(dict)
     for (key, _), group in groups.items():
         nonzeros = len(group[0].data.labels) * max(1.0, group[0].data.extent.nonzeros)
         size = max(1, int(_NONZEROS_PER_BATCH / nonzeros))
         batches += [
-            Batch(group[i : i + size], choices.get(key), settled[key])
+            Batch(group[i : i + size], choices.get(key), pilot_choices[key])
             for i in range(0, len(group), size)
         ]
     return batches
@@ -83,10 +83,7 @@ def batches_of(
 
 def _batch_key(run: Run, choice: Choice | None) -> object:
     """Equal for the runs of a family that are trained together. A GPU takes every ε at once."""
-    training = run.learner.training
-    if not (choice and training) or choice[0].name == "numba":
-        return run.run_id
-    if training.architecture.is_convolutional:
+    if not choice or choice[0].name == "numba" or run.learner.is_convolutional:
         return run.run_id
     return run.learner.epsilon if choice == (StackedEngine, "cpu") else None
 
@@ -162,7 +159,9 @@ class Runner:
                 self.progress.advance(run.run_id, share)
 
         with self._failing(batch.runs):
-            carry_out(batch.runs, batch.choice, batch.settled, advance, self._keep, self._failing)
+            carry_out(
+                batch.runs, batch.choice, batch.pilot_choices, advance, self._keep, self._failing
+            )
 
     def _keep(self, run: Run, record: Record, predictor: Predictor) -> None:
         """Into the store, then the output folder. If either cannot be written, the sweep stops."""

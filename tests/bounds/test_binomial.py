@@ -7,6 +7,7 @@ from scipy.stats import binom
 
 from moebench.bounds import binomial_bound, holdout_bound
 from moebench.evaluation.unseen_rows import drawn_errors
+from moebench.tasks.classification import Classification
 
 
 def at_most(errors, rows, p):
@@ -64,6 +65,8 @@ def test_a_randomised_predictors_drawn_answers_are_covered():
     for seed in range(2000):
         labels, wrong = random.choice(2, rows), random.beta(1, 3, rows)  # the risk is 1/4
         positive = np.where(labels > 0, 1 - wrong, wrong)
-        errors = drawn_errors(np.stack([1 - positive, positive], 1), labels, seed, margin=0)
+        errors = drawn_errors(
+            Classification(), np.stack([1 - positive, positive], 1), labels, seed, margin=0
+        )
         failures += binomial_bound(errors, rows=rows, delta=0.1) < 0.25
     assert 0.06 < failures / 2000 < 0.11

@@ -127,7 +127,7 @@ def test_coins_earn_no_certificate_once_their_groups_are_named(moebench):
 
 def test_pilots_and_a_rivals_search_keep_groups_whole(moebench, monkeypatch):
     patients()
-    splits, real_parts, real_fit = [], pilot.random_parts, rival._RivalFit._fit
+    splits, real_parts, real_fit = [], pilot.random_parts, rival.RivalFit._fit
 
     def parts(count, sizes, random, groups):
         found = real_parts(count, sizes, random, groups)
@@ -140,7 +140,7 @@ def test_pilots_and_a_rivals_search_keep_groups_whole(moebench, monkeypatch):
             splits.extend([self.data.groups[side] for side in cv] for cv in classifier.cv)
 
     monkeypatch.setattr(pilot, "random_parts", parts)
-    monkeypatch.setattr(rival._RivalFit, "_fit", fit)
+    monkeypatch.setattr(rival.RivalFit, "_fit", fit)
     assert moebench(f"-m {GROUPED} model=tuned,logistic runs=1").status == 0
     assert len(splits) == 4 and all(len(a) and set(a).isdisjoint(b) for a, b in splits)
 

@@ -5,8 +5,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from moebench.data.preprocessing import Preprocessor
-from moebench.learners.base import TrainingData
-from moebench.learners.kinds import parse_learner
+from moebench.learners.fit import TrainingData
+from moebench.learners.kinds import prepare
+from moebench.settings.learner import LearnerSettings
 from moebench.settings.presets import preset
 
 _GIVEN = []
@@ -24,12 +25,12 @@ def fitted(estimator, X, y, groups=None, named=False, weights=None, classes=None
     else:
         _GIVEN[:] = [estimator]
         values["model.estimator"] = f"{__name__}.given"
-    learner = parse_learner(values).for_data(classes or int(y.max()) + 1, ())
+    learner = LearnerSettings.parse(values).for_data(classes or int(y.max()) + 1, ())
     frame = table(X)
     template = Preprocessor.for_table(frame, "none")
     rows = np.arange(len(y))
     data = TrainingData(frame, y, template, rows, groups=groups, are_groups_named=named)
-    return learner.prepare(data, 0).finish()
+    return prepare(learner, data, 0).finish()
 
 
 def table(X):

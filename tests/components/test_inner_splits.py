@@ -147,7 +147,9 @@ def test_a_split_that_cannot_be_told_is_refused_for_named_groups_and_left_for_eq
     groups = np.arange(120) // 2
     with pytest.raises(UserError, match=r"dataset\.group"):
         fitted(rival, X, y, groups, named=True)
-    found, plain = (fitted(rival, X, y, each).beliefs(table(X)) for each in (groups, None))
+    found, plain = (
+        fitted(rival, X, y, each).label_probabilities(table(X)) for each in (groups, None)
+    )
     assert (found == plain).all()
 
 

@@ -119,7 +119,7 @@ def test_a_sure_mistake_costs_what_its_logit_says():
 def test_metrics_follow_from_the_probabilities_that_are_saved(estimator, sizes):
     X, y = blobs([40, 40, 40], apart=1, seed=1)
     rival = fitted(estimator, *blobs(sizes, apart=1))
-    saved, pipeline = rival.beliefs(table(X)), rival.as_estimator(None)
+    saved, pipeline = rival.label_probabilities(table(X)), rival.as_estimator(None)
     expected = {
         "neg_log_loss": np.log(saved[np.arange(120), y].clip(np.finfo(float).eps)).mean(),
         "average_precision": average_precision_score(np.eye(3)[y], saved),

@@ -11,7 +11,7 @@ from moebench import LDPMixtureClassifier
 from moebench.core.errors import UserError
 from moebench.data.overlap import rounded_copies
 from moebench.data.splits import Splitting
-from moebench.learners import pilot
+from moebench.learners import mixture, pilot
 from tests.data.samples import as_csv, load_text, said
 
 
@@ -81,8 +81,6 @@ def test_noise_with_copies_scores_as_noise(moebench):
 
 @pytest.mark.parametrize("model", ["tuned", "certified", "aggregate"])
 def test_pilots_priors_and_weighing_keep_equal_rows_together(moebench, monkeypatch, model):
-    from moebench.learners import fit
-
     overlaps = []
 
     def watched(count, sizes, random, groups):
@@ -91,8 +89,8 @@ def test_pilots_priors_and_weighing_keep_equal_rows_together(moebench, monkeypat
         assert 3 * len(set(groups)) == count
         return parts
 
-    real = fit.random_parts
-    for module in (fit, pilot):
+    real = mixture.random_parts
+    for module in (mixture, pilot):
         monkeypatch.setattr(module, "random_parts", watched)
     pd.concat([noise(150)] * 3).to_csv("a.csv", index=False)
     line = f"dataset=file dataset.path=a.csv model={model} runs=1 train.epochs=1 model.hidden=4"

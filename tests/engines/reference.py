@@ -9,6 +9,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from moebench.engines.base import Job
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
+from moebench.model import objectives
 from moebench.settings.train import WARMUP_SOFTENING
 from tests.model.building import new_mixture
 
@@ -74,7 +75,8 @@ def trained_by_autograd(job, recipe):
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = rate * np.interp((step + 0.5) / steps, [0, 0.1, 1], [0, 1, 0])
             step, is_warm = step + 1, epoch < recipe.warmup * recipe.epochs
-            losses = model(seen[batch], y[batch], recipe.objective == "guided" and not is_warm)
+            objective = None if is_warm else getattr(objectives, recipe.objective)
+            losses = model(seen[batch], y[batch], objective)
             if is_warm:
                 losses = -torch.log(1 + WARMUP_SOFTENING - losses)
             if recipe.class_weight:

@@ -16,7 +16,7 @@ from moebench.engines import shuffle
 from moebench.engines.loop import Watcher, train
 from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.settings.train import TrainSettings
 from tests.engines.reference import new_job, trained_by_autograd
 
@@ -132,7 +132,7 @@ def test_runs_of_every_epsilon_train_as_one_stack(gate):
         return [new_job(gate, epsilon, seed=seed, network="tabular") for seed, epsilon in cases]
 
     together = jobs()
-    assert len({StackedEngine.stack_key(job) for job in together}) == 1
+    assert len({StackedEngine.stack_key(job, GUIDED) for job in together}) == 1
     train(together, GUIDED, StackedEngine, "cpu")
     for alone, stacked in zip(jobs(), together, strict=True):
         train([alone], GUIDED, StackedEngine, "cpu")

@@ -12,7 +12,7 @@ from torch import backends
 from moebench.engines import selection
 from moebench.engines.loop import Watcher, train
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.model.float32 import full_float32
 from tests.engines.reference import new_job
 from tests.engines.test_engines import ADAM

@@ -13,7 +13,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from moebench.engines.base import Job, Training
+from moebench.engines.base import Job
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import engine as engine_module
 from moebench.engines.triton.engine import FusedEngine
@@ -208,7 +208,7 @@ def test_shared_rows_are_uploaded_once():
 
 
 def refusal(recipe=RECIPE, device="cuda:1", **model):
-    return FusedEngine.refusal(Training(learner(**model).architecture, recipe), device)
+    return FusedEngine.refusal(learner(**model).with_train(**vars(recipe)), device)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 from moebench import LDPMixtureClassifier
 from moebench.engines.loop import train
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from moebench.model.float32 import full_float32
 from moebench.settings.train import TrainSettings

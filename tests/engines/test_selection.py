@@ -3,14 +3,10 @@ import torch
 
 from moebench.engines import selection
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from moebench.model import gates
 from tests.model.building import learner
-
-
-def method(preset="paper", **settings):
-    return learner(preset, **settings).training
 
 
 @pytest.fixture(autouse=True)
@@ -30,13 +26,13 @@ def pick(method):
 @pytest.mark.parametrize("gate", ["frobenius", "box", "response"])
 @pytest.mark.parametrize(("experts", "hidden"), [(1, 1), (2, 2), (100, 64), (1000, 8)])
 def test_the_kernel_is_chosen_and_passes_its_trial(preset, gate, experts, hidden):
-    assert pick(method(preset, gate=gate, experts=experts, hidden=hidden)) == (CompiledEngine, [])
+    assert pick(learner(preset, gate=gate, experts=experts, hidden=hidden)) == (CompiledEngine, [])
 
 
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
 @pytest.mark.parametrize("classes", [3, 10, 100])
 def test_the_kernel_passes_its_trial_on_more_classes(preset, classes):
-    assert pick(learner(preset).for_data(classes, ()).training) == (CompiledEngine, [])
+    assert pick(learner(preset).for_data(classes, ())) == (CompiledEngine, [])
 
 
 def test_an_edited_gate_falls_back_to_the_definition(monkeypatch):
@@ -44,14 +40,14 @@ def test_an_edited_gate_falls_back_to_the_definition(monkeypatch):
         return (self.epsilon / 8 * (u @ self.layer3.weight.T).tanh()).log_softmax(-1)
 
     monkeypatch.setattr(gates.BoxGate, "ldp_log_probabilities", halved)
-    engine, (warning,) = pick(method(gate="box"))
+    engine, (warning,) = pick(learner(gate="box"))
     assert engine is StackedEngine
     assert "does not match" in warning
 
 
 def test_a_failed_compile_falls_back(monkeypatch):
     monkeypatch.setattr(CompiledEngine, "run_epochs", lambda *arguments: 1 / 0)
-    engine, (warning,) = pick(method())
+    engine, (warning,) = pick(learner())
     assert engine is StackedEngine
     assert "ZeroDivisionError" in warning
 
@@ -83,7 +79,7 @@ def test_a_new_gate_is_one_class(moebench):
 def test_the_gpu_is_taken_where_it_should_win(monkeypatch, preset, device, runs_per_core, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
-    engine, place = selection.candidates(method(preset), "auto", device, runs_per_core)[0]
+    engine, place = selection.candidates(learner(preset), "auto", device, runs_per_core)[0]
     assert (engine.name, place) == expected
 
 
@@ -93,8 +89,11 @@ def test_where_triton_cannot_compile_the_cpus_kernel_takes_over(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
-    ranked, warnings = selection.candidates(method(), "auto", "cuda", 1), []
+    ranked, warnings = selection.candidates(learner(), "auto", "cuda", 1), []
     monkeypatch.undo()
     monkeypatch.setattr(FusedEngine, "__init__", no_compiler)
-    assert selection.first_that_agrees(ranked, method(), warnings.append) == (CompiledEngine, "cpu")
+    assert selection.first_that_agrees(ranked, learner(), warnings.append) == (
+        CompiledEngine,
+        "cpu",
+    )
     assert ["C compiler" in text and "numba on cpu" in text for text in warnings] == [True]

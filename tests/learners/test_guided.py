@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from moebench import Gate, LDPMixtureClassifier
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.learners import pilot
 from moebench.model.argmax import LOGIT_SCALE
 from moebench.sweep import scheduling
@@ -130,7 +130,7 @@ def test_a_linear_expert_grows_long_enough_for_categories(moebench):
 def test_pilots_run_once_for_all_epsilons_and_change_no_number(moebench, monkeypatch):
     made = []
     monkeypatch.setattr(
-        "moebench.learners.fit.Pilots", lambda *a: made.append(0) or pilot.Pilots(*a)
+        "moebench.learners.training.Pilots", lambda *a: made.append(0) or pilot.Pilots(*a)
     )
     together = moebench("-m model=tuned model.hidden=16 epsilon=1,5 runs=2 workers=1").numbers
     assert len(made) == 2 and set(together.epochs_chosen) <= {13, 100}

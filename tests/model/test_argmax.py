@@ -10,8 +10,9 @@ from scipy import sparse
 from scipy.stats import norm
 from torch.distributions import Normal, kl_divergence
 
-from moebench.evaluation.losses import chances_of, score, summarise
-from moebench.model.argmax import chance_of_losing, chances_of_winning, error_of_chances
+from moebench.evaluation.probabilities import answer_probabilities
+from moebench.evaluation.summary import summarise
+from moebench.model.argmax import losing_probability, quadrature_error, winning_probabilities
 from tests.model.building import new_mixture
 
 
@@ -31,11 +32,11 @@ def exact_chance(margins, label):
 @pytest.mark.parametrize("classes", [3, 10, pytest.param(26, marks=pytest.mark.heavy)])
 def test_both_rules_against_high_precision_quadrature(classes, spread):
     margins = spread * np.random.default_rng(classes).normal(size=classes)
-    found = chances_of_winning(torch.tensor(margins))
+    found = winning_probabilities(torch.tensor(margins))
     for label in margins.argsort()[[0, -2, -1]]:
         exact = exact_chance(margins, label)
-        assert abs(found[label] - exact) < error_of_chances(classes) / classes
-        coarse = chance_of_losing(torch.tensor(margins), torch.tensor(label))
+        assert abs(found[label] - exact) < quadrature_error(classes) / classes
+        coarse = losing_probability(torch.tensor(margins), torch.tensor(label))
         assert 1 - coarse == pytest.approx(exact, abs=1e-3)
 
 
@@ -47,14 +48,14 @@ def test_a_tie_behind_one_leader(classes):
     exact = mpmath.quad(
         lambda t: mpmath.npdf(t) * mpmath.ncdf(t + 3) ** (classes - 1), range(-10, 11)
     )
-    assert abs(chances_of_winning(margins)[0] - float(exact)) < error_of_chances(classes)
+    assert abs(winning_probabilities(margins)[0] - float(exact)) < quadrature_error(classes)
 
 
 def test_two_classes_give_the_papers_expert():
     margins = 3 * np.random.default_rng(0).normal(size=200)
     halves = torch.tensor(np.outer(margins, [-1, 1]) / math.sqrt(2))
-    assert chances_of_winning(halves)[:, 1].numpy() == pytest.approx(norm.cdf(margins), abs=1e-9)
-    losses = chance_of_losing(halves, torch.ones(200, dtype=torch.int64))
+    assert winning_probabilities(halves)[:, 1].numpy() == pytest.approx(norm.cdf(margins), abs=1e-9)
+    losses = losing_probability(halves, torch.ones(200, dtype=torch.int64))
     assert losses.numpy() == pytest.approx(norm.sf(margins), abs=1e-5)
 
 
@@ -71,7 +72,9 @@ def test_a_third_class_that_never_wins_leaves_the_two_class_mixture():
     w = two.experts.weight.detach() / math.sqrt(2)
     three.experts.weight.data = torch.stack([-w, w, torch.full_like(w, -100)], 1).flatten(0, 1)
     rows = sparse.csr_array(np.random.default_rng(0).random((50, 4), np.float32))
-    assert chances_of(three, rows)[:, :2] == pytest.approx(chances_of(two, rows), abs=1e-7)
+    assert answer_probabilities(three, rows)[:, :2] == pytest.approx(
+        answer_probabilities(two, rows), abs=1e-7
+    )
 
 
 def test_the_chances_are_those_of_sampling_the_predictor():
@@ -79,14 +82,14 @@ def test_the_chances_are_those_of_sampling_the_predictor():
     x = np.float32([[1, -2, 0.5], [30, 1, 4], [-0.01, 0, 0.02]])
     means = model.experts.weight.numpy().reshape(4, 5, 3)
     for label, (row, chances) in enumerate(
-        zip(x, chances_of(model, sparse.csr_array(x)), strict=True)
+        zip(x, answer_probabilities(model, sparse.csr_array(x)), strict=True)
     ):
         gate = model.gate(torch.tensor(row)).double().numpy()
         weights = means[random.choice(4, draws, p=gate / gate.sum())]
         answers = ((weights + random.normal(size=weights.shape)) @ row).argmax(1)
         noise = 4 * 0.5 / math.sqrt(draws)
         assert chances == pytest.approx(np.bincount(answers, minlength=5) / draws, abs=noise)
-        found = summarise(model, sparse.csr_array(row[None]), np.array([label])).score.loss
+        found = summarise(model, sparse.csr_array(row[None]), np.array([label])).scores["loss"]
         assert found == pytest.approx(np.mean(answers != label), abs=noise)
 
 
@@ -97,7 +100,8 @@ def test_the_kl_is_that_of_all_an_experts_weights():
 
 
 def test_a_row_of_zeros_is_a_fair_draw_and_is_called_the_first_class():
-    found = score(
-        chances_of(mixture(), sparse.csr_array((2, 3), dtype=np.float32)), np.array([0, 0])
+    found = mixture().task.scores(
+        answer_probabilities(mixture(), sparse.csr_array((2, 3), dtype=np.float32)),
+        np.array([0, 0]),
     )
-    assert (found.loss, found.error) == (pytest.approx(0.8), 0)
+    assert (found["loss"], found["error"]) == (pytest.approx(0.8), 0)

@@ -11,7 +11,7 @@ from moebench.core.errors import UserError
 from moebench.data.preprocessing import Preprocessor
 from moebench.engines.base import Job
 from moebench.engines.loop import Watcher, train
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.model.pixels import shifted_columns
 from moebench.settings.train import TrainSettings
 from tests.model.building import new_mixture
@@ -102,7 +102,7 @@ def test_training_sees_each_shift_about_as_often():
     job = Job(model, sparse.csr_array(dots), np.arange(900) % 2, 0)
     engine = StackedEngine([job], TrainSettings(batch_size=900, shift=1), "cpu")
     engine._start_epoch(0)
-    seen = engine._next_batch(900)[0].sum((0, 1)).reshape(5, 5).numpy()
+    seen = engine.batches.next(900)[0].sum((0, 1)).reshape(5, 5).numpy()
     assert seen[1:4, 1:4].sum() == 900 and seen[1:4, 1:4] == pytest.approx(100, abs=35)
 
 

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from moebench.core.errors import UserError
 from moebench.evaluation.certificates import certify
-from moebench.evaluation.losses import chances_of, score, summarise
+from moebench.evaluation.probabilities import answer_probabilities
+from moebench.evaluation.summary import summarise
 from tests.model.building import new_mixture
 
 
@@ -31,8 +32,8 @@ def test_the_loss_is_the_error_rate_of_the_randomised_predictor():
 
 def test_a_row_of_zeros_has_loss_one_half_and_is_called_negative():
     rows = sparse.csr_array((2, 3), dtype=np.float32)
-    found = score(chances_of(mixture(), rows), np.array([0, 0]))
-    assert (found.loss, found.error) == (pytest.approx(0.5), 0)
+    found = mixture().task.scores(answer_probabilities(mixture(), rows), np.array([0, 0]))
+    assert (found["loss"], found["error"]) == (pytest.approx(0.5), 0)
 
 
 def test_the_start_is_the_same_for_every_gate_and_epsilon_and_leaves_torch_alone():
@@ -50,14 +51,14 @@ def test_the_start_is_the_same_for_every_gate_and_epsilon_and_leaves_torch_alone
 
 @pytest.mark.parametrize("density", [0.02, 1])
 def test_the_summary_matches_dense_arithmetic_in_any_blocks(density, monkeypatch):
-    monkeypatch.setattr("moebench.evaluation.losses._CELLS_PER_BLOCK", 100)
+    monkeypatch.setattr("moebench.evaluation.blocks._CELLS_PER_BLOCK", 100)
     model, random = mixture(features=60), np.random.default_rng(0)
     rows = sparse.random_array((50, 60), density=density, rng=random, dtype=np.float32).tocsr()
     labels, prices = random.choice(2, 50), random.random((4, 1))
     summary = summarise(model, rows, labels, prices)
     x, y = torch.tensor(rows.toarray()).double(), torch.tensor(labels)
     gate = model.double().gate(x).numpy()
-    assert summary.score.loss == pytest.approx(float(model(x, y).mean()))
+    assert summary.scores["loss"] == pytest.approx(float(model(x, y).mean()))
     assert summary.epsilon_observed == pytest.approx(np.log(gate.max(0) / gate.min(0)).max())
     assert summary.effective_experts == pytest.approx(np.prod(gate.mean(0) ** -gate.mean(0)))
     assert summary.least_penalties == pytest.approx((gate @ prices).min())
@@ -73,7 +74,7 @@ def test_a_saturated_gate_keeps_a_true_envelope_bound(gate):
     model = mixture(gate, epsilon=1000.0)
     model.gate.layer3.bias[0] = 5000
     certified = certify(model, *rows_and_labels(), 0.05)
-    assert certified.summary.score.loss < certified.bounds["bound_envelope"] <= 1
+    assert certified.summary.scores["loss"] < certified.bounds["bound_envelope"] <= 1
 
 
 def test_a_gate_that_leaks_more_than_it_claims_gets_no_certificate():

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from moebench.evaluation.losses import input_of
+from moebench.evaluation.blocks import input_of
 from moebench.model.ramps import Ramps
 from tests.model.building import new_mixture
 

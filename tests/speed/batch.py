@@ -17,6 +17,7 @@ from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.numba.simd import WIDE_LANES, splat_wide, sum_of_lanes
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
 from moebench.model.argmax import LOGIT_SCALE
+from moebench.model.building import build_mixture
 from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON
 from tests.model.building import learner
 from tests.speed.step import (
@@ -51,8 +52,8 @@ def data_sets():
 
 def job_of(rows, labels, **settings):
     rows = hstack([rows, np.ones((len(labels), 1), np.float32)], format="csr")
-    model = learner("tuned", **settings).for_data(int(labels.max()) + 1, ()).architecture
-    return Job(model.build(rows.shape[1], EPSILON, 0).adapt_to(rows), rows, labels, 0)
+    model = learner("tuned", **settings).for_data(int(labels.max()) + 1, ())
+    return Job(build_mixture(model, rows.shape[1], EPSILON, 0).adapt_to(rows), rows, labels, 0)
 
 
 def weights_of(model):
@@ -89,9 +90,9 @@ def peers_step(job, xp, array, frozen, log_softmax, gradient_of):
         units = xp.clip(x @ w["w1"] + coded @ w["ramps"] + w["b1"], 0, None) * kept[:, :hidden]
         named = log_softmax(xp.tanh(units @ w["w2"] + w["b2"]) @ w["w3"] + w["b3"])
         margins = x @ w["experts"] / xp.sqrt((x * x).sum(1))[:, None]
-        if model.classes == 2:
+        if model.task.classes == 2:
             margins = xp.stack([-margins, margins], -1) / math.sqrt(2)
-        logs = log_softmax(LOGIT_SCALE * margins.reshape(len(x), form.experts, model.classes))
+        logs = log_softmax(LOGIT_SCALE * margins.reshape(len(x), form.experts, model.task.classes))
         right, gate = (logs * is_label[:, None]).sum(-1), form.share * xp.exp(named) + form.floor
         terms = named * is_label + gate * xp.expm1(frozen(right)) + frozen(gate) * right
         return -terms.sum(1).mean()
@@ -118,7 +119,7 @@ def peers_step(job, xp, array, frozen, log_softmax, gradient_of):
     draws = scramble(keys[order, None] + FIRST_UNIT + np.arange(hidden + len(columns)))
     batches = [
         job.rows.toarray()[order],
-        np.eye(model.classes)[job.labels[order]],
+        np.eye(model.task.classes)[job.labels[order]],
         (draws >= dropout_threshold(share)) / (1 - share),
         RECIPE.rate_factors(0, count),
         np.arange(1, len(order) + 1),

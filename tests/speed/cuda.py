@@ -11,7 +11,7 @@ import torch
 from scipy.sparse import csr_array
 
 from moebench.engines.base import Job
-from moebench.engines.torch import StackedEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from moebench.settings.train import TrainSettings
 from tests.model.building import learner, new_mixture
@@ -71,7 +71,7 @@ def compare(name, shape, device):
     one_core = None
     for engine, place, jobs in contenders:
         label = f"{name:<14}{engine.name:<8}{place:<7}"
-        if reason := engine.refusal(learner().training, place):
+        if reason := engine.refusal(learner(), place):
             print(f"{label}skipped: {reason}")
             continue
         step = step_microseconds(engine(jobs, TrainSettings(), place))

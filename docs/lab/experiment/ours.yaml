@@ -3,5 +3,5 @@ hydra:
   sweeper:
     params:
       dataset: moons
-      model: mine,tuned,neighbours,majority
+      model: mine,sparse,tuned,neighbours,majority
       epsilon: 1,5

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from moebench.core.errors import UserError
@@ -17,7 +18,6 @@ from moebench.data.readers.delimited import read_delimited
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
 from moebench.data.readers.rows import skip_non_data_rows
 from moebench.data.readers.unpacking import ZIP, read_bytes, to_utf8
-from moebench.data.roles import is_saved_index
 from moebench.settings.data import READER_KEYS, DataSettings, check_values
 
 _LIBSVM_LINE = re.compile(rb"(?m)^[ \t]*[-+.,\w]+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*(#.*)?$")
@@ -116,7 +116,7 @@ def _is_index(table: RawTable, name: str, reading: Reading) -> bool:
     if table.named and name in reading.unnamed:
         return True
     numbers = cells.to_numbers(table.frame[name].iloc[: len(table.rows[0][1])])[0]
-    return is_saved_index(name, numbers, table.named)
+    return _is_saved_index(name, numbers, table.named)
 
 
 def _is_empty(column: pd.Series) -> bool:
@@ -124,3 +124,10 @@ def _is_empty(column: pd.Series) -> bool:
         return bool(column.isna().all())
     gaps = ("", *cells.MISSING)
     return all(cells.tidy(value).casefold() in gaps for value in column.dropna().unique())
+
+
+def _is_saved_index(name: str, numbers: np.ndarray, has_header: bool) -> bool:
+    """Whether a file's leading column of numbers counts its rows, as pandas and R save them."""
+    is_named = re.fullmatch(r"(?i)index|level_0|rownames?|row|#|x|v1|\.\.\.1", name)
+    counts = len(numbers) >= 5 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return counts and bool(is_named or not has_header)

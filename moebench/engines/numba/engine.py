@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from moebench.engines.base import Engine, Job, Training
+from moebench.engines.base import Engine, Job
 from moebench.engines.denormals import denormals_flushed
+from moebench.engines.kernels import BATCH, SINGLE
 from moebench.engines.numba.batch.kernel import BatchKernel
 from moebench.engines.numba.compiling import Epochs
 from moebench.engines.numba.single.kernel import ExampleKernel
 from moebench.engines.shuffle import row_keys
+from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
 
 
@@ -19,18 +21,18 @@ class CompiledEngine(Engine):
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)
         (self.job,) = jobs
-        is_single = recipe.suits_example_kernel(self.job.model.tabular is not None)
+        is_single = not (SINGLE.lacks_of(recipe) or self.job.model.tabular)
         self.kernel = (ExampleKernel if is_single else BatchKernel)(self.job, recipe)
 
     @staticmethod
-    def refusal(training: Training, device: str) -> str | None:
+    def refusal(learner: LearnerSettings, device: str) -> str | None:
         if device != "cpu":
             return "it runs on the CPU only"
-        lacking = training.lacking_in_kernels
+        lacking = BATCH.lacks(learner)
         return f"it has no {lacking[0]}" if lacking else None
 
     @staticmethod
-    def stack_key(job: Job) -> object:
+    def stack_key(job: Job, recipe: TrainSettings) -> object:
         return id(job)
 
     def run_epochs(self, first: int, stop: int) -> None:

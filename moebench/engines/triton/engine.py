@@ -4,16 +4,17 @@ import importlib.util
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from moebench.engines.base import CUDA_LOCK, Engine, Job, Training
+from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.gate_form import gate_form
+from moebench.engines.kernels import TRITON
 from moebench.engines.shuffle import epoch_orders
 from moebench.engines.triton import layout
+from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
 
 _STEPS_PER_LAUNCH = 2**22  # of all runs together; bounds the memory that shuffling takes
@@ -32,7 +33,7 @@ class FusedEngine(Engine):
         from moebench.engines.triton.kernel import train_steps
 
         super().__init__(jobs, recipe, device)
-        assert len({self.stack_key(job) for job in jobs}) == 1
+        assert len({self.stack_key(job, recipe) for job in jobs}) == 1
         tile = _tile_of(jobs[0])
         assert tile is not None
         self.kernel, self.tile = train_steps, tile
@@ -47,20 +48,14 @@ class FusedEngine(Engine):
             self._upload_rows()
 
     @staticmethod
-    def refusal(training: Training, device: str) -> str | None:
+    def refusal(learner: LearnerSettings, device: str) -> str | None:
         if not _is_cuda(device) and os.environ.get("TRITON_INTERPRET") != "1":
             return "it runs on CUDA only"
-        if lacking := training.lacking_in_kernels:
-            return f"it has no {lacking[0]}"
-        if training.architecture.ramps is not None:
-            return "it has no model.network=tabular"
-        if (classes := training.architecture.classes) > 2:
+        if lacking := TRITON.lacks(learner):
+            return f"it trains by the paper's protocol only, and has no {', '.join(lacking)}"
+        if (classes := learner.task.classes) > 2:
             return f"it takes two classes, not {classes}"
-        recipe = training.recipe
-        hidden, experts = training.architecture.hidden, training.architecture.experts
-        given, paper = asdict(recipe), asdict(TrainSettings(epochs=recipe.epochs, lr=recipe.lr))
-        if unlike := [f"train.{key}={given[key]}" for key in given if given[key] != paper[key]]:
-            return f"it trains by the paper's protocol only, not with {', '.join(unlike)}"
+        hidden, experts = learner.model.hidden, learner.experts
         if layout.tile_for(hidden, experts) is None:
             sizes = " or ".join(f"{t.hidden} and {t.experts}" for t in layout.TILES[1:])
             return f"{hidden} hidden units and {experts} experts do not fit on chip; {sizes} do"
@@ -69,7 +64,7 @@ class FusedEngine(Engine):
         return None
 
     @staticmethod
-    def stack_key(job: Job) -> object:
+    def stack_key(job: Job, recipe: TrainSettings) -> object:
         return job.rows.shape, _tile_of(job)
 
     def run_epochs(self, first: int, stop: int) -> None:

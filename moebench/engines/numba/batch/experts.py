@@ -19,7 +19,7 @@ from moebench.engines.numba.simd import (
     splat_wide,
     store,
 )
-from moebench.model.argmax import LEAST_CHANCE, LOGIT_SCALE, NODES, SURE_GAP
+from moebench.model.argmax import LEAST_FACTOR, LOGIT_SCALE, NODES, SURE_GAP
 
 _PEAK = 1 / math.sqrt(2 * math.pi)  # of the normal density
 
@@ -79,7 +79,7 @@ def argmax_losses(sizes: Sizes, b: Block, at: int) -> None:
             for node in range(NODES):
                 z, place = lead + b.rule[0, node], integrand + node * WIDE_LANES
                 gaussian = exp_of_negative(z * z * -0.5)
-                behind = maximum(LEAST_CHANCE, normal_tail(0.0 - z, gaussian))
+                behind = maximum(LEAST_FACTOR, normal_tail(0.0 - z, gaussian))
                 store(b.by_node, (k * NODES + node) * WIDE_LANES, gaussian / behind)
                 store(b.by_node, place, load_wide(b.by_node, place) * behind)
 

@@ -22,6 +22,7 @@ from moebench.engines.numba.batch.rows import Rows, gather, prefetch_rows, rows_
 from moebench.engines.numba.compiling import SOURCE, Epochs, compiled
 from moebench.engines.numba.simd import WIDE_LANES, load_wide, store, sum_of_lanes
 from moebench.engines.shuffle import dropout_threshold
+from moebench.model.objectives import GuidedObjective, objective_of
 from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
 
 
@@ -46,7 +47,8 @@ class BatchKernel:
         share = job.model.tabular.dropout if job.model.tabular else 0.0
         dropout = UnitDropout(dropout_threshold(share), 1 / (1 - share))
         form = gate_form(job.model.gate)
-        self.settings = Settings(sizes, form, dropout, recipe.batch_size, recipe.is_guided)
+        is_guided = isinstance(objective_of(recipe), GuidedObjective)
+        self.settings = Settings(sizes, form, dropout, recipe.batch_size, is_guided)
 
     def train(self, epochs: Epochs) -> None:
         _train(self.weights, self.optimiser, self.block, self.rows, self.settings, epochs)

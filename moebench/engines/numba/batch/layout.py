@@ -67,7 +67,7 @@ def sizes_of(model: Mixture, dense: int, ramps: int) -> Sizes:
     assert model.linear
     (margins, features), gate = model.linear.weight.shape, model.gate
     start = padded(gate.hidden, WIDE_LANES)
-    counts = gate.hidden, gate.experts, model.classes, margins
+    counts = gate.hidden, gate.experts, model.task.classes, margins
     return Sizes(
         dense, ramps, features - dense, *counts, start, start + padded(margins, WIDE_LANES)
     )

@@ -5,7 +5,7 @@ from typing import Any
 from moebench.engines.numba.functions import exp_of_negative, normal_tail
 from moebench.engines.numba.simd import LANES, inlined, load, maximum, store, sum_of_lanes
 from moebench.engines.numba.single.layout import Scratch
-from moebench.model.argmax import LEAST_CHANCE, NODES
+from moebench.model.argmax import LEAST_FACTOR, NODES
 
 assert NODES == 2 * LANES, "the rule is unrolled for two vectors"
 
@@ -54,6 +54,6 @@ def _factor(s: Scratch, lead: float, rival: int, node: int) -> Any:
     """The chance that a rival class stays behind, at eight nodes. Notes its hazard."""
     z = load(s.rule, node) + lead
     gaussian = exp_of_negative(z * z * -0.5)
-    behind = maximum(LEAST_CHANCE, normal_tail(0.0 - z, gaussian))
+    behind = maximum(LEAST_FACTOR, normal_tail(0.0 - z, gaussian))
     store(s.hazards, rival * NODES + node, gaussian / behind)
     return behind

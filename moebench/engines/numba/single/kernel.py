@@ -20,7 +20,7 @@ class ExampleKernel:
     def __init__(self, job: Job, recipe: TrainSettings) -> None:
         self.model, self.rate, gate = job.model, float(recipe.lr), job.model.gate
         margins, features = next(job.model.experts.parameters()).shape
-        sizes = layout.Sizes(features, gate.hidden, gate.experts, job.model.classes, margins)
+        sizes = layout.Sizes(features, gate.hidden, gate.experts, job.model.task.classes, margins)
         self.weights, self.form = layout.zero_weights(sizes), gate_form(gate)
         layout.copy_in(job.model, self.weights)
         self.scratch = layout.new_scratch(sizes, self.form.floor)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
+from moebench.model.objectives import Objective
 
 
 class GateOfAnyEpsilon(Gate):
@@ -32,25 +33,30 @@ class GateOfAnyEpsilon(Gate):
         return found
 
 
-def behaviour_of(model: Mixture) -> bytes | None:
+def behaviour_of(model: Mixture, objective: Objective) -> bytes | None:
     """Equal for models that differ in their weights alone. None for one that cannot be stacked.
 
     That is one which draws at random, keeps running statistics, or branches on its input.
     """
-    if model.is_built_in:
-        return b"" if model.is_plain else None
     # vmap loops over what it cannot batch, and asks its caller to tell torch's developers.
     warnings.filterwarnings("ignore", "There is a performance drop")
+    if model.is_built_in and objective.is_built_in:
+        return b"" if model.is_plain else None
     random = torch.Generator().manual_seed(0)
     weights = {
         name: (torch.randn(1, *weight.shape, generator=random) / 10).requires_grad_()
         for name, weight in model.named_parameters()
     }
     x = torch.rand(1, 4, model.gate.in_features, generator=random)
-    call = partial(torch.func.functional_call, copy.deepcopy(model).train())
+    copied = copy.deepcopy(model).train()
+
+    def total(weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+        measure = partial(objective, shares=torch.tensor([0.1, 0.2, 0.3, 0.4]))
+        return torch.func.functional_call(copied, weights, (x, y, measure))
+
     try:
         with torch.enable_grad():
-            losses = torch.vmap(call)(weights, (x, torch.tensor([[1, 0, 1, 0]])))
+            losses = torch.vmap(total)(weights, x, torch.tensor([[1, 0, 1, 0]]))
             losses.sum().backward()
     except Exception:  # vmap has many ways to say no; a true fault shows again in training
         return None

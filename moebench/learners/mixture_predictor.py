@@ -1,39 +1,36 @@
 """Fitted mixtures with their preprocessing: what they answer, and whom they ask."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from moebench.core.errors import UserError, counted
 from moebench.data.preprocessing import Preprocessor
-from moebench.evaluation.losses import (
-    beliefs_of,
-    blocks,
-    chances_of,
-    drawn_answers,
-    refuse_nan,
-    score,
-)
+from moebench.evaluation.blocks import blocks
+from moebench.evaluation.probabilities import answer_probabilities, label_probabilities
 from moebench.evaluation.routing import routing
-from moebench.learners.base import Predictor, Scores
+from moebench.learners.predictor import Predictor
+from moebench.model.building import build_mixture
 from moebench.model.float32 import full_float32
-from moebench.model.mixture import Mixture, wrong_share
-
-if TYPE_CHECKING:
-    from moebench.learners.mixture import MixtureLearner
+from moebench.model.mixture import Mixture
+from moebench.model.objectives import objective_of
+from moebench.model.pool import wrong_share
+from moebench.settings.learner import LearnerSettings
+from moebench.tasks.base import Scores
 
 
 @dataclass(eq=False)
-class Ensemble(Predictor):
-    """Draws a member by `weights`, and lets it answer. Only an aggregate has several."""
+class MixturePredictor(Predictor):
+    """A lone mixture; or an aggregate, which draws one of its members by `weights`."""
 
-    learner: "MixtureLearner"
+    learner: LearnerSettings
     seed: int
     preprocessor: Preprocessor
-    repeats: str  # the user's word on repeated rows
+    repeats: str  # the value of dataset.repeats
     members: list[Mixture] = field(init=False)
     weights: np.ndarray = field(default_factory=lambda: np.ones(1))
     # What the bounds of a lone member were computed from. `bound_rows` is None for all the rows.
@@ -43,9 +40,8 @@ class Ensemble(Predictor):
 
     @full_float32()
     def __post_init__(self) -> None:
-        width = self.preprocessor.n_features + self.learner.model.intercept
-        build = self.learner.architecture.build
-        self.members = [build(width, epsilon, self.seed) for epsilon in self.learner.epsilons]
+        learner, width = self.learner, self.preprocessor.n_features + self.learner.model.intercept
+        self.members = [build_mixture(learner, width, each, self.seed) for each in learner.epsilons]
 
     def features(self, raw: Any) -> csr_array:
         """The rows as the members see them."""
@@ -53,47 +49,50 @@ class Ensemble(Predictor):
         return self.preprocessor.canonical(rows, self.learner.model.intercept)
 
     @property
-    def loss_error(self) -> float:
-        return self.members[0].loss_error
+    def answer_error(self) -> float:
+        return self.members[0].pool.answer_error
 
-    def probabilities_of_features(self, rows: csr_array) -> np.ndarray:
-        """Of each answer, [rows, classes]."""
-        return self._over_members(lambda member: chances_of(member, rows))
+    @property
+    def has_two_probabilities(self) -> bool:
+        return objective_of(self.learner.train).fits_labels
 
-    def beliefs_of_features(self, rows: csr_array) -> np.ndarray:
-        """Of each label, [rows, classes]. Only the guided objective trains for those."""
-        if not (recipe := self.learner.train).is_guided:
-            return self.probabilities_of_features(rows)
-        return self._over_members(lambda member: beliefs_of(member, rows, recipe.sharpen))
+    def answers_of(self, rows: csr_array) -> np.ndarray:
+        """`answer_probabilities` of rows that are already `features`."""
+        return self._over_members(lambda member: answer_probabilities(member, rows))
 
-    def beliefs(self, raw: Any) -> np.ndarray:
-        return self.beliefs_of_features(self.features(raw))
+    def answer_probabilities(self, raw: Any) -> np.ndarray:
+        return self.answers_of(self.features(raw))
 
-    def probabilities(self, raw: Any) -> np.ndarray:
-        return self.probabilities_of_features(self.features(raw))
+    def label_probabilities(self, raw: Any) -> np.ndarray:
+        rows, objective = self.features(raw), objective_of(recipe := self.learner.train)
+        if not objective.fits_labels:
+            return self.answers_of(rows)
+        return self._over_members(
+            lambda member: label_probabilities(member, rows, objective, recipe.sharpen)
+        )
 
     def scores(self, raw: Any, labels: np.ndarray) -> Scores:
-        return asdict(score(self.probabilities(raw), labels))
+        return self.learner.task.scores(self.answer_probabilities(raw), labels)
 
     def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
-        has_gate = "epsilon" in self.learner.settings()
+        has_gate = self.learner.has_one_gate
         return routing(self.members[0], self.features(raw), labels) if has_gate else None
 
-    def as_estimator(self, classifier_of: Callable[[Any], Any]) -> Any:
-        return classifier_of(self)
+    def as_estimator(self, estimator_of: Callable[[Any], Any]) -> Any:
+        return estimator_of(self)
 
     def gate_probabilities(self, rows: csr_array) -> np.ndarray:
         """[rows, experts]. The experts of several members stand side by side."""
         gates = self._by_expert(
             rows, lambda some, mixture, x: mixture.gate.log_probabilities(x).exp()
         )
-        return gates * np.repeat(self.weights, self.learner.architecture.experts)
+        return gates * np.repeat(self.weights, self.learner.experts)
 
     def losses_by_expert(self, rows: csr_array, labels: np.ndarray) -> np.ndarray:
-        """Each expert's chance of a wrong answer, [rows, experts]."""
+        """Each expert's probability of a wrong answer, [rows, experts]."""
         y = torch.from_numpy(labels)
         return self._by_expert(
-            rows, lambda some, mixture, x: wrong_share(mixture.answers(x), y[some])
+            rows, lambda some, mixture, x: wrong_share(mixture.pool.answers(x), y[some])
         )
 
     def linear_weights(self) -> np.ndarray | None:
@@ -107,8 +106,9 @@ class Ensemble(Predictor):
         totals, count = self.gate_probabilities(rows).cumsum(1), rows.shape[0]
         drawn = (random.random_sample((count, 1)) * totals[:, -1:] >= totals[:, :-1]).sum(1)
         if (experts := self.linear_weights()) is None:
-            answers = self._by_expert(rows, lambda some, mixture, x: mixture.answers(x))
-            return drawn_answers(answers[np.arange(count), drawn], random.random_sample(count))
+            answers = self._by_expert(rows, lambda some, mixture, x: mixture.pool.answers(x))
+            uniform = random.random_sample(count)
+            return self.learner.task.draw(answers[np.arange(count), drawn], uniform)
         cells = rows.tocoo()
         values = cells.data.astype(np.float64)
         norms = np.sqrt(np.bincount(cells.row, values**2, count))
@@ -126,11 +126,22 @@ class Ensemble(Predictor):
     def _over_members(self, measure: Callable[[Mixture], np.ndarray]) -> np.ndarray:
         pairs = zip(self.weights, self.members, strict=True)
         weighed = [weight * measure(each) for weight, each in pairs if weight > 0]
-        return refuse_nan(np.sum(weighed, 0).clip(0, 1))
+        return _refuse_nan(np.sum(weighed, 0).clip(0, 1))
 
     @full_float32()
     def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
         columns = [
             torch.cat([measure(*b) for b in blocks(member, rows)]) for member in self.members
         ]
-        return refuse_nan(torch.cat(columns, dim=1).numpy())
+        return _refuse_nan(torch.cat(columns, dim=1).numpy())
+
+
+def _refuse_nan(by_row: np.ndarray) -> np.ndarray:
+    """A row without numbers would pass for one of the first class."""
+    if (rows := np.isnan(by_row).any(tuple(range(1, by_row.ndim))).nonzero()[0]).size:
+        raise UserError(
+            f"The gate or an expert gives NaN on {counted(len(rows), 'row')}, of which the first "
+            f"is at position {rows[0]}. Its values may overflow a module: mend the row, or bound "
+            "the module's output."
+        )
+    return by_row

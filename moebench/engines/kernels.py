@@ -1,0 +1,62 @@
+"""Which parts each kernel has. Nothing else asks; the torch engine has them all.
+
+A kernel lists what it takes beyond the paper's protocol, so it lacks a new key until it says so.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from moebench.core.components import Component
+from moebench.settings.learner import LearnerSettings
+from moebench.settings.model import DEFAULTS
+from moebench.settings.parts import name_of
+from moebench.settings.train import TrainSettings
+
+ANY = ()
+_PARTS = ("gate", "network", "expert")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    has: Mapping[str, tuple[Any, ...]]  # for each key, its further values
+
+    def lacks(self, learner: LearnerSettings) -> list[str]:
+        """The settings, as `key=value`, that this kernel cannot train by."""
+        parts = {f"model.{name}": getattr(learner.model, name) for name in _PARTS}
+        return [*self._lacking(parts), *self.lacks_of(learner.train)]
+
+    def lacks_of(self, recipe: TrainSettings) -> list[str]:
+        return self._lacking({f"train.{name}": value for name, value in vars(recipe).items()})
+
+    def _lacking(self, asked: dict[str, Any]) -> list[str]:
+        lacking = []
+        for key, value in asked.items():
+            name = name_of(value) if isinstance(value, Component) else value
+            if self.has.get(key) != ANY and name not in (DEFAULTS[key], *self.has.get(key, ())):
+                lacking.append(f"{key}={name}")
+        return lacking
+
+
+TRITON = Kernel(
+    {"model.gate": ("box", "response", "softmax"), "train.epochs": ANY, "train.lr": ANY}
+)
+# numba's two: one takes plain SGD steps on single rows, and the other takes batches.
+SINGLE = Kernel(
+    {
+        **TRITON.has,
+        **{f"train.{name}": ANY for name in ("warmup", "dropout", "sharpen", "class_weight")},
+        "train.schedule": ("cosine",),
+    }
+)
+BATCH = Kernel(
+    {
+        **SINGLE.has,
+        **{f"train.{name}": ANY for name in ("batch_size", "gate_lr_ratio")},
+        **{f"train.{name}": ANY for name in ("weight_decay", "run_decay")},
+        "model.network": ("tabular",),
+        "train.objective": ("guided",),
+        "train.optimizer": ("adam", "lazy_adam"),
+        "train.schedule": ("cosine", "one_cycle"),
+    }
+)

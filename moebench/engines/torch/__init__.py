@@ -1,0 +1,1 @@
+"""The general engine: autograd on the definition, on any device."""

@@ -1,0 +1,56 @@
+"""One pass over some rows, for all that the diagnostics and the bounds need to know of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from moebench.evaluation.blocks import blocks
+from moebench.evaluation.probabilities import mixed
+from moebench.model.mixture import Mixture
+from moebench.model.pool import wrong_share
+from moebench.tasks.base import Scores
+
+
+@dataclass(frozen=True)
+class Summary:
+    scores: Scores
+    expert_losses: np.ndarray  # each expert's plain mean loss, not weighted by the gate
+    mean_gate: np.ndarray
+    least_log_gate: np.ndarray
+    most_log_gate: np.ndarray
+    least_penalties: np.ndarray  # for each column of `penalties`, the least g(x)-weighted mean
+
+    @property
+    def epsilon_observed(self) -> float:
+        return float((self.most_log_gate - self.least_log_gate).max())
+
+    @property
+    def effective_experts(self) -> float:
+        return float(torch.special.entr(torch.from_numpy(self.mean_gate)).sum().exp())
+
+
+def summarise(
+    mixture: Mixture, rows: csr_array, labels: np.ndarray, penalties: np.ndarray | None = None
+) -> Summary:
+    """`penalties` is [experts, any]: terms such as KL_i, whose best x′ a bound needs."""
+    count, experts = len(labels), mixture.gate.experts
+    penalties = np.zeros((experts, 0)) if penalties is None else penalties
+    found = np.empty((count, mixture.task.classes))
+    expert_losses, mean_gate = np.zeros(experts), np.zeros(experts)
+    least, most = np.full(experts, np.inf), np.full(experts, -np.inf)
+    least_penalties = np.full(penalties.shape[1], np.inf)
+    for some, precise, x in blocks(mixture, rows):
+        logs = precise.gate.log_probabilities(x)
+        log_gate, gate = logs.numpy(), logs.exp().numpy()
+        answers = precise.pool.answers(x)
+        found[some] = mixed(logs, answers)
+        expert_losses += (
+            wrong_share(answers, torch.from_numpy(labels[some])).clamp(0, 1).sum(0).numpy()
+        )
+        mean_gate += gate.sum(0)
+        least, most = np.minimum(least, log_gate.min(0)), np.maximum(most, log_gate.max(0))
+        least_penalties = np.minimum(least_penalties, (gate @ penalties).min(0))
+    totals = (expert_losses / count, mean_gate / count)
+    return Summary(mixture.task.scores(found, labels), *totals, least, most, least_penalties)

@@ -1,0 +1,91 @@
+"""What a mixture asks of its experts, and how any torch module comes to answer it.
+
+Shapes: n experts, K classes; leading dimensions are rows.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from moebench.core.components import is_ours
+
+
+class ExpertPool(ABC):
+    @abstractmethod
+    def answers(self, x: Tensor) -> Tensor:
+        """Each expert's probability of each answer, [..., n, K], as exact as the bounds need."""
+
+    @property
+    def answer_error(self) -> float:
+        """By how much a loss that is computed from `answers` may be too low."""
+        return 0.0
+
+    @abstractmethod
+    def losses(self, x: Tensor, y: Tensor) -> Tensor:
+        """Each expert's probability of a wrong answer, [..., n], with a gradient."""
+
+    @abstractmethod
+    def log_likelihood(self, x: Tensor, y: Tensor) -> Tensor:
+        """ln(1 − `losses`), which keeps its digits where an expert is surely wrong."""
+
+    @abstractmethod
+    def log_softmax(self, x: Tensor) -> Tensor:
+        """The answers as a softmax, in logs, [..., n, K]. It may only be close to them."""
+
+    @abstractmethod
+    def kl(self) -> Tensor | None:
+        """Each expert's divergence from its prior; None if they have no posterior."""
+
+    @abstractmethod
+    def sharpen(self, factor: float) -> None:
+        """Leaves less of each answer to chance."""
+
+
+@dataclass
+class ModulePool(ExpertPool):
+    """Experts whose `forward` gives the log-probability of each answer."""
+
+    module: Any
+    sharpness: Tensor | None  # None if they have a KL, which holds for their answers as they are
+
+    def answers(self, x: Tensor) -> Tensor:
+        return self.log_softmax(x).exp()
+
+    def losses(self, x: Tensor, y: Tensor) -> Tensor:
+        return wrong_share(self.answers(x), y)
+
+    def log_likelihood(self, x: Tensor, y: Tensor) -> Tensor:
+        return at_label(self.log_softmax(x), y)
+
+    def log_softmax(self, x: Tensor) -> Tensor:
+        logs: Tensor = self.module(x).clamp_min(-1e4)  # −inf would turn the gradient into NaN
+        return (logs if self.sharpness is None else logs * self.sharpness).log_softmax(-1)
+
+    def kl(self) -> Tensor | None:
+        return self.module.kl() if self.sharpness is None else None
+
+    def sharpen(self, factor: float) -> None:
+        if self.sharpness is not None:
+            self.sharpness.mul_(factor)
+
+
+def has_kl(kind: Any) -> bool:
+    """Whether such experts have a posterior. Our KL is not true of a class derived from ours."""
+    return hasattr(kind, "kl") and (is_ours(kind) or not is_ours(kind.kl))
+
+
+def wrong_share(answers: Tensor, y: Tensor) -> Tensor:
+    """Each expert's loss, [..., n]. A sum over the wrong answers keeps a small loss's digits."""
+    return (answers * ~_is_label(answers, y)).sum(-1)
+
+
+def at_label(by_class: Tensor, y: Tensor) -> Tensor:
+    """[..., n, K] to [..., n]."""
+    return (by_class * _is_label(by_class, y)).sum(-1)
+
+
+def _is_label(by_class: Tensor, y: Tensor) -> Tensor:
+    return y[..., None, None] == torch.arange(by_class.shape[-1], device=y.device)

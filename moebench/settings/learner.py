@@ -1,0 +1,163 @@
+"""All that decides a fit: the checked `model.*` and `train.*` keys, ε, δ and the data's task."""
+
+import functools
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from moebench.core import checks
+from moebench.core.components import Component
+from moebench.core.errors import UserError
+from moebench.core.images import Image
+from moebench.settings.flat import section
+from moebench.settings.model import CHECKS, DEFAULTS, ModelSettings, kind_of
+from moebench.settings.parts import RAMPS, has_epsilon, name_of
+from moebench.settings.train import TrainSettings
+from moebench.tasks.base import Task
+from moebench.tasks.classification import Classification
+
+_MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as its square
+_PARTS = ("model.gate", "model.network", "model.expert")
+_TRAIN = tuple(key for key in DEFAULTS if key.startswith("train."))
+_MIXTURE = (*_PARTS, "model.experts", "model.hidden", "model.intercept", *_TRAIN)
+_OF_EVERY_KIND = ("model.name", "model.kind", "model.version", "bounds.delta")
+_OF_KIND = {
+    "mixture": _MIXTURE,
+    "certified": (*_MIXTURE, "model.prior_share"),
+    "aggregate": ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share"),
+    "linear": ("model.intercept", *(key for key in _TRAIN if key != "train.gate_lr_ratio")),
+    "estimator": ("model.estimator", "model.sparse", "train.class_weight"),
+}
+
+
+@dataclass(frozen=True)
+class LearnerSettings:
+    """A key that does not apply has its default, so that equal fits have equal settings."""
+
+    model: ModelSettings
+    train: TrainSettings
+    epsilon: float | None  # None where it does not apply
+    delta: float
+    # Of the data, which no setting decides:
+    task: Task = field(default_factory=Classification)
+    image: Image = ()
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """From flat settings."""
+        kind = checks.one_of(_OF_KIND)("model.kind", kind_of(values))
+        keys = _keys(kind, values.get("model.member_kind"))
+        given = DEFAULTS | dict(values) | {"model.kind": kind}
+        found = {key: CHECKS[key](key, given[key]) for key in keys}
+        found = {key: CHECKS[key](key, DEFAULTS[key]) for key in (*_PARTS, *_TRAIN)} | found
+        if kind == "linear":  # a mixture whose gate has nothing to decide
+            found |= {"model.experts": 1, "model.hidden": 1}
+        if kind == "estimator" and found["model.name"] == DEFAULTS["model.name"]:  # it has none
+            found["model.name"] = found["model.estimator"].name.rpartition(".")[2]
+
+        gate, epsilon = found["model.gate"], None
+        if kind == "aggregate" and not has_epsilon(gate):
+            raise UserError(f"model=aggregate weighs mixtures over ε, and {gate} has no ε.")
+        if kind in ("mixture", "certified") and has_epsilon(gate):
+            epsilon = checks.epsilon("epsilon", given["epsilon"])
+        model, train = section(found, "model"), section(found, "train")
+        return cls(ModelSettings(**model), TrainSettings(**train), epsilon, found["bounds.delta"])
+
+    def for_data(self, classes: int, image: Image) -> Self:
+        return replace(self, task=Classification(classes), image=image)
+
+    def with_train(self, **changes: Any) -> Self:
+        return replace(self, train=replace(self.train, **changes))
+
+    def applicable(self) -> dict[str, Any]:
+        """The checked value of each key that applies."""
+        flat = {"bounds.delta": self.delta}
+        flat |= {f"model.{key}": value for key, value in vars(self.model).items()}
+        flat |= {f"train.{key}": value for key, value in vars(self.train).items()}
+        keys = _keys(self.model.kind, self.model.member_kind)
+        epsilon = {} if self.epsilon is None else {"epsilon": self.epsilon}
+        return epsilon | {key: value for key, value in flat.items() if key in keys}
+
+    def values(self) -> dict[str, Any]:
+        """What a run's id and a saved model hold. `parse` takes it back."""
+        return {key: _plain(value) for key, value in self.applicable().items()}
+
+    def columns(self) -> dict[str, Any]:
+        """The settings as reports show them, with a key for each argument of a component."""
+        columns: dict[str, Any] = {}
+        for key, value in self.applicable().items():
+            if key not in ("model.name", "model.kind", "model.member_kind"):
+                columns |= value.columns() if isinstance(value, Component) else {key: _plain(value)}
+        return columns
+
+    def is_the_papers(self, epochs: int) -> bool:
+        """Whether it follows the paper's protocol, at whatever ε and δ."""
+        return self == replace(_the_papers(epochs), epsilon=self.epsilon, delta=self.delta)
+
+    @property
+    def components(self) -> list[Component]:
+        return [value for value in self.applicable().values() if isinstance(value, Component)]
+
+    @property
+    def is_rival(self) -> bool:
+        """Whether it is fitted by its own library, and not by one of our engines."""
+        return bool(self.model.kind == "estimator")
+
+    @property
+    def has_one_gate(self) -> bool:
+        return self.model.kind in ("mixture", "certified")
+
+    @property
+    def is_certified(self) -> bool:
+        """Whether it, or each of its members, is trained for the split bound."""
+        return "certified" in (self.model.kind, self.model.member_kind)
+
+    @property
+    def epsilons(self) -> tuple[float, ...]:
+        """The ε of each mixture that a fit trains. A lone expert's gate gives nothing away."""
+        if self.epsilon is not None:
+            return (self.epsilon,)
+        return self.model.epsilons or (math.inf if self.has_one_gate else 0.0,)
+
+    @property
+    def experts(self) -> int:
+        is_automatic = self.model.experts == "auto"
+        return min(self.task.classes, _MOST_AUTOMATIC) if is_automatic else int(self.model.experts)
+
+    @property
+    def weight_vectors(self) -> int:
+        """Of all the experts, if they are linear."""
+        return self.experts * (1 if self.task.classes == 2 else self.task.classes)
+
+    @property
+    def is_convolutional(self) -> bool:
+        return name_of(self.model.network) == "conv"
+
+    @property
+    def ramps(self) -> int:
+        """The most that the network may have."""
+        if name_of(self.model.network) != "tabular":
+            return 0
+        given = json.loads(self.model.network.arguments).get("ramps")
+        return given if isinstance(given, int) else RAMPS
+
+
+def _keys(kind: str, member_kind: Any) -> tuple[str, ...]:
+    # An unknown kind of member is refused when its own key is checked.
+    members = _OF_KIND.get(member_kind, ()) if kind == "aggregate" else ()
+    return *_OF_EVERY_KIND, *_OF_KIND[kind], *members
+
+
+@functools.cache
+def _the_papers(epochs: int) -> LearnerSettings:
+    return LearnerSettings.parse({"train.epochs": epochs})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Component):
+        return value.value
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return "inf" if value == math.inf else value

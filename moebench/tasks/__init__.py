@@ -1,0 +1,1 @@
+"""What is predicted: how answers are scored, and which bounds apply. Needs no torch."""
