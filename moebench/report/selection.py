@@ -112,7 +112,7 @@ def _is_selectable(key: str) -> bool:
 
 def _swept_parameters(cells: list[CellRuns]) -> list[str]:
     labelling = {key for cell in cells for key in cell.model_keys if _is_selectable(key)}
-    of_one_model = grouped(cells, lambda cell: (cell.dataset, cell.model))
+    of_one_model = grouped(cells, lambda cell: (cell.dataset, cell.model, cell.epsilon is None))
     return sorted(labelling & {key for alike in of_one_model for key in varied(alike)})
 
 

@@ -6,10 +6,12 @@ import random
 import pytest
 
 from moebench.report.analysis import Analysis
+from moebench.report.cells import cells_of
 from moebench.report.figures.charts import charts_of
 from moebench.report.layout import lay_out
 from moebench.report.names import titles
 from moebench.report.page import page
+from moebench.report.selection import check_select, selection_hint
 from moebench.report.write import report_files, write_report
 from moebench.results.folder import Results
 from moebench.settings.table import TableSettings
@@ -167,9 +169,26 @@ def test_any_mixture_of_gates_is_shown_whole(seed):
     assert "ε = none" not in html and ", gate.k = none" not in html
 
 
+def test_select_is_suggested_only_where_it_would_have_a_choice():
+    assert not selection_hint(cells_of(sweep(WITHOUT_EPSILON)))
+    cells = cells_of(sweep(WITHOUT_EPSILON | {("top_k", None): 0.2}, val_size=0.2))
+    assert "'select=[model.gate]'" in selection_hint(cells)
+    check_select(["model.gate"], cells)
+
+
 def test_an_old_record_keeps_its_row_and_joins_the_softmax(tmp_path):
     results = sweep(BOTH)
     for record in results.records.values():
         del record.details["gate"]
     assert set(written(results, tmp_path, "runs.csv", "model.gate")) == {("box",), ("response",)}
     assert ("softmax", "inf") in written(results, tmp_path, "summary.csv", "model.gate", "epsilon")
+
+
+def test_a_real_sweep_over_gates_with_and_without_epsilon(moebench):
+    line = "-m model=tuned model.gate=softmax,box,response epsilon=2,inf train.epochs=2 runs=2"
+    outcome = moebench(line)
+    softmax = outcome.csv().query("epsilon != 2")
+    assert set(softmax["model.gate"]) == {"softmax"}
+    assert list(softmax.groupby("seed").test_loss.std()) == pytest.approx([0, 0], abs=1e-6)
+    cells = outcome.csv("summary.csv")
+    assert list(cells["model.gate"]) == ["box", "response", "softmax"] and set(cells.runs) == {2}

@@ -1,10 +1,10 @@
 import pytest
 
 from moebench.core.errors import UserError
-from moebench.learners.kinds import parse_learner
 from moebench.report.cells import cells_of
 from moebench.results.folder import Results, record_path
 from moebench.results.merge import merge
+from moebench.settings.learner import LearnerSettings
 from moebench.settings.presets import preset
 from moebench.settings.table import TableSettings
 from tests.report.synthetic import add_cell, save, settings
@@ -113,7 +113,7 @@ def test_a_key_that_came_or_went_parts_no_cell(folder, then, now):
 @pytest.mark.parametrize("name", ["logistic", "boosting", "mlp"])
 def test_a_rival_of_the_first_release_has_the_settings_of_todays_preset(folder, name):
     old = folder(settings(model=name, epsilon=None, model__version=1), [0.1])
-    today = settings(model=name, epsilon=None) | parse_learner(preset(name)).columns()
+    today = settings(model=name, epsilon=None) | LearnerSettings.parse(preset(name)).columns()
     assert merged_losses(old, folder(today, [0.2], first_seed=1)) == [([0.1, 0.2], 0)]
 
 
