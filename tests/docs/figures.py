@@ -21,7 +21,7 @@ NAMES = {
 }
 PAPERS_SETS = list(NAMES)[:6]
 CONFIRMING = ["bank", "mushroom", "pendigits", "phishing", "splice", "vehicle"]
-CONTENDERS = ("`boosting`", "`tuned`, No LDP", "`tuned`, ε = 5", "`tuned_v1`, No LDP", "`linear`")
+CONTENDERS = ("`boosting`", "`tuned`, No LDP", "`tuned`, ε = 5", "`linear`")
 
 
 def by_data_set(runs, column, sets, digits=4):
@@ -53,7 +53,7 @@ def certified():
 
 def headline():
     runs, sets = read("gates"), PAPERS_SETS
-    certificates = certified().query("not `dataset.deduplicate`").groupby("dataset")
+    certificates = certified().groupby("dataset")
     rows = [
         ["test loss, the paper's best cell", *papers_best(sets)],
         [
@@ -79,7 +79,7 @@ def models():
     runs, sets = read("gates"), [*PAPERS_SETS, "mnist_3v8"]
     rows = [["the paper's best cell", *papers_best(sets)]]
     rows += [["`paper`, ε = 5", *by_data_set(runs.query("model == 'paper'"), "test_loss", sets)]]
-    cells = runs.query("model in ('tuned', 'tuned_v1')").groupby(["model", "model.gate", "epsilon"])
+    cells = runs.query("model in ('tuned', 'unguided')").groupby(["model", "model.gate", "epsilon"])
     for (model, gate, epsilon), cell in cells:
         name = f"`{model}`, {'' if gate == 'response' else f'`{gate}`, '}{epsilon_name(epsilon)}"
         rows.append([name, *by_data_set(cell, "test_loss", sets)])
@@ -99,15 +99,14 @@ def _beside_boosting(column):
 
 
 def scores():
-    def row(title, column, name, offset=0.01):
-        means = _beside_boosting(column) + offset
+    def row(title, column, name):
+        means = _beside_boosting(column) + 0.01
         logs = np.log(means[name] / means["`boosting`"])
         parts = logs, logs.drop(CONFIRMING), logs[CONFIRMING]
         return [f"{name}: {title}", *(f"{math.exp(part.mean()):.2f}" for part in parts)]
 
     rows = [row("test loss", "test_loss", name) for name in CONTENDERS[1:]]
-    rows += [row("log loss", "log_loss", name) for name in CONTENDERS[1:4]]
-    rows.append(row("time to fit", "seconds", CONTENDERS[1], 0))
+    rows += [row("log loss", "log_loss", name) for name in CONTENDERS[1:]]
     return table(["Score", "All 17 tables", "11 of development", "6 unseen"], rows)
 
 
@@ -119,6 +118,13 @@ def losses_beside_boosting():
         for name, losses in means.iterrows()
     ]
     return table(["Test loss", *CONTENDERS], rows)
+
+
+def ads_both_ways():
+    means = read("repeats").pivot_table("test_loss", "dataset.repeats", "model")
+    means = means[["paper", "tuned", "boosting", "forest"]]
+    rows = [[f"`{way}`", *(f"{loss:.4f}" for loss in means.loc[way])] for way in means.index[::-1]]
+    return table(["Test loss on Ads", *(f"`{model}`" for model in means)], rows)
 
 
 def images():
@@ -219,13 +225,13 @@ def split_bounds():
     pbgnet = {"ads": 0.058, "mnist_1v7": 0.009, "mnist_4v9": 0.028, "mnist_5v6": 0.017}
     rows = [
         [
-            NAMES[s] + (", distinct rows" if is_distinct else ", all rows" * (s == "ads")),
+            NAMES[s],
             marked(c, "bound_split"),
             f"{c.test_loss.mean():.4f}",
             marked(c, "bound_holdout"),
-            "" if is_distinct else pbgnet.get(s, ""),
+            pbgnet.get(s, ""),
         ]
-        for (s, is_distinct), c in certified().groupby(["dataset", "dataset.deduplicate"])
+        for s, c in certified().groupby("dataset")
     ]
     return table(["", "`bound_split`", "test loss", "`bound_holdout`", "PBGNet"], rows)
 
@@ -315,6 +321,7 @@ QUOTED = {
     ],
     "README.md": [main_job, headline, tally, certificates.headline],
     "docs/reproduction.md": [tally, agreement, label_leak, unused_epsilon, without_ldp],
+    "docs/data.md": [ads_both_ways],
     "docs/models.md": [scores, losses_beside_boosting, images, models],
     "docs/certificates.md": [
         bounds_against_epsilon,

@@ -76,4 +76,4 @@ def test_extending_quotes_the_lab_that_the_tests_run():
     lab = [path.read_text() for path in (ROOT / "docs/lab").rglob("*.*") if path.suffix != ".pyc"]
     page = (ROOT / "docs/extending.md").read_text()
     quoted = re.findall(r"(?ms)^```(?:yaml\n|python\n(?=def|class|import))(.*?)^```", page)
-    assert len(quoted) == 9 and all(any(block in text for text in lab) for block in quoted)
+    assert len(quoted) == 12 and all(any(block in text for text in lab) for block in quoted)
