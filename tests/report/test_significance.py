@@ -43,17 +43,13 @@ def test_differences_that_do_not_vary():
     assert corrected_t_test([0.5, 0.5], 1 / 3).p_value == 0
 
 
-def test_welch_in_cases_worked_by_hand():
-    # Each mean has a variance of 1/2, so t = 2, with two degrees of freedom: p = 1 − t/√(t² + 2).
-    assert welch_test((3, 1, 2), (1, 1, 2)) == pytest.approx((2, 2, 1 - 2 / math.sqrt(6)))
-    # Beside a constant, one degree of freedom is left: Cauchy's distribution, with quartiles at ±1.
-    assert welch_test((1, 0, 10), (2, math.sqrt(2), 2)) == pytest.approx((-1, 1, 0.5))
-
-
-@pytest.mark.filterwarnings("error")
-def test_welch_of_samples_that_do_not_vary():
-    assert welch_test((0.5, 0.0, 3), (0.5, 0.0, 3)) == (0, 4, 1)
-    assert welch_test((0.5, 0.0, 3), (0.25, 0.0, 3)) == (math.inf, 4, 0)
+@pytest.mark.parametrize("seed", range(10))
+def test_welch_against_scipy(seed):
+    generator = np.random.default_rng(seed)
+    first = (generator.random(), generator.random(), int(generator.integers(2, 30)))
+    second = (generator.random(), generator.random() * (seed > 0), 10)
+    ours, theirs = welch_test(first, second), stats.ttest_ind_from_stats(*first, *second, False)
+    assert (ours.t, ours.p_value) == pytest.approx((theirs.statistic, theirs.pvalue))
 
 
 def test_holm_is_the_closure_of_bonferroni():

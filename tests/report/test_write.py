@@ -175,8 +175,10 @@ import sys, pathlib
 import moebench.report.table_checks, moebench.report.tables.terminal
 from moebench.report.analysis import Analysis
 from moebench.report.write import write_report
-from tests.report.synthetic import gates_experiment
-write_report(Analysis(gates_experiment(runs=2)), pathlib.Path(sys.argv[1]), draw=False)
+from tests.report.synthetic import table1
+plan = table1(runs=2)
+plan.entries[:] = [entry for entry in plan.entries if entry.settings["dataset"] == "heart"]
+write_report(Analysis(plan), pathlib.Path(sys.argv[1]), draw=False)
 print(sorted({"torch", "matplotlib", "jinja2", "scipy.stats", "pandas"} & set(sys.modules)))
 """
     command = [sys.executable, "-c", script, tmp_path]

@@ -11,7 +11,7 @@ from importlib.resources import files
 from moebench.report.cells import CellRuns, grouped
 from moebench.report.names import LABEL_LEAK, LABEL_LEAK_NOTE, titles
 from moebench.report.notes import repeats_note
-from moebench.report.statistics.significance import LEVEL, Welch, p_text, welch_test
+from moebench.report.statistics.significance import LEVEL, TTest, p_text, welch_test
 from moebench.report.text import markdown
 
 PUBLISHED_RUNS = 10
@@ -40,7 +40,7 @@ class Comparison:
     published_std: float
 
     @property
-    def test(self) -> Welch | None:
+    def test(self) -> TTest | None:
         if self.std is None:
             return None
         ours = (self.mean, self.std, len(self.cell.records))

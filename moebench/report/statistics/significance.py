@@ -4,9 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import scipy  # which loads its slow `stats` on first use
 from scipy.special import stdtr, stdtrit
 
 LEVEL = 0.05
@@ -37,12 +35,6 @@ class TTest:
         return self.difference - half, self.difference + half
 
 
-class Welch(NamedTuple):
-    t: float
-    degrees_of_freedom: float
-    p_value: float
-
-
 def corrected_t_test(differences: Sequence[float], test_to_train: float) -> TTest:
     """Nadeau and Bengio's test of two or more paired differences over random splits or folds.
 
@@ -65,23 +57,22 @@ def shared_rows_t_test(
     pairs, mean = len(differences), statistics.mean(differences)
     of_training = statistics.variance(differences) / pairs
     of_rows = max(0.0, sum(mean_losses) - mean**2) / max(1, rows - 1)
-    freedom = _satterthwaite((of_training, pairs - 1), (of_rows, max(1, rows - 1)))
-    return TTest(mean, math.sqrt(of_training + of_rows), freedom)
+    return _summed(mean, (of_training, pairs - 1), (of_rows, max(1, rows - 1)))
 
 
-def welch_test(first: tuple[float, float, int], second: tuple[float, float, int]) -> Welch:
-    """From each sample's mean, standard deviation and size (two or more)."""
-    t, p_value = map(float, scipy.stats.ttest_ind_from_stats(*first, *second, equal_var=False))
-    freedom = _satterthwaite(*((std**2 / size, size - 1) for _, std, size in (first, second)))
-    # Two samples of one and the same constant give 0 / 0.
-    return Welch(0.0, freedom, 1.0) if math.isnan(t) else Welch(t, freedom, p_value)
+def welch_test(first: tuple[float, float, int], second: tuple[float, float, int]) -> TTest:
+    """Welch's test, from each sample's mean, standard deviation and size (two or more)."""
+    (mean_1, std_1, size_1), (mean_2, std_2, size_2) = first, second
+    parts = (std_1**2 / size_1, size_1 - 1), (std_2**2 / size_2, size_2 - 1)
+    return _summed(mean_1 - mean_2, *parts)
 
 
-def _satterthwaite(first: tuple[float, int], second: tuple[float, int]) -> float:
-    """The degrees of freedom of a sum of two independent variances, each given with its own."""
+def _summed(difference: float, first: tuple[float, int], second: tuple[float, int]) -> TTest:
+    """From two independent parts of its variance, each with its degrees of freedom."""
     total = first[0] + second[0]
     share = first[0] / total if total else 0.5
-    return 1 / (share**2 / first[1] + (1 - share) ** 2 / second[1])
+    freedom = 1 / (share**2 / first[1] + (1 - share) ** 2 / second[1])  # Satterthwaite's
+    return TTest(difference, math.sqrt(total), freedom)
 
 
 def p_text(p_value: float) -> str:

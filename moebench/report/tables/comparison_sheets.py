@@ -95,11 +95,12 @@ def comparison_sheet(comparisons: list[Comparison]) -> Sheet:
             each.std,
             each.published_mean,
             each.published_std,
-            *(each.test or [None] * 3),
+            *((test.t, test.degrees_of_freedom, test.p_value) if test else [None] * 3),
             each.agrees,
             cell_note(each.cell),
         ]
         for each in comparisons
+        for test in [each.test]
     ]
     figures = ["runs", "mean", "std", "published_mean", "published_std", "t", "df", "p_value"]
     return [*keys, "risk", *figures, "agrees", "note"], rows
