@@ -283,7 +283,7 @@ def test_presets_copied_under_other_names_are_shown_as_what_they_are(moebench):
     assert "For plain the loss is the 0-1 error" in outcome.stdout
     model = LDPMixtureClassifier.load(outcome.out / "models" / runs.run_id["mine"])
     assert "bound_split" in model.fit(table()[[*"abc"]], table().y).certificate()
-    clash = moebench("-m model=svm,boosting model.name=rival model.estimator=sklearn.svm.SVC")
+    clash = moebench("-m model=forest model.name=rival model.estimator.max_features=1,1.0")
     assert (clash.status, "Two different models are named 'rival'" in clash.stderr) == (2, True)
 
 

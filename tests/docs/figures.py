@@ -48,7 +48,7 @@ def tuned():
 
 
 def certified():
-    return read("bounds").query("model == 'certified'")
+    return read("bounds").query("model == 'certified' and not `dataset.deduplicate`")
 
 
 def headline():
@@ -76,7 +76,7 @@ def headline():
 
 
 def models():
-    runs, sets = read("gates"), [*PAPERS_SETS, "mnist_3v8"]
+    runs, sets = read("gates").replace({"tuned_v1": "unguided"}), [*PAPERS_SETS, "mnist_3v8"]
     rows = [["the paper's best cell", *papers_best(sets)]]
     rows += [["`paper`, ε = 5", *by_data_set(runs.query("model == 'paper'"), "test_loss", sets)]]
     cells = runs.query("model in ('tuned', 'unguided')").groupby(["model", "model.gate", "epsilon"])
