@@ -48,6 +48,7 @@ def main(argv: list[str]) -> int:
         "epsilon": "2; any number from 0 up; inf for no LDP",
         "model.gate": "frobenius, box, response, softmax, or your own, such as mylab.MyGate",
         "train.objective": "loss, likelihood, guided, or your own, such as mylab.focal",
+        "train.penalty": "null, or your own function, which is added to the objective",
         "model.network": "mlp, tabular, conv (for images, with dataset.image=[28,28]), or your own",
         "model.expert": "linear, mlp, constant, or your own; so too dataset.loader",
         "model.estimator": "with model=estimator, any classifier, such as sklearn.svm.SVC; a "

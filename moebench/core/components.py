@@ -60,6 +60,11 @@ class Component:
             return cls(key, path_of(target), text, target)
         if isinstance(target, str) and (target in built_in or "." in target):
             return cls(key, target, text, built_in.get(target))
+        if arguments and target in (None, "none"):
+            raise UserError(
+                f"{key} has arguments ({', '.join(arguments)}), but no {TARGET} to take them. Name "
+                "a class or function by its dotted path, or leave them out."
+            )
         listed = f"one of {', '.join(map(repr, built_in))}, " if 0 < len(built_in) < 9 else ""
         raise UserError(
             f"{key} must be {listed}a dotted path such as mylab.Name, or a mapping with {TARGET}; "
