@@ -176,7 +176,7 @@ def _spec(name: str) -> ModuleSpec | None:
 
 
 def _file_of(module: Any) -> str | None:
-    is_module = isinstance(module, ModuleType)  # asking a lazy one itself would load it
+    is_module = issubclass(type(module), ModuleType)  # a lazy one would load, and cffi's pretend
     return object.__getattribute__(module, "__dict__").get("__file__") if is_module else None
 
 

@@ -3,6 +3,7 @@
 A kernel lists what it takes beyond the paper's protocol, so it lacks a new key until it says so.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from moebench.settings.learner import LearnerSettings
 from moebench.settings.model import DEFAULTS
 from moebench.settings.parts import name_of
 from moebench.settings.train import TrainSettings
+from moebench.tasks.classification import Classification
 
 ANY = ()
 _PARTS = ("gate", "network", "expert")
@@ -20,11 +22,14 @@ _PARTS = ("gate", "network", "expert")
 @dataclass(frozen=True)
 class Kernel:
     has: Mapping[str, tuple[Any, ...]]  # for each key, its further values
+    most_classes: float = math.inf  # all of them classify, and know no other task
 
     def lacks(self, learner: LearnerSettings) -> list[str]:
         """The settings, as `key=value`, that this kernel cannot train by."""
         parts = {f"model.{name}": getattr(learner.model, name) for name in _PARTS}
-        return [*self._lacking(parts), *self.lacks_of(learner.train)]
+        task = learner.task
+        has_task = type(task) is Classification and task.classes <= self.most_classes
+        return [*self._lacking(parts), *self.lacks_of(learner.train), *[str(task)] * (not has_task)]
 
     def lacks_of(self, recipe: TrainSettings) -> list[str]:
         return self._lacking({f"train.{name}": value for name, value in vars(recipe).items()})
@@ -39,7 +44,8 @@ class Kernel:
 
 
 TRITON = Kernel(
-    {"model.gate": ("box", "response", "softmax"), "train.epochs": ANY, "train.lr": ANY}
+    {"model.gate": ("box", "response", "softmax"), "train.epochs": ANY, "train.lr": ANY},
+    most_classes=2,
 )
 # numba's two: one takes plain SGD steps on single rows, and the other takes batches.
 SINGLE = Kernel(

@@ -253,9 +253,10 @@ class BaseMixture(BaseEstimator, ABC):
         )
         if self.prior_share is not None and not learner.is_certified:
             warnings.warn(f"prior_share does not apply to preset={self.preset!r}.", stacklevel=4)
-        is_asked = self.epsilon not in (None, math.inf, type(self)().epsilon)
+        is_asked = self.epsilon not in (None, math.inf)
         if is_asked and learner.has_one_gate and learner.epsilon is None:
-            warnings.warn(f"epsilon does not apply to {learner.model.gate}.", stacklevel=4)
+            text = f"epsilon does not apply to {learner.model.gate}, which is not private."
+            warnings.warn(f"{text} Pass epsilon=None.", stacklevel=4)
         image = () if self.image is None else image_shape("image", self.image)
         return learner.for_data(len(classes), image)
 

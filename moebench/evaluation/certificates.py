@@ -15,9 +15,11 @@ from moebench.evaluation.summary import Summary, summarise
 from moebench.model.mixture import Mixture
 from moebench.model.privacy import check_gate, refute
 
+_NEED_LDP = {"bound_catoni", "bound_seeger", "bound_envelope"}
+
 
 @dataclass(frozen=True)
-class Certified:
+class Certificate:
     summary: Summary
     kls: np.ndarray | None
     bounds: dict[str, float]
@@ -32,7 +34,7 @@ def divergences(mixture: Mixture) -> np.ndarray | None:
 
 def certify(
     mixture: Mixture, rows: csr_array, labels: np.ndarray, delta: float, held_out: bool = False
-) -> Certified:
+) -> Certificate:
     """Every bound that applies, on these rows.
 
     `held_out` asserts that nothing saw the rows but linear experts, on their way from the priors
@@ -55,11 +57,11 @@ def certify(
     found: dict[str, float] = {}
     sample: dict[str, Any] = {"rows": count, "delta": delta}
     if count < LEAST_ROWS or kls is None:
-        return Certified(summary, kls, found)
+        return Certificate(summary, kls, found)
     if held_out and "bound_split" in mixture.task.bounds:
         found["bound_split"] = bounds.split_bound(risk, kl=kls.sum(), **sample)
-    if not gate.is_private or not has_posterior:
-        return Certified(summary, kls, found)
+    if not (gate.is_private and has_posterior and mixture.task.bounds >= _NEED_LDP):
+        return Certificate(summary, kls, found)
 
     given: dict[str, Any] = sample | {"epsilon": gate.epsilon, "experts": gate.experts}
     proved = gate.certified_epsilon()
@@ -78,10 +80,7 @@ def certify(
         found["bound_rademacher"] = bounds.rademacher_bound(
             risk, mean_complexity=complexity, classes=classes, **given
         )
-    others = [
-        name for name in found if name.startswith("bound_") and name not in mixture.task.bounds
-    ]
-    return Certified(summary, kls, {name: found[name] for name in found if name not in others})
+    return Certificate(summary, kls, found)
 
 
 def _complexities(mixture: Mixture, rows: int) -> tuple[np.ndarray | None, int]:

@@ -8,7 +8,6 @@ from scipy.sparse import csr_array
 
 from moebench.evaluation.blocks import blocks
 from moebench.model.mixture import Mixture
-from moebench.model.pool import wrong_share
 
 _MOST_EXPERTS = 8
 _LEAST_WEIGHT = 1e-6  # in rows, under which a mean would be rounding
@@ -20,7 +19,7 @@ def routing(mixture: Mixture, rows: csr_array, labels: np.ndarray) -> dict[str, 
     routed, everywhere = np.zeros((2, mixture.gate.experts))
     for some, precise, x in blocks(mixture, rows):
         gate = precise.gate.log_probabilities(x).exp().numpy()
-        losses = wrong_share(precise.pool.answers(x), torch.from_numpy(labels[some])).numpy()
+        losses = precise.pool.exact_losses(x, torch.from_numpy(labels[some])).numpy()
         np.add.at(by_class, labels[some], gate)
         routed += (gate * losses).sum(0)
         everywhere += losses.sum(0)

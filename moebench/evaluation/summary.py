@@ -24,7 +24,8 @@ class Summary:
 
     @property
     def epsilon_observed(self) -> float:
-        return float((self.most_log_gate - self.least_log_gate).max())
+        is_used = self.most_log_gate > -np.inf
+        return float((self.most_log_gate[is_used] - self.least_log_gate[is_used]).max())
 
     @property
     def effective_experts(self) -> float:

@@ -117,16 +117,16 @@ class MixtureFit(Fit):
         learner, predictor, labels = self.learner, self.predictor, self.data.labels
         (mixture,), caveats = predictor.members, list(self.data.caveats)
         if learner.is_certified:
-            certified = certify(mixture, *self.part(self.bounded), learner.delta, held_out=True)
+            certificate = certify(mixture, *self.part(self.bounded), learner.delta, held_out=True)
             summary = summarise(mixture, self.rows, labels)
             predictor.bound_rows = self.data.positions[self.bounded]
         else:
-            certified = certify(mixture, self.rows, labels, learner.delta)
-            summary = certified.summary
+            certificate = certify(mixture, self.rows, labels, learner.delta)
+            summary = certificate.summary
             caveats += [SAW_THE_ROWS] if predictor.preprocessor.looks_at_rows else []
         caveats += learner.task.caveats(self.jobs[0].labels)
-        predictor.certificate = certified.bounds | strictness(caveats)
-        predictor.kls, predictor.expert_losses = certified.kls, certified.summary.expert_losses
+        predictor.certificate = certificate.bounds | strictness(caveats)
+        predictor.kls, predictor.expert_losses = certificate.kls, certificate.summary.expert_losses
         predictor.training_scores = summary.scores
         if learner.has_one_gate:
             self._describe_gate(summary)
@@ -152,7 +152,9 @@ class MixtureFit(Fit):
     def _try_users_functions(self) -> None:
         objective = objective_of(self.learner.train)
         for job in () if objective.is_built_in else self.jobs:
-            x = torch.from_numpy(job.rows[:_TRIED_ROWS].toarray())
+            x = torch.from_numpy(
+                job.rows[: min(_TRIED_ROWS, self.learner.train.batch_size)].toarray()
+            )
             with seeded(self.seed):
                 objective.check(copy.deepcopy(job.model), x, torch.tensor(job.labels[: len(x)]))
 

@@ -18,7 +18,6 @@ from moebench.model.building import build_mixture
 from moebench.model.float32 import full_float32
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import objective_of
-from moebench.model.pool import wrong_share
 from moebench.settings.learner import LearnerSettings
 from moebench.tasks.base import Scores
 
@@ -91,9 +90,7 @@ class MixturePredictor(Predictor):
     def losses_by_expert(self, rows: csr_array, labels: np.ndarray) -> np.ndarray:
         """Each expert's probability of a wrong answer, [rows, experts]."""
         y = torch.from_numpy(labels)
-        return self._by_expert(
-            rows, lambda some, mixture, x: wrong_share(mixture.pool.answers(x), y[some])
-        )
+        return self._by_expert(rows, lambda some, mixture, x: mixture.pool.exact_losses(x, y[some]))
 
     def linear_weights(self) -> np.ndarray | None:
         """[experts, features], or [experts, classes, features] for more than two."""

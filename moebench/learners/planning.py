@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import replace
 
+from moebench.core.components import is_ours
 from moebench.core.errors import IncompleteError, UserError
 from moebench.data.extent import Extent
 from moebench.engines.kernels import BATCH, SINGLE
@@ -11,7 +12,7 @@ from moebench.learners.shares import shares_of
 from moebench.model.pixels import pixel_columns
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.limits import Limits
-from moebench.settings.parts import BUILT_IN, name_of
+from moebench.settings.parts import BUILT_IN, has_epsilon, name_of
 from moebench.settings.train import TrainSettings
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
@@ -43,7 +44,10 @@ def notes(learner: LearnerSettings) -> list[str]:
             f"At ε = ∞, {gate} is the plain softmax, as every gate with an ε is. A gate without "
             "one defines log_weights."
         )
-    if name_of(expert) not in BUILT_IN[expert.key] and learner.train.sharpen != 1:
+    sharpens, is_users = learner.train.sharpen != 1, name_of(gate) not in BUILT_IN[gate.key]
+    if sharpens and is_users and not has_epsilon(gate) and is_ours(gate.target.sharpen):
+        found.append(f"train.sharpen leaves {gate} alone, as it defines no sharpen(factor).")
+    if sharpens and name_of(expert) not in BUILT_IN[expert.key]:
         from moebench.model.pool import has_kl  # the user's module has loaded torch
 
         if has_kl(expert.target):

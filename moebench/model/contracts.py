@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from moebench.core.components import check_call
-from moebench.core.errors import ComponentError
+from moebench.core.errors import ComponentError, described
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 from moebench.model.pool import has_kl
@@ -43,17 +43,32 @@ def check_gate_outputs(gate: Gate, x: Tensor) -> None:
     hook = "ldp_log_probabilities" if gate.has_epsilon else "log_weights"
     check_call(f"{subject}: {hook}", getattr(gate, hook), "u")
     if not gate.has_epsilon:
-        check_shape(f"{subject}: {hook}", gate.log_weights(u), rows=len(x), experts=gate.experts)
+        logs = tried(f"{subject}: {hook}", gate.log_weights, u)
+        check_shape(f"{subject}: {hook}", logs, rows=len(x), experts=gate.experts)
         if gate.route(u).isnan().any():
             raise ComponentError(
                 f"{subject}: {hook} gives NaN or +inf, or leaves a row without any expert."
             )
     _check_distribution(subject, gate.log_probabilities, x, rows=len(x), experts=gate.experts)
+    if gate.has_epsilon and not gate.is_private:
+        softmax = gate.layer3(u).softmax(-1)
+        if not torch.allclose(gate.log_probabilities(x).exp(), softmax, rtol=0, atol=_ROUNDING):
+            raise ComponentError(
+                f"{subject} is not the softmax at ε = ∞, as which it would be reported. If it has "
+                "no ε, define log_weights(self, u)."
+            )
     if not torch.allclose(gate(x), gate.log_probabilities(x).exp(), rtol=0, atol=_ROUNDING):
         raise ComponentError(
             f"{subject} has a forward of its own, which a mixture never calls. Define "
             f"{hook}(self, u) in its place."
         )
+
+
+def tried(subject: str, function: Callable[[Any], Any], argument: Any) -> Any:
+    try:
+        return function(argument)
+    except Exception as error:  # a user's code may raise anything
+        raise ComponentError(f"{subject} fails. {described(error)}") from error
 
 
 def _check_distribution(

@@ -63,14 +63,14 @@ class Gate(nn.Module):
                 "if it has none, but not both."
             )
         cls.has_epsilon = nearest != {"log_weights"}
-        # What is proved for one of our gates does not pass to a gate that is derived from it.
-        for claim in ("certified_epsilon", "log_envelope"):
+        # What is known of one of our gates does not pass to a gate that is derived from it.
+        for claim in ("certified_epsilon", "log_envelope", *["sharpen"] * (not cls.has_epsilon)):
             if not is_ours(cls) and is_ours(getattr(cls, claim)):
                 setattr(cls, claim, getattr(Gate, claim))
 
     @property
     def is_private(self) -> bool:
-        return not math.isinf(self.epsilon)
+        return self.has_epsilon and not math.isinf(self.epsilon)
 
     @property
     def layer1(self) -> Any:
@@ -106,8 +106,8 @@ class Gate(nn.Module):
         raise NotImplementedError
 
     def sharpen(self, factor: float) -> None:
-        """Multiplies W3 and b3, where they are the scores of a softmax."""
-        if not self.is_private:
+        """Multiplies W3 and b3, where they are known to be the scores of a softmax."""
+        if self.has_epsilon and not self.is_private:
             self._scale_scores(factor)
 
     def certified_epsilon(self) -> float:
@@ -140,6 +140,9 @@ class SoftmaxGate(Gate):
 
     def log_weights(self, u: Tensor) -> Tensor:
         return self.layer3(u)
+
+    def sharpen(self, factor: float) -> None:
+        self._scale_scores(factor)
 
 
 class FrobeniusGate(Gate):

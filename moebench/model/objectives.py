@@ -8,9 +8,9 @@ from torch import Tensor
 
 from moebench.core.components import Component, check_call, is_ours
 from moebench.core.errors import ComponentError
-from moebench.model.contracts import check_shape
+from moebench.model.contracts import check_shape, tried
 from moebench.model.mixture import Batch, Mixture
-from moebench.model.pool import ExpertPool, at_label, wrong_share
+from moebench.model.pool import ExpertPool, at_label
 from moebench.settings.parts import name_of, parse_part
 from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
 
@@ -70,13 +70,15 @@ class Objective:
         """Whether it treats each row alone, and does nothing that a CUDA graph cannot."""
         return not self.penalty and is_ours(self.parts[0].target)
 
-    def __call__(self, batch: Batch, shares: Tensor, is_warm: Tensor | None = None) -> Tensor:
-        """The one number that a step lowers. `shares` is each row's part in the batch's mean."""
+    def __call__(
+        self, batch: Batch, weights: Tensor, is_warm: Tensor | None = None, penalise: bool = True
+    ) -> Tensor:
+        """The one number that a step lowers. `weights` is each row's part in the batch's mean."""
         of_rows = self.of_rows(batch)
         if is_warm is not None:
             of_rows = torch.where(is_warm, warm_up(batch), of_rows)
-        total = (of_rows * shares).sum()
-        return total + self.penalty(batch) if self.penalty else total
+        total = (of_rows * weights).sum()
+        return total + self.penalty(batch) if self.penalty and penalise else total
 
     def label_probabilities(self, pool: ExpertPool, x: Tensor) -> Tensor:
         """Each expert's probability of each label, [rows, n, K], in the form that was trained."""
@@ -84,22 +86,24 @@ class Objective:
 
     def pilot_losses(self, mixture: Mixture, x: Tensor, y: Tensor) -> np.ndarray:
         """What pilot runs are compared by, for each row."""
-        return (mixture.gate(x) * wrong_share(mixture.pool.answers(x), y)).sum(-1).numpy()
+        return (mixture.gate(x) * mixture.pool.exact_losses(x, y)).sum(-1).numpy()
 
     @torch.enable_grad()
     def check(self, mixture: Mixture, x: Tensor, y: Tensor) -> None:
         """Tries each function on these rows."""
         weights = [weight for weight in mixture.parameters() if weight.requires_grad]
         for part, shape in zip(self.parts, ({"rows": len(y)}, {}), strict=False):
-            check_shape(str(part), found := part.factory()(Batch(mixture, x, y)), **shape)
+            check_shape(
+                str(part), found := tried(str(part), part.factory(), Batch(mixture, x, y)), **shape
+            )
             if not found.isfinite().all():
                 raise ComponentError(f"{part} gives NaN or infinity. {_MIND_UNUSED}")
             if found.requires_grad:
                 slopes = torch.autograd.grad(found.sum(), weights, materialize_grads=True)
                 if not all(slope.isfinite().all() for slope in slopes):
                     raise ComponentError(f"{part} has a gradient that is NaN. {_MIND_UNUSED}")
-            elif shape:
-                raise ComponentError(f"{part} has no gradient, so nothing would be trained.")
+            elif shape or found != 0:  # a penalty may be switched off
+                raise ComponentError(f"{part} has no gradient, so it would train nothing.")
 
 
 class LossObjective(Objective):

@@ -23,6 +23,10 @@ class ExpertPool(ABC):
         """By how much a loss that is computed from `answers` may be too low."""
         return 0.0
 
+    def exact_losses(self, x: Tensor, y: Tensor) -> Tensor:
+        """`losses` as exact as `answers`, which may have no gradient."""
+        return wrong_share(self.answers(x), y)
+
     @abstractmethod
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
         """Each expert's probability of a wrong answer, [..., n], with a gradient."""
@@ -55,7 +59,7 @@ class ModulePool(ExpertPool):
         return self.log_softmax(x).exp()
 
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
-        return wrong_share(self.answers(x), y)
+        return self.exact_losses(x, y)
 
     def log_likelihood(self, x: Tensor, y: Tensor) -> Tensor:
         return at_label(self.log_softmax(x), y)

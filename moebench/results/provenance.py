@@ -22,7 +22,7 @@ _NUMERICAL = (
     "evaluation",
     "learners",
     "model",
-    "settings",
+    *(f"settings/{name}.py" for name in ("data", "learner", "model", "parts", "train")),
     "sweep/predictions.py",
     "sweep/run.py",
     "tasks",

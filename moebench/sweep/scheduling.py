@@ -30,16 +30,16 @@ from moebench.sweep.predictions import predictions_file
 from moebench.sweep.progress import Progress
 from moebench.sweep.run import carry_out, engine_name
 
-_NONZEROS_PER_BATCH = 2 * 10**8  # bounds the memory of runs that are trained together
+_NONZEROS_PER_GROUP = 2 * 10**8  # bounds the memory of runs that are trained together
 
 
 @dataclass(frozen=True)
-class Batch:
+class RunGroup:
     """Runs that are trained together. Rivals have no engine."""
 
     runs: list[Run]
     choice: Choice | None
-    pilot_choices: PilotChoices  # shared by batches that differ in ε and seed alone
+    pilot_choices: PilotChoices  # shared by groups that differ in ε and seed alone
 
     @property
     def engine(self) -> str:
@@ -50,9 +50,9 @@ class Batch:
         return self.choice[1] if self.choice else "cpu"
 
 
-def batches_of(
+def groups_of(
     runs: Sequence[Run], execution: Execution, workers: int, warn: Callable[[str], None]
-) -> list[Batch]:
+) -> list[RunGroup]:
     """Picks an engine for each run, and gathers the runs that it trains together."""
 
     def family(run: Run) -> tuple[Any, ...]:
@@ -60,28 +60,28 @@ def batches_of(
 
     sizes = Counter(map(family, runs))
     choices: dict[tuple[Any, ...], Choice | None] = {}
-    groups = defaultdict(list)
+    together = defaultdict(list)
     for run in runs:
         key, learner = family(run), run.learner
         if key not in choices and not learner.is_rival:
             ranked = candidates(learner, execution.engine, execution.device, sizes[key] / workers)
             choices[key] = first_that_agrees(ranked, learner, warn)
         choice = choices.get(key)
-        groups[key, _batch_key(run, choice)].append(run)
+        together[key, _group_key(run, choice)].append(run)
 
-    batches = []
+    groups = []
     pilot_choices: dict[tuple[Any, ...], PilotChoices] = defaultdict(dict)
-    for (key, _), group in groups.items():
-        nonzeros = len(group[0].data.labels) * max(1.0, group[0].data.extent.nonzeros)
-        size = max(1, int(_NONZEROS_PER_BATCH / nonzeros))
-        batches += [
-            Batch(group[i : i + size], choices.get(key), pilot_choices[key])
-            for i in range(0, len(group), size)
+    for (key, _), alike in together.items():
+        nonzeros = len(alike[0].data.labels) * max(1.0, alike[0].data.extent.nonzeros)
+        size = max(1, int(_NONZEROS_PER_GROUP / nonzeros))
+        groups += [
+            RunGroup(alike[i : i + size], choices.get(key), pilot_choices[key])
+            for i in range(0, len(alike), size)
         ]
-    return batches
+    return groups
 
 
-def _batch_key(run: Run, choice: Choice | None) -> object:
+def _group_key(run: Run, choice: Choice | None) -> object:
     """Equal for the runs of a family that are trained together. A GPU takes every ε at once."""
     if not choice or choice[0].name == "numba" or run.learner.is_convolutional:
         return run.run_id
@@ -103,15 +103,15 @@ class Runner:
         self.stopped = threading.Event()
         self.write_error: UserError | None = None
 
-    def run(self, batches: Sequence[Batch], workers: int) -> None:
+    def run(self, groups: Sequence[RunGroup], workers: int) -> None:
         threads = torch.get_num_threads()
         # On CUDA the torch engine holds the device, and would count its wait for it as training.
-        alone = [batch for batch in batches if (batch.engine, batch.device) == ("torch", "cuda")]
+        alone = [group for group in groups if (group.engine, group.device) == ("torch", "cuda")]
         try:
             # Runs fill the cores, and with one thread each, sums keep one order on any machine.
             torch.set_num_threads(1)
             with threadpool_limits(1, "blas"):
-                self._spread([batch for batch in batches if batch not in alone], workers)
+                self._spread([group for group in groups if group not in alone], workers)
                 self._spread(alone, 1)
         finally:
             torch.set_num_threads(threads)
@@ -119,16 +119,16 @@ class Runner:
         if self.write_error:
             raise self.write_error
 
-    def _spread(self, batches: Sequence[Batch], workers: int) -> None:
-        waiting: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
-        workers = min(workers, len(batches))
-        for item in [*batches, *[None] * workers]:
+    def _spread(self, groups: Sequence[RunGroup], workers: int) -> None:
+        waiting: queue.SimpleQueue[RunGroup | None] = queue.SimpleQueue()
+        workers = min(workers, len(groups))
+        for item in [*groups, *[None] * workers]:
             waiting.put(item)
 
         def work() -> None:
             threadpool_limits(1, "openmp")  # which holds for this thread alone
-            while not self.stopped.is_set() and (batch := waiting.get()):
-                self._train(batch)
+            while not self.stopped.is_set() and (group := waiting.get()):
+                self._train(group)
 
         # Daemons, unlike an executor's threads, let Ctrl-C end the process in mid-epoch.
         threads = [threading.Thread(target=work, daemon=True) for _ in range(workers)]
@@ -151,16 +151,16 @@ class Runner:
                 self.failures[run.run_id] = described(error)
                 self.progress.finish(run.run_id)
 
-    def _train(self, batch: Batch) -> None:
+    def _train(self, group: RunGroup) -> None:
         def advance(share: float) -> None:
             if self.stopped.is_set():
                 raise _Stopped
-            for run in batch.runs:
+            for run in group.runs:
                 self.progress.advance(run.run_id, share)
 
-        with self._failing(batch.runs):
+        with self._failing(group.runs):
             carry_out(
-                batch.runs, batch.choice, batch.pilot_choices, advance, self._keep, self._failing
+                group.runs, group.choice, group.pilot_choices, advance, self._keep, self._failing
             )
 
     def _keep(self, run: Run, record: Record, predictor: Predictor) -> None:

@@ -75,13 +75,13 @@ class SweepTraining:
     def _in_threads(self) -> Trainer:
         plan, execution, workers = self.plan, self.plan.execution, worker_count(self.plan)
         with messages.doing("Loading torch"):
-            from moebench.sweep.scheduling import Runner, batches_of
+            from moebench.sweep.scheduling import Runner, groups_of
 
         with messages.doing("Preparing the engine; a kernel is compiled once, and then cached"):
-            batches = process.interruptibly(
-                lambda: batches_of(plan.runs, execution, workers, messages.warn)
+            groups = process.interruptibly(
+                lambda: groups_of(plan.runs, execution, workers, messages.warn)
             )
-        engines = dict.fromkeys(f"{batch.engine} on {batch.device}" for batch in batches)
+        engines = dict.fromkeys(f"{group.engine} on {group.device}" for group in groups)
         messages.tell(
             f"{workload(plan)}. Engine: {', '.join(engines)}; {counted(workers, 'worker')}."
         )
@@ -89,7 +89,7 @@ class SweepTraining:
         def train(runs: Sequence[Run], progress: Progress) -> None:
             is_all, runner = len(runs) == len(plan.runs), Runner(plan, self.out, progress)
             try:
-                some = batches if is_all else batches_of(runs, execution, workers, lambda _: None)
+                some = groups if is_all else groups_of(runs, execution, workers, lambda _: None)
                 runner.run(some, workers)
             finally:
                 plan.results.records.update(runner.records)

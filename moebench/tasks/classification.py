@@ -14,6 +14,9 @@ _BOUNDS = frozenset({"bound_catoni", "bound_seeger", "bound_envelope", "bound_sp
 class Classification(Task):
     classes: int = 2
 
+    def __str__(self) -> str:
+        return f"task of {self.classes} classes"
+
     @property
     def bounds(self) -> frozenset[str]:
         return _BOUNDS | {"bound_rademacher"} if self.classes == 2 else _BOUNDS

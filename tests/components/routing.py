@@ -34,6 +34,13 @@ class Hashed(moebench.Gate):
         return nn.functional.one_hot((u[..., 0] > 0).long(), self.experts).to(u).log()
 
 
+class ByRow(moebench.ResponseGate):
+    """It claims an ε, but routes in its own way at any."""
+
+    def log_probabilities(self, x):
+        return (x[..., : self.experts] / 100).tanh().log_softmax(-1)
+
+
 class OneShort(moebench.Gate):
     def log_weights(self, u):
         return self.layer3(u)[..., 1:]
@@ -80,6 +87,18 @@ def detached(batch):
 def entropy(batch):
     """0 × −inf, where an expert is not used."""
     return (batch.log_gate.exp() * batch.log_gate).sum(-1).mean()
+
+
+def counted(batch):
+    return batch.log_gate.argmax(-1).float().mean() + 1
+
+
+def variance(batch):
+    return batch.log_gate.exp().var(0).sum()
+
+
+def misspelled(batch):
+    return batch.log_gates
 
 
 def no_batch():

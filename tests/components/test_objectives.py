@@ -49,7 +49,7 @@ def test_the_likelihood_is_that_of_the_answers_and_stays_finite(expert, classes)
 
 @pytest.mark.parametrize("objective", [routing.likelihood, routing.branching])
 def test_a_step_is_autograds_on_the_mean_plus_the_penalty(objective):
-    """The last batch has one row, and a penalty must see no filling."""
+    """A penalty sees no filling of the last batch, and no lone last row."""
     jobs = [new_job(rows=9, seed=seed, epsilon=seed + 1.0) for seed in range(2)]
     sizes = []
 
@@ -66,8 +66,10 @@ def test_a_step_is_autograds_on_the_mean_plus_the_penalty(objective):
     train(jobs, recipe, StackedEngine, "cpu")
     for model, job in zip(expected, jobs, strict=True):
         torch.testing.assert_close(job.model.state_dict(), model.state_dict())
-    train(jobs[:1], TrainSettings(epochs=1, batch_size=4, penalty=penalty), StackedEngine, "cpu")
-    assert sizes[-3:] == [4, 4, 1]
+    for size, seen in {4: [4, 4], 5: [5, 4]}.items():
+        recipe = TrainSettings(epochs=1, batch_size=size, penalty=penalty)
+        train(jobs[:1], recipe, StackedEngine, "cpu")
+        assert sizes[-2:] == seen
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("loss", "expected_loss"), ("likelihood",) * 2])
@@ -101,6 +103,9 @@ def test_a_penaltys_argument_is_a_key_and_has_its_effect(moebench):
         ("train.objective=likelyhood", "Did you mean"),
         ("train.penalty={R}.likelihood", "likelihood must give a tensor that is one number"),
         ("train.penalty={R}.entropy model.gate={R}.BestK", "entropy gives NaN"),
+        ("train.penalty={R}.counted", "counted has no gradient"),
+        ("train.penalty={R}.variance train.batch_size=1", "variance gives NaN"),
+        ("train.objective={R}.misspelled", "misspelled fails. AttributeError"),
         ("train.objective=likelihood train.warmup=1", "leaves no epoch for train.objective"),
     ],
 )

@@ -30,8 +30,18 @@ def test_it_runs_once_in_a_sweep_over_epsilon_and_gets_no_bound_that_needs_ldp(m
 
 @pytest.mark.parametrize("gate", ["softmax", f"{R}.Dense", f"{R}.BestK model.gate.k=4"])
 def test_a_dense_one_is_any_other_gate_at_infinity(moebench, gate):
-    found = moebench(f"{QUICK} model.gate={gate}").csv().test_loss
-    assert found[0] == pytest.approx(moebench(f"{QUICK} epsilon=inf").csv().test_loss[0], abs=1e-4)
+    line = QUICK if gate == "softmax" else f"{QUICK} train.sharpen=1"
+    found = moebench(f"{line} model.gate={gate}").csv().test_loss
+    assert found[0] == pytest.approx(moebench(f"{line} epsilon=inf").csv().test_loss[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("gate", [routing.BestK, routing.Noisy])
+def test_sharpening_leaves_a_users_routing_as_it_was_trained(moebench, gate):
+    given = {"gate": gate, "experts": 4, "epochs": 3, "dropout": 0}
+    sharp, plain = (LDPMixtureClassifier(None, **given, sharpen=s).fit(X, Y) for s in (30, 1))
+    assert np.array_equal(sharp.gate_proba(X), plain.gate_proba(X))
+    outcome = moebench(f"{QUICK} model.gate={R}.{gate.__name__} dry_run=true")
+    assert f"train.sharpen leaves model.gate={R}.{gate.__name__} alone" in outcome.stderr
 
 
 def test_the_split_bound_needs_no_epsilon(moebench):
@@ -43,13 +53,17 @@ def test_the_split_bound_needs_no_epsilon(moebench):
 def test_a_gate_with_epsilon_is_called_the_softmax_at_infinity(moebench):
     outcome = moebench(f"-m {QUICK} model.gate=tests.components.parts.Clamped epsilon=2,inf")
     assert "Clamped is the plain softmax" in outcome.stderr
+    gates = outcome.csv().set_index("epsilon")["model.gate"].to_dict()
+    assert gates == {2: "tests.components.parts.Clamped", math.inf: "softmax"}
 
 
 @pytest.mark.parametrize(
     ("gate", "used"), [(routing.BestK, 2), (routing.Hashed, 1), (routing.Noisy, 4)]
 )
 def test_from_python(gate, used, tmp_path):
-    model = LDPMixtureClassifier(gate=gate, experts=4, epochs=10, dropout=0, sharpen=1).fit(X, Y)
+    model = LDPMixtureClassifier(None, gate=gate, experts=4, epochs=10, dropout=0, sharpen=1).fit(
+        X, Y
+    )
     weights = model.gate_proba(X)
     assert ((weights > 0).sum(1) == used).all() and weights.sum(1) == pytest.approx(1)
     by_hand = (weights * model.expert_losses(X, Y)).sum(1).mean()
@@ -64,7 +78,7 @@ def test_from_python(gate, used, tmp_path):
 
 def test_an_epsilon_that_cannot_be_had_is_never_passed_over_in_silence(moebench):
     with pytest.warns(UserWarning, match="epsilon does not apply to model.gate=softmax"):
-        LDPMixtureClassifier(0.5, gate="softmax", epochs=1).fit(X, Y)
+        LDPMixtureClassifier(gate="softmax", epochs=1).fit(X, Y)
     with pytest.raises(ValueError, match="has no ε to check"):
         check_gate(routing.Dense(3, 2, 1.0))
     outcome = moebench("model=aggregate model.gate=softmax")
@@ -76,6 +90,8 @@ def test_an_epsilon_that_cannot_be_had_is_never_passed_over_in_silence(moebench)
     [
         ("OneShort", "OneShort: log_weights must give a tensor of shape [rows, experts]"),
         ("Nobody", "Nobody: log_weights gives NaN or +inf, or leaves a row without any expert"),
+        ("BestK model.gate.k=9", "BestK: log_weights fails. RuntimeError"),
+        ("ByRow epsilon=inf", "ByRow is not the softmax at ε = ∞"),
         ("made", "makes a gate without ε"),
     ],
 )

@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-import sys
 from types import SimpleNamespace
 from unittest import mock
 
@@ -40,7 +39,6 @@ def pauses(monkeypatch):
             mock.patch("time.sleep", noted.append),
         ):
             openml_child.main(command[-2], json.loads(command[-1]))
-        sys.modules.pop("_argon2_cffi_bindings._ffi.lib", None)  # MinIO's; it is no real module
         return SimpleNamespace(returncode=0)
 
     monkeypatch.setattr(openml_download, "subprocess", SimpleNamespace(**vars(subprocess)))

@@ -25,22 +25,25 @@ def write_copies():
 
 def test_it_gives_the_numbers_that_it_gave(moebench):
     write_copies()
-    runs = moebench("--config-path", str(SAVED)).csv()
-    assert list(runs.n_train + runs.n_test) == [80] * 3 + [85] * 3
-    losses = runs[runs["dataset.repeats"] == "copies"].set_index("model").test_loss
+    undeclared = moebench("--config-path", str(SAVED))
+    assert undeclared.status == 2 and "dataset.repeats must be one of" in undeclared.stderr
+    runs = moebench("dataset.repeats=copies --config-path", str(SAVED)).csv()
+    assert list(runs.n_train + runs.n_test) == [80] * 3
+    losses = runs.set_index("model").test_loss
     assert losses.to_dict() == pytest.approx(LOSSES_WITHOUT_COPIES, abs=1e-4)
 
 
 def test_overrides_beat_the_upgraded_keys_and_old_keys_cannot_be_typed(moebench):
     cells = sweep_of("dataset.repeats=coincide --config-path", str(SAVED)).cells
     assert [cell.dataset.repeats for cell in cells] == ["coincide"] * 3
-    refused = moebench("model.kind=logistic --config-path", str(SAVED))
+    refused = moebench("model.kind=logistic dataset.repeats=copies --config-path", str(SAVED))
     assert refused.status == 2 and "model.kind must be one of" in refused.stderr
 
 
 @pytest.mark.parametrize("kind", ["logistic", "boosting", "mlp"])
 def test_a_rival_that_its_kind_alone_named(tmp_path, kind):
     config = yaml.safe_load((SAVED / "config.yaml").read_text()) | {"cells": []}
+    config["dataset"]["deduplicate"] = False
     config["model"] |= {"name": kind, "kind": kind, "estimator": None, "sparse": "auto"}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump(config))
     (cell,) = sweep_of("--config-name mine --config-path", str(tmp_path)).cells

@@ -15,7 +15,7 @@ from moebench.model.pixels import shifted_columns
 from moebench.settings.train import TrainSettings
 
 
-class Batches:
+class StackedBatches:
     """All runs' rows, end to end in CSR form. A batch past the last row has rows of no weight."""
 
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:

@@ -20,8 +20,8 @@ from moebench.core.errors import ComponentError
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.denormals import denormals_flushed
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, epoch_orders, row_keys, scramble
-from moebench.engines.torch.batches import Batches
-from moebench.engines.torch.optimiser import Optimiser
+from moebench.engines.torch.batches import StackedBatches
+from moebench.engines.torch.optimiser import StackedOptimiser
 from moebench.engines.torch.stacking import GateOfAnyEpsilon, behaviour_of, counters_of
 from moebench.model.building import seeded
 from moebench.model.networks import PLAIN_NETWORKS, ConvNetwork, TabularNetwork
@@ -47,7 +47,7 @@ class StackedEngine(Engine):
         self.may_draw = not (self.is_stacked or (model.is_built_in and self.objective.is_built_in))
         with self.turn:
             self._upload_weights()
-            self.batches = Batches(jobs, recipe, device)
+            self.batches = StackedBatches(jobs, recipe, device)
             rows, size = self.batches.row_count, self.batches.size
             # A plain mixture's last batch is filled up, to keep shapes fixed. A penalty or batch
             # normalisation would count the filling, and the latter cannot take a single row.
@@ -112,7 +112,7 @@ class StackedEngine(Engine):
         by_feature = {"experts.weight"} if self.template.linear else set()
         if type(network) in PLAIN_NETWORKS:
             by_feature.add("gate.network.layer1.weight")
-        self.optimiser = Optimiser(trained, by_feature, recipe, len(jobs[0].labels))
+        self.optimiser = StackedOptimiser(trained, by_feature, recipe, len(jobs[0].labels))
         self._upload_what_differs()
 
     def _upload_what_differs(self) -> None:
@@ -152,7 +152,10 @@ class StackedEngine(Engine):
 
     def _total(self, weights: dict[str, Tensor], x: Tensor, y: Tensor, shares: Tensor) -> Tensor:
         is_warm = self.warm if self.recipe.warmup else None
-        measure = partial(self.objective, shares=shares, is_warm=is_warm)
+        is_lone_rest = len(y) == 1 < self.batches.size  # which has no variance, nor any balance
+        measure = partial(
+            self.objective, weights=shares, is_warm=is_warm, penalise=not is_lone_rest
+        )
         return torch.func.functional_call(self.template, weights, (x, y, measure))
 
     def _step(self, size: int) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON, TrainSettings
 
 
-class Optimiser:
+class StackedOptimiser:
     def __init__(
         self,
         weights: dict[str, Tensor],

@@ -51,7 +51,7 @@ def behaviour_of(model: Mixture, objective: Objective) -> bytes | None:
     copied = copy.deepcopy(model).train()
 
     def total(weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
-        measure = partial(objective, shares=torch.tensor([0.1, 0.2, 0.3, 0.4]))
+        measure = partial(objective, weights=torch.tensor([0.1, 0.2, 0.3, 0.4]))
         return torch.func.functional_call(copied, weights, (x, y, measure))
 
     try:

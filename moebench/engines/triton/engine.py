@@ -53,8 +53,6 @@ class FusedEngine(Engine):
             return "it runs on CUDA only"
         if lacking := TRITON.lacks(learner):
             return f"it trains by the paper's protocol only, and has no {', '.join(lacking)}"
-        if (classes := learner.task.classes) > 2:
-            return f"it takes two classes, not {classes}"
         hidden, experts = learner.model.hidden, learner.experts
         if layout.tile_for(hidden, experts) is None:
             sizes = " or ".join(f"{t.hidden} and {t.experts}" for t in layout.TILES[1:])

@@ -75,7 +75,7 @@ class TaskFunction:
             write_atomically(failure_path(self.out, run_id), json.dumps(reason))
 
     def _train(self, cell: Cell, planned: set[str], wanted: set[str]) -> dict[str, str]:
-        from moebench.sweep.scheduling import Runner, batches_of  # the command needs no torch
+        from moebench.sweep.scheduling import Runner, groups_of  # the command needs no torch
 
         store = Store(self.execution.store, messages.warn)
         plan = Plan(replace(self.execution, rerun=True), store, lambda line: None)
@@ -87,7 +87,7 @@ class TaskFunction:
         workers = min(self.workers or usable_cores(), usable_cores())
         progress = Progress({run.run_id: run.seconds for run in runs}, Console(quiet=True))
         runner = Runner(plan, self.out, progress)
-        runner.run(batches_of(runs, self.execution, workers, messages.warn), workers)
+        runner.run(groups_of(runs, self.execution, workers, messages.warn), workers)
         return runner.failures
 
 

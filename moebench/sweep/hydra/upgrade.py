@@ -54,8 +54,9 @@ def _upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
 def _upgraded(values: dict[str, Any]) -> dict[str, Any]:
     """One cell's flat settings, from those of 0.2."""
     values = dict(values)
-    if values.pop("dataset.deduplicate", False):
-        values["dataset.repeats"] = "copies"
+    if values.pop("dataset.deduplicate", False) and values.get("dataset.repeats") != "copies":
+        # Refused until the user overrides it: only they can declare copies, and make bounds strict.
+        values["dataset.repeats"] = "deduplicate"
     if (kind := values.get("model.kind")) in ("logistic", "boosting", "mlp"):
         values["model.kind"] = "estimator"
         if not values.get("model.estimator"):  # the kind alone named the classifier
