@@ -5,6 +5,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,77 +46,43 @@ from moebench.settings.limits import Limits
 from moebench.settings.presets import mixture_preset
 
 
+@dataclass(eq=False, repr=False)
 class BaseMixture(BaseEstimator, ABC):
     """The parameters, the fit and the files. A subclass encodes its targets, and predicts."""
 
-    def __init__(
-        self,
-        epsilon: float | None = 2.0,
-        *,
-        preset: str = "tuned",
-        experts: int | str | None = None,
-        hidden: int | None = None,
-        gate: Any = None,
-        network: Any = None,
-        expert: Any = None,
-        intercept: bool | None = None,
-        prior_share: float | str | None = None,
-        epochs: int | str | None = None,
-        lr: float | None = None,
-        batch_size: int | None = None,
-        optimizer: str | None = None,
-        gate_lr_ratio: float | None = None,
-        schedule: str | None = None,
-        weight_decay: float | None = None,
-        warmup: float | None = None,
-        dropout: float | str | None = None,
-        sharpen: float | None = None,
-        scale: str = "auto",
-        delta: float = 0.05,
-        device: str = "auto",
-        engine: str = "auto",
-        random_state: Any = 0,
-        repeats: str = "unknown",
-        class_weight: Any = None,
-        limits: Mapping[str, int] | None = None,
-        image: tuple[int, ...] | None = None,
-        shift: int | None = None,
-        objective: Any = None,
-        penalty: Any = None,
-        run_decay: float | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.preset = preset
-        self.experts = experts
-        self.hidden = hidden
-        self.gate = gate
-        self.network = network
-        self.expert = expert
-        self.intercept = intercept
-        self.prior_share = prior_share
-        self.epochs = epochs
-        self.lr = lr
-        self.batch_size = batch_size
-        self.optimizer = optimizer
-        self.gate_lr_ratio = gate_lr_ratio
-        self.schedule = schedule
-        self.weight_decay = weight_decay
-        self.warmup = warmup
-        self.dropout = dropout
-        self.sharpen = sharpen
-        self.scale = scale
-        self.delta = delta
-        self.device = device
-        self.engine = engine
-        self.random_state = random_state
-        self.repeats = repeats
-        self.class_weight = class_weight
-        self.limits = limits
-        self.image = image
-        self.shift = shift
-        self.objective = objective
-        self.penalty = penalty
-        self.run_decay = run_decay
+    epsilon: float | None = 2.0
+    _: KW_ONLY
+    preset: str = "tuned"
+    experts: int | str | None = None
+    hidden: int | None = None
+    gate: Any = None
+    network: Any = None
+    expert: Any = None
+    intercept: bool | None = None
+    prior_share: float | str | None = None
+    epochs: int | str | None = None
+    lr: float | None = None
+    batch_size: int | None = None
+    optimizer: str | None = None
+    gate_lr_ratio: float | None = None
+    schedule: str | None = None
+    weight_decay: float | None = None
+    warmup: float | None = None
+    dropout: float | str | None = None
+    sharpen: float | None = None
+    scale: str = "auto"
+    delta: float = 0.05
+    device: str = "auto"
+    engine: str = "auto"
+    random_state: Any = 0
+    repeats: str = "unknown"
+    class_weight: Any = None
+    limits: Mapping[str, int] | None = None
+    image: tuple[int, ...] | None = None
+    shift: int | None = None
+    objective: Any = None
+    penalty: Any = None
+    run_decay: float | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
