@@ -3,12 +3,15 @@
 from moebench.learners.aggregate import AggregateFit
 from moebench.learners.fit import Fit, TrainingData
 from moebench.learners.mixture import MixtureFit
-from moebench.learners.rival import RivalFit
 from moebench.settings.learner import LearnerSettings
 
 
 def prepare(learner: LearnerSettings, data: TrainingData, seed: int) -> Fit:
-    return (RivalFit if learner.is_rival else prepare_mixture)(learner, data, seed)
+    if not learner.is_rival:
+        return prepare_mixture(learner, data, seed)
+    from moebench.learners.rival import RivalFit  # scikit-learn is slow to load
+
+    return RivalFit(learner, data, seed)
 
 
 def prepare_mixture(learner: LearnerSettings, data: TrainingData, seed: int) -> MixtureFit:

@@ -4,20 +4,30 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import StackingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 
 from moebench.core.errors import ComponentError, UserError
 from moebench.core.strictness import strictness
 from moebench.data.preprocessing import Preprocessor
 from moebench.learners.fit import Fit
+from moebench.learners.inner_splits import InnerSplits, failed_search
 from moebench.learners.predictor import Predictor
+from moebench.learners.rival_answers import (
+    RivalPipeline,
+    WithAllClasses,
+    answers_of,
+    probabilities_of,
+)
+from moebench.learners.rival_weighting import weigh_classes
 from moebench.tasks.base import Scores
-
-if TYPE_CHECKING:  # scikit-learn is slow to load, and a run of mixtures does without it
-    from moebench.learners.inner_splits import InnerSplits
 
 _MOST_DENSE_CELLS = 10**9
 
@@ -41,8 +51,6 @@ class Rival(Predictor):
         return rows.toarray() if sparse.issparse(rows) else rows
 
     def answer_probabilities(self, raw: Any) -> np.ndarray:
-        from moebench.learners.rival_answers import answers_of
-
         rows, name = self.features(raw), type(self.classifier).__name__
         answers = answers_of(self.classifier, rows)
         if answers.shape != rows.shape[:1] or not np.isin(answers, range(self.classes)).all():
@@ -54,8 +62,6 @@ class Rival(Predictor):
         return np.eye(self.classes)[answers.astype(int)]
 
     def label_probabilities(self, raw: Any) -> np.ndarray:
-        from moebench.learners.rival_answers import probabilities_of
-
         if not hasattr(self.classifier, "predict_proba"):
             return self.answer_probabilities(raw)
         return probabilities_of(self.classifier, self.features(raw))
@@ -65,22 +71,12 @@ class Rival(Predictor):
         return {"loss": error, "error": error}
 
     def as_estimator(self, estimator_of: Callable[[Any], Any]) -> Any:
-        from sklearn.preprocessing import FunctionTransformer
-
-        from moebench.learners.rival_answers import RivalPipeline
-
         steps = [("preprocessing", FunctionTransformer(self.features)), ("model", self.classifier)]
         return RivalPipeline(steps)
 
 
 class RivalFit(Fit):
     def finish(self) -> Rival:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.utils import get_tags
-
-        from moebench.learners.inner_splits import InnerSplits
-        from moebench.learners.rival_answers import WithAllClasses
-
         data, model = self.data, self.learner.model
         seen, classes = np.unique(data.labels, return_inverse=True)
         are_named = data.are_groups_named and data.groups is not None
@@ -110,10 +106,7 @@ class RivalFit(Fit):
         rival.training_scores = rival.scores(data.raw, data.labels)
         return rival
 
-    def _fit(self, classifier: Any, rows: Any, splits: "InnerSplits", seen: np.ndarray) -> None:
-        from moebench.learners.inner_splits import failed_search
-        from moebench.learners.rival_weighting import weigh_classes
-
+    def _fit(self, classifier: Any, rows: Any, splits: InnerSplits, seen: np.ndarray) -> None:
         labels, asked = splits.labels, self.learner.train.class_weight
         weights, argument, given = np.ones(len(seen)), None, dict[str, Any]()
         if asked:
@@ -140,13 +133,12 @@ class RivalFit(Fit):
                 + (splits.lack() if is_lacking else cause)
             )
 
-    def _classifier(self, splits: "InnerSplits") -> Any:
-        from sklearn.dummy import DummyClassifier
-
+    def _classifier(self, splits: InnerSplits) -> Any:
         component = self.learner.model.estimator
         classifier = component.build()
         needed = ("fit", "predict", "get_params", "__sklearn_tags__")
-        if lacking := [name for name in needed if not _has(classifier, name)]:
+        lacking = [name for name in needed if not hasattr(classifier, name)]
+        if lacking and not isinstance(classifier, StackingClassifier):  # no predict until fitted
             raise ComponentError(
                 f"{component} must be a scikit-learn classifier, but has no {lacking[0]}. Derive "
                 "it from ClassifierMixin and BaseEstimator."
@@ -161,13 +153,6 @@ class RivalFit(Fit):
         if isinstance(folds, int) and folds > 1 and not splits.has_sound_folds(folds):
             return classifier.estimator  # plain logistic regression
         return classifier
-
-
-def _has(classifier: Any, method: str) -> bool:
-    """A stack hides its `predict` until it is fitted."""
-    from sklearn.ensemble import StackingClassifier
-
-    return hasattr(classifier, method) or isinstance(classifier, StackingClassifier)
 
 
 def _check_probabilities(classifier: Any, rows: Any, classes: int) -> None:
