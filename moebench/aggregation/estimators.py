@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,31 +27,19 @@ _REPEATS = "rows repeat, and may be copies; repeats='coincide' says that they ar
 _VECTORS = "it covers real-valued predictions, not the chances of more than two classes"
 
 
+@dataclass(eq=False, repr=False)
 class _QAggregation(BaseEstimator):
-    def __init__(
-        self,
-        estimators: Sequence[Any],
-        *,
-        nu: float = 0.5,
-        prior: Prior | None = None,
-        beta: float | None = None,
-        bound: float | None = None,
-        steps: int | None = None,
-        holdout: float = 0.25,
-        prefit: bool = False,
-        random_state: Any = None,
-        repeats: str = "unknown",
-    ) -> None:
-        self.estimators = estimators
-        self.nu = nu
-        self.prior = prior
-        self.beta = beta
-        self.bound = bound
-        self.steps = steps
-        self.holdout = holdout
-        self.prefit = prefit
-        self.random_state = random_state
-        self.repeats = repeats
+    estimators: Sequence[Any]
+    _: KW_ONLY
+    nu: float = 0.5
+    prior: Prior | None = None
+    beta: float | None = None
+    bound: float | None = None
+    steps: int | None = None
+    holdout: float = 0.25
+    prefit: bool = False
+    random_state: Any = None
+    repeats: str = "unknown"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep=False)
@@ -199,6 +187,7 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
         return predictions if self.bound is None else predictions.clip(-self.bound, self.bound)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class QAggregationClassifier(ClassifierMixin, _QAggregation):
     """Classifiers, combined by Q-aggregation.
 
@@ -208,34 +197,7 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
     The other arguments and the attributes are `QAggregationRegressor`'s.
     """
 
-    def __init__(
-        self,
-        estimators: Sequence[Any],
-        *,
-        loss: str = "squared",
-        nu: float = 0.5,
-        prior: Prior | None = None,
-        beta: float | None = None,
-        bound: float | None = None,
-        steps: int | None = None,
-        holdout: float = 0.25,
-        prefit: bool = False,
-        random_state: Any = None,
-        repeats: str = "unknown",
-    ) -> None:
-        super().__init__(
-            estimators,
-            nu=nu,
-            prior=prior,
-            beta=beta,
-            bound=bound,
-            steps=steps,
-            holdout=holdout,
-            prefit=prefit,
-            random_state=random_state,
-            repeats=repeats,
-        )
-        self.loss = loss
+    loss: str = "squared"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

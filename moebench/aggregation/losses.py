@@ -1,7 +1,6 @@
 """The two strongly convex losses, with what the solver and Theorem A need to know of each."""
 
 import math
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,37 +9,25 @@ from scipy.special import expit
 Floats = NDArray[np.float64]
 
 
-class Loss(Protocol):
-    def value(self, y: Floats, f: Floats) -> Floats: ...
-
-    def slope(self, y: Floats, f: Floats) -> Floats:
-        """The derivative in f."""
-
-    def curvature(self, f: Floats) -> Floats:
-        """The second derivative in f."""
-
-    def constants(self, bound: float) -> tuple[float, float]:
-        """On [−b, b]: the Lipschitz constant C_b and the modulus of strong convexity C_ℓ."""
-
-    def temperature(self, bound: float) -> float:
-        """The least T at which exp(−loss / T) is concave on [−b, b]."""
-
-
 class Squared:
     def value(self, y: Floats, f: Floats) -> Floats:
         residual = f - y
         return np.square(residual, out=residual)
 
     def slope(self, y: Floats, f: Floats) -> Floats:
+        """The derivative in f."""
         return 2 * (f - y)
 
     def curvature(self, f: Floats) -> Floats:
+        """The second derivative in f."""
         return np.full_like(f, 2)
 
     def constants(self, bound: float) -> tuple[float, float]:
+        """On [−b, b]: the Lipschitz constant C_b and the modulus of strong convexity C_ℓ."""
         return 4 * bound, 2
 
     def temperature(self, bound: float) -> float:
+        """The least T at which exp(−loss / T) is concave on [−b, b]."""
         return 8 * bound * bound
 
 
@@ -62,4 +49,5 @@ class Logistic:
         return math.exp(min(bound, 700))
 
 
+Loss = Squared | Logistic
 LOSSES: dict[str, Loss] = {"squared": Squared(), "logistic": Logistic()}

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from moebench.aggregation.losses import Floats, Squared
+from moebench.aggregation.losses import Floats
 from moebench.aggregation.problem import Problem
 
 Indices = NDArray[np.intp]
@@ -11,13 +11,13 @@ _CELLS_AT_ONCE = 2**20
 
 
 class Objective:
-    """Any loss. `costs` is infinite for a model that may not be used."""
+    """Any loss."""
 
     def __init__(self, problem: Problem, share: float, costs: Floats) -> None:
         self.scores, self.y, self.loss = problem.scores, problem.y, problem.loss
         self.model_risks = problem.model_risks
         self.share = share
-        self.costs = costs
+        self.costs = np.where(problem.prior > 0, costs, np.inf)  # a prior of 0 bars a model
 
     def fitted(self, weights: Floats) -> Floats:
         support = np.flatnonzero(weights)
@@ -118,8 +118,3 @@ class Quadratic(Objective):
         bends, slopes = 2 * self.share * distances, descents[models]
         lengths = slopes / np.maximum(bends, slopes)
         return lengths, lengths * (slopes - bends * lengths / 2)
-
-
-def objective_of(problem: Problem, share: float, costs: Floats) -> Objective:
-    kind = Quadratic if isinstance(problem.loss, Squared) else Objective
-    return kind(problem, share, np.where(problem.prior > 0, costs, np.inf))

@@ -35,12 +35,8 @@ class Scale:
     def scores(self, predictions: Floats) -> Floats:
         if not self.probabilities:
             return predictions
-        _refuse(
-            "predictions",
-            predictions,
-            np.abs(predictions - 0.5) <= 0.5 + _ROUNDING,
-            "probabilities, from 0 to 1",
-        )
+        is_chance = np.abs(predictions - 0.5) <= 0.5 + _ROUNDING
+        _refuse("predictions", predictions, is_chance, "probabilities, from 0 to 1")
         chances = np.clip(predictions, 0, 1)
         if self.loss == "squared":
             return 2 * chances - 1

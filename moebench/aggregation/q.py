@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from moebench.aggregation.losses import Floats, Loss
+from moebench.aggregation.losses import Floats, Loss, Squared
 from moebench.aggregation.names import Names, columns_named
-from moebench.aggregation.objective import objective_of
+from moebench.aggregation.objective import Objective, Quadratic
 from moebench.aggregation.problem import Prior, Problem, Scale, pose, table
 from moebench.aggregation.solver import solve, solve_greedily
 from moebench.core import checks
@@ -115,7 +115,8 @@ def aggregate(problem: Problem, nu: float, beta: float | None, steps: int | None
     rows, likeliest = len(problem.y), problem.prior.max()
     # The part of the penalty that all models share stays out: it could drown the risks.
     penalties = beta / rows * -np.log(np.where(problem.prior > 0, problem.prior / likeliest, 1))
-    objective = objective_of(problem, 1 - nu, nu * problem.model_risks + penalties)
+    kind = Quadratic if isinstance(problem.loss, Squared) else Objective
+    objective = kind(problem, 1 - nu, nu * problem.model_risks + penalties)
     weights, gap = solve(objective) if steps is None else solve_greedily(objective, steps)
     fitted = objective.fitted(weights)
     return Aggregate(
