@@ -30,7 +30,7 @@ class Examples:
     features: Features
     target: pd.Series
     names: list[str] | None = None  # of sparse columns
-    fixed_split: Split | None = None
+    n_train: int | None = None  # the rows after these are the test rows of every run
     folds: tuple[Split, ...] = ()
     split_caveat: str = ""  # why its own split does not give independent draws
     divisor: float | None = None  # a scale known beforehand, used unless another is asked for
@@ -41,7 +41,7 @@ class Examples:
     dropped: pd.DataFrame | None = None  # the columns of dataset.drop
     per_cent: Collection[str] = ()  # the columns whose signs were dropped
     dates: Collection[str] = ()  # the columns of dates that were made numbers
-    image: Image = ()  # where the source states it
+    image: Image = ()  # as the source or dataset.image states it
     origins: tuple[str, ...] = ()  # as a Dataset has them
     is_users: bool = False  # and not built in
     notes: list[str] = field(default_factory=list)
@@ -54,17 +54,15 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     numbers, classes = _classes(examples, settings)
     kept = np.flatnonzero(numbers >= 0)
     features, labels, names = _keep(examples.features, kept), numbers[kept], examples.names
-    n_train = examples.fixed_split and int(np.isin(kept, examples.fixed_split[0]).sum())
+    n_train, image = examples.n_train and int(np.sum(kept < examples.n_train)), examples.image
 
-    image = settings.image or examples.image
     is_all_pixels = bool(image) and math.prod(image) == features.shape[1]
     roles = {} if is_all_pixels else find_roles(features, labels, names, n_train)
     if examples.target.nunique() > len(classes) and not image:  # and some labels were joined
         roles |= label_columns(features, pd.factorize(examples.target.iloc[kept])[0], names)
-    screened = screen(features, names, roles, examples.chosen, settings)
-    features, roles = screened.features, screened.roles
-    notes += screened.notes
-    warnings += screened.warnings
+    features, roles, left_out, doubted = screen(features, roles, examples.chosen, settings)
+    notes += left_out
+    warnings += doubted
     categorical = 0 if sparse.issparse(features) else features.select_dtypes("category").shape[1]
     check_pixels("dataset.image", image, features.shape[1], categorical)
 
@@ -78,9 +76,10 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     # The content does not show these, and the store must not give one run the verdict of another.
     tag = " ".join([*[policy] * bool(repeats.count or removed), *caveats])
 
-    position = np.full(len(numbers), -1)
+    every, position = np.arange(len(numbers)), np.full(len(numbers), -1)
     position[kept] = np.arange(len(kept))
-    given = [examples.fixed_split] if examples.fixed_split else examples.folds
+    cut = examples.n_train
+    given = examples.folds if cut is None else [(every[:cut], every[cut:])]
     splits = [_renumber(split, position) for split in given]
     groups = None
     if examples.groups is not None:
@@ -92,7 +91,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     groups = grouping.with_repeats(groups, repeats)
     purged = [grouping.purged(split, repeats) for split in splits]
     warnings += _about_repeats(repeats, policy, splits, purged)
-    fixed_split = purged[0] if examples.fixed_split else None
+    fixed_split = purged[0] if examples.n_train else None
 
     if fixed_split and np.ptp(labels[fixed_split[0]]) == 0:
         raise UserError(
@@ -128,8 +127,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
 
 def _classes(examples: Examples, settings: DataSettings) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's class, or -1 if the row is left out; and the classes' names."""
-    first_test_row = examples.fixed_split and len(examples.fixed_split[0])
-    numbers, classes = to_classes(examples.target, settings, examples.place, first_test_row)
+    numbers, classes = to_classes(examples.target, settings, examples.place, examples.n_train)
     unlabelled = int(examples.target.isna().sum())
     if unlabelled:
         first = int(examples.target.isna().argmax())
@@ -155,7 +153,7 @@ def _ids(
 
     Dropping an id leaves its rows related.
     """
-    if settings.image or examples.image:
+    if examples.image:
         return []
     first, chosen = np.flatnonzero(~repeated(repeats.inputs)), examples.chosen
     found = id_columns(take_rows(features, first), labels[first], examples.names)
@@ -169,7 +167,7 @@ def _ids(
     columns = list(found.values())
     if (dropped := examples.dropped) is not None:
         dropped = dropped.iloc[kept[first]]
-        n_train = examples.fixed_split and int(np.isin(kept[first], examples.fixed_split[0]).sum())
+        n_train = examples.n_train and int(np.sum(kept[first] < examples.n_train))
         columns += [
             Column(name, role)
             for name in dropped
@@ -219,8 +217,8 @@ def _renumber(split: Split, position: np.ndarray) -> Split:
 
 def _template(features: Features, examples: Examples, settings: DataSettings) -> Preprocessor:
     is_fixed = settings.scale == "auto" and examples.divisor is not None
-    scale, image = "none" if is_fixed else settings.scale, settings.image or examples.image
-    template = Preprocessor.for_table(features, scale, image)
+    scale = "none" if is_fixed else settings.scale
+    template = Preprocessor.for_table(features, scale, examples.image)
     if is_fixed and examples.divisor:
         template.divisor = examples.divisor
     template.decimal, template.match_case = examples.decimal, settings.match_case

@@ -88,11 +88,8 @@ class Dataset:
                 if column.dtype == "category":
                     add("categories", column.cat.codes.to_numpy(), "<i4")
                 else:  # with one spelling for NaN, and one for zero
-                    add(
-                        "numbers",
-                        np.nan_to_num(column.to_numpy() + 0.0, nan=np.inf, copy=False),
-                        "<f8",
-                    )
+                    numbers = np.nan_to_num(column.to_numpy() + 0.0, nan=np.inf, copy=False)
+                    add("numbers", numbers, "<f8")
         if self.groups is not None:
             add("groups", self.groups, "<i8")
         for train, test in [self.fixed_split] if self.fixed_split else self.folds:

@@ -41,10 +41,8 @@ def with_repeats(groups: np.ndarray | None, repeats: Repeats) -> np.ndarray | No
     """Each row's group, once equal rows are in one. Raises if no split can then be fair."""
     if not repeats.are_kept_together:
         return groups
-    if repeats.crowding:
-        raise UserError(
-            f"No split is fair that keeps equal rows together: {repeats.crowding}. {_ASK}"
-        )
+    if cause := crowding(repeats.inputs):
+        raise UserError(f"No split is fair that keeps equal rows together: {cause}. {_ASK}")
     if groups is None:
         return repeats.inputs
     from scipy.sparse.csgraph import connected_components

@@ -67,9 +67,7 @@ def _choose_columns(examples: Examples, settings: DataSettings) -> Examples:
 
 _SOURCES: dict[str, Source] = {
     "heart": lambda settings, _: _choose_columns(builtin.heart(), settings),
-    "heart_label_leak": lambda settings, _: _choose_columns(
-        replace(builtin.heart(True), chosen={"disease"}), settings
-    ),
+    "heart_label_leak": lambda settings, _: _choose_columns(builtin.heart(True), settings),
     "breast_cancer": lambda settings, _: _choose_columns(builtin.breast_cancer(), settings),
     "ads": lambda _, data_dir: builtin.ads(data_dir),
     "mnist": lambda settings, data_dir: builtin.mnist(settings.digits, data_dir),

@@ -35,10 +35,6 @@ class Repeats:
         """Of the rows that equal an earlier one."""
         return len(self.inputs) - int(self.inputs.max()) - 1
 
-    @property
-    def crowding(self) -> str:
-        return crowding(self.inputs) if self.are_kept_together else ""
-
 
 def crowding(inputs: np.ndarray) -> str:
     """Why no split is fair that keeps the rows of each number together; empty if one is."""

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,28 +11,19 @@ from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.dataset import Features
 from moebench.data.dates import to_seconds
-from moebench.data.roles import Column, Role, Roles, named_columns
+from moebench.data.roles import Column, Role, Roles
 from moebench.settings.data import DataSettings
 
 _MANY_CATEGORIES = 100
 
 
-@dataclass
-class Screened:
-    features: Features
-    roles: Roles  # of the columns that are left
-    notes: list[str]
-    warnings: list[str]
-
-
 def screen(
-    features: Features,
-    names: list[str] | None,
-    roles: Roles,
-    chosen: Collection[str],
-    settings: DataSettings,
-) -> Screened:
-    """`chosen` are the columns whose kind the user has stated, and which are therefore kept."""
+    features: Features, roles: Roles, chosen: Collection[str], settings: DataSettings
+) -> tuple[Features, Roles, list[str], list[str]]:
+    """The columns that are left, their roles, notes and warnings.
+
+    `chosen` are the columns whose kind the user has stated, and which are therefore kept.
+    """
     asked = {at: column for at, column in roles.items() if column.name not in chosen}
     refuse_ambiguous(features, asked, settings)
     left_out = [at for at, column in asked.items() if column.role in (Role.IDENTIFIER, Role.DATE)]
@@ -56,11 +46,11 @@ def screen(
             features = features.copy()
             features.data[np.isin(features.indices, left_out)] = 0
             features.eliminate_zeros()
-        return Screened(features, roles, notes, warnings)
+        return features, roles, notes, warnings
 
     features = features.drop(columns=features.columns[left_out])
     roles = {at - int(np.searchsorted(left_out, at)): column for at, column in roles.items()}
-    for _, name, column in named_columns(features.select_dtypes("category"), names):
+    for name, column in features.select_dtypes("category").items():
         count = len(column.cat.categories)
         if count > settings.max_categories:
             raise UserError(
@@ -74,7 +64,7 @@ def screen(
                 f"({cells.listing(column.cat.categories, 2)}), each a feature. Name it in "
                 "dataset.categorical to confirm that, or in dataset.drop."
             )
-    return Screened(features, roles, notes, warnings)
+    return features, roles, notes, warnings
 
 
 def refuse_ambiguous(features: Features, roles: Roles, settings: DataSettings) -> None:

@@ -116,9 +116,7 @@ class Splitting:
         ungrouped = replace(data, are_groups_named=False)
         return self._apply_splitter(splitter, ungrouped, rows, 0, "train_size")[0]
 
-    def _validation(
-        self, data: Dataset, rows: np.ndarray, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _validation(self, data: Dataset, rows: np.ndarray, seed: int) -> Split:
         """The rows that are fitted on, and the validation rows.
 
         Without strata or groups they are drawn and counted as the two parts of `certified` are, so
@@ -135,9 +133,7 @@ class Splitting:
         first, rest = random_parts(len(rows), [fitted], random, None)
         return rows[first], rows[rest]
 
-    def _held_out(
-        self, data: Dataset, rows: np.ndarray, key: str, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _held_out(self, data: Dataset, rows: np.ndarray, key: str, seed: int) -> Split:
         """The rest of `rows`, and the share of them that `key` gives: by class or by group."""
         share = getattr(self, key)
         if math.ceil(share * len(rows)) >= len(rows):
@@ -152,7 +148,7 @@ class Splitting:
 
     def _fold(
         self, data: Dataset, rows: np.ndarray, folds: int, seed: int, fold: int, key: str
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Split:
         from sklearn import model_selection
 
         kind = f"{'Stratified' * self.stratify}{'Group' * data.are_groups_named}KFold"
@@ -161,7 +157,7 @@ class Splitting:
 
     def _apply_splitter(
         self, splitter: Any, data: Dataset, rows: np.ndarray, number: int, key: str
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Split:
         groups = data.groups[rows] if data.groups is not None and data.are_groups_named else None
         try:
             rest, part = list(splitter.split(rows, data.labels[rows], groups))[number]

@@ -11,7 +11,7 @@ from moebench.data import cells
 from moebench.data.dataset import Features, take_rows
 from moebench.data.hashes import repeated
 from moebench.data.preprocessing import Preprocessor
-from moebench.data.repeats import Repeats, resolve_repeats
+from moebench.data.repeats import Repeats, crowding, resolve_repeats
 from moebench.data.roles import Roles, find_roles, id_columns
 from moebench.data.screening import caveats_about
 
@@ -45,7 +45,7 @@ class TrainingRows:
     @property
     def groups(self) -> np.ndarray | None:
         """Of the kept rows. Too few different rows for a fair split are split as they come."""
-        is_fair = self.repeats.are_kept_together and not self.repeats.crowding
+        is_fair = self.repeats.are_kept_together and not crowding(self.repeats.inputs)
         return self.repeats.inputs if is_fair else None
 
 

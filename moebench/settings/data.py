@@ -20,13 +20,12 @@ SCALES = ("auto", "standard", "maxabs", "global", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".zst")
 
-_LIST_TEXT_KEYS = ("positive", "negative", "classes", "drop", "categorical", "numeric", "missing")
+LIST_KEYS = ("positive", "negative", "classes", "drop", "categorical", "numeric", "missing")
 _SINGLE_TEXT_KEYS = (
     *("name", "path", "test_path", "target", "group"),
     *("delimiter", "decimal", "encoding", "sheet"),
 )
-TEXT_KEYS = frozenset(_SINGLE_TEXT_KEYS + _LIST_TEXT_KEYS)
-LIST_KEYS = frozenset(_LIST_TEXT_KEYS)
+TEXT_KEYS = frozenset(_SINGLE_TEXT_KEYS + LIST_KEYS)
 
 _DESCRIPTIVE_KEYS = ("source", "name", "paper_epochs")
 _EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats")
@@ -164,16 +163,16 @@ class DataSettings:
 
 
 def check_values(
-    values: Mapping[str, Any], keep: tuple[str, ...], prefix: str = "dataset."
+    values: Mapping[str, Any], keep: tuple[str, ...] = (), prefix: str = "dataset."
 ) -> dict[str, Any]:
-    """The canonical form of the values that are set and named in `keep`."""
+    """The canonical form of the values that are set; with `keep`, of those that it names."""
     for key in values:
         if key not in _CHECKS:
             raise UserError(f"There is no key {prefix}{key}.{did_you_mean(key, _CHECKS)}")
     return {
         key: _CHECKS[key](key_name(prefix, key), value)
         for key, value in values.items()
-        if key in keep and value is not None
+        if key in (keep or _CHECKS) and value is not None
     }
 
 
@@ -234,7 +233,7 @@ def _decimal(key: str, value: Any) -> str:
 
 _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(_SINGLE_TEXT_KEYS, _text),
-    **dict.fromkeys(_LIST_TEXT_KEYS, _texts),
+    **dict.fromkeys(LIST_KEYS, _texts),
     **dict.fromkeys(("paper_epochs", "id", "task", "max_bytes", *_LIMITS), checks.whole(1)),
     **dict.fromkeys(("header", "match_case", "deactivated"), checks.switch),
     "source": checks.one_of(SOURCES),

@@ -102,11 +102,8 @@ class Interpreter:
 
     def _numbers(self, column: pd.Series, forced: bool) -> np.ndarray | None:
         """None for a column of categories."""
-        settings, notes, subject = (
-            self.reading.settings,
-            self.reading.notes,
-            f"Column {column.name!r}",
-        )
+        settings, notes = self.reading.settings, self.reading.notes
+        subject = f"Column {column.name!r}"
         numeric, categorical = self.reading.key("numeric"), self.reading.key("categorical")
 
         def example(marked: np.ndarray) -> str:

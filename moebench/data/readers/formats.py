@@ -72,10 +72,8 @@ def _refuse_uncomputed(
     """In a row of data, such a cell would pass for a missing one."""
     is_data, dropped = (grid != "").sum(axis=1) > 1, set(map(cells.name_key, reading.settings.drop))
     for letters, number in formulas:
-        row, column = (
-            int(number) - 1,
-            sum((c - 64) * 26**k for k, c in enumerate(letters[::-1])) - 1,
-        )
+        row = int(number) - 1
+        column = sum((c - 64) * 26**k for k, c in enumerate(letters[::-1])) - 1
         is_used = column in names and cells.name_key(names[column]) not in dropped
         if is_used and start <= row < len(grid) and is_data[row] and grid[row, column] == "":
             raise UserError(

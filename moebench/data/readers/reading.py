@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,7 @@ class TypedTable:
 
 def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> TypedTable:
     """Read a dense table. `overrides` are `dataset.*` keys, which messages spell with `prefix`."""
-    every_key = tuple(field.name for field in fields(DataSettings))
-    reading = Reading(str(path), DataSettings(**check_values(overrides, every_key, prefix)), prefix)
+    reading = Reading(str(path), DataSettings(**check_values(overrides, prefix=prefix)), prefix)
     table = read_raw(reading)
     if isinstance(table, SparseTable):
         raise UserError(f"{path} is a sparse file; a table with named columns is needed here.")
@@ -116,7 +115,9 @@ def _is_index(table: RawTable, name: str, reading: Reading) -> bool:
     if table.named and name in reading.unnamed:
         return True
     numbers = cells.to_numbers(table.frame[name].iloc[: len(table.rows[0][1])])[0]
-    return _is_saved_index(name, numbers, table.named)
+    is_named = re.fullmatch(r"(?i)index|level_0|rownames?|row|#|x|v1|\.\.\.1", name)
+    counts = len(numbers) >= 5 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return counts and bool(is_named or not table.named)
 
 
 def _is_empty(column: pd.Series) -> bool:
@@ -124,10 +125,3 @@ def _is_empty(column: pd.Series) -> bool:
         return bool(column.isna().all())
     gaps = ("", *cells.MISSING)
     return all(cells.tidy(value).casefold() in gaps for value in column.dropna().unique())
-
-
-def _is_saved_index(name: str, numbers: np.ndarray, has_header: bool) -> bool:
-    """Whether a file's leading column of numbers counts its rows, as pandas and R save them."""
-    is_named = re.fullmatch(r"(?i)index|level_0|rownames?|row|#|x|v1|\.\.\.1", name)
-    counts = len(numbers) >= 5 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-    return counts and bool(is_named or not has_header)

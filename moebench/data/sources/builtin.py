@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.errors import UserError
 from moebench.data.assembly import Examples
 from moebench.data.sources.cache import Arrays, cached, keep
 from moebench.settings.data import DataUnavailableError
@@ -49,7 +50,8 @@ def heart(leak_label: bool = False) -> Examples:
     path = Path(__file__).with_name("heart.csv")
     table = pd.read_csv(path, comment="#", dtype=float)
     target = table["disease"].map({0: "absent", 1: "present"})
-    return Examples(table if leak_label else table.drop(columns="disease"), target)
+    table = table if leak_label else table.drop(columns="disease")
+    return Examples(table, target, chosen={"disease"})
 
 
 def breast_cancer() -> Examples:
@@ -95,11 +97,10 @@ def _images(
     warnings: list[str] = []
     arrays = _load(data, data_dir, warnings)
     rows = np.flatnonzero(np.isin(arrays["digits"], labels))
-    n_train = round(_TRAINING_SHARE * len(rows))
     return Examples(
         _to_sparse(arrays["pixels"][rows]),
         pd.Series(arrays["digits"][rows], name=target),
-        fixed_split=(rows[:n_train], rows[n_train:]) if len(labels) == 10 else None,
+        n_train=round(_TRAINING_SHARE * len(rows)) if len(labels) == 10 else None,
         divisor=255.0,
         image=_MNIST_IMAGE,
         warnings=warnings,
@@ -255,7 +256,7 @@ def _from_openml(data: _Published, advice: str) -> _Table:
 
     try:
         return download_matrix(data.openml_id, data.n_columns, data.dtype)
-    except DataUnavailableError as error:
+    except UserError as error:  # the user chose no id, so this is no mistake of theirs
         raise DataUnavailableError(
             f"{data.title} is not on this machine. {error} To work offline, {advice}."
         ) from error

@@ -58,7 +58,8 @@ def keep(name: str, arrays: Arrays, warnings: list[str]) -> None:
         with replacing(_path(name)) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
     except UserError as error:
-        warnings.append(_not_kept(str(error)))
+        remedy = "MOEBENCH_CACHE_DIR names another folder"
+        warnings.append(f"{error} The data is used but not cached; {remedy}.")
 
 
 def _path(name: str) -> Path:
@@ -78,7 +79,3 @@ def _read(path: Path) -> Arrays | None:
             }
     except (OSError, ValueError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
         return None
-
-
-def _not_kept(cause: str) -> str:
-    return f"{cause} The data is used but not cached; MOEBENCH_CACHE_DIR names another folder."

@@ -70,12 +70,7 @@ def _parts(returned: Any, subject: str) -> tuple[Any, pd.Series, Any, Image]:
         y = np.asarray(y)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ComponentError(f"{subject} must return X and y as arrays ({error}).") from error
-    if (
-        X.ndim not in (2, 3, 4)
-        or not len(y.shape)
-        or y.shape not in ((X.shape[0],), (X.shape[0], 1))
-        or not len(y)
-    ):
+    if X.ndim not in (2, 3, 4) or y.shape not in ((X.shape[0],), (X.shape[0], 1)) or not len(y):
         raise ComponentError(
             f"{subject} must return X of shape [rows, columns], or of images, and y of shape "
             f"[rows]; got {list(X.shape)} and {list(y.shape)}."

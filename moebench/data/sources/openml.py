@@ -67,14 +67,9 @@ def from_openml(settings: DataSettings) -> Examples:
 def download_matrix(data_id: int, n_columns: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     """A data set of numbers, whatever types it declares, with 0 for missing; and its labels."""
     reading = Reading(f"OpenML data set {data_id}", DataSettings())
-    try:
-        table = _parse(download_data(data_id), reading)
-    except UserError as error:  # the user chose no id, so this is no mistake of theirs
-        raise DataUnavailableError(str(error)) from error
+    table = _parse(download_data(data_id), reading)
     if not isinstance(table, RawTable) or table.frame.shape[1] != n_columns + 1:
-        raise DataUnavailableError(
-            f"{reading.name} does not have the {n_columns} columns expected."
-        )
+        raise UserError(f"{reading.name} does not have the {n_columns} columns expected.")
     matrix: np.ndarray = np.empty((len(table.frame), n_columns), dtype=dtype)
     for at in range(n_columns):
         matrix[:, at] = np.nan_to_num(cells.to_numbers(table.frame.iloc[:, at])[0])

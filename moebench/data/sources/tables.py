@@ -41,9 +41,9 @@ def from_files(settings: DataSettings) -> Examples:
     examples = from_table(joined, reading)
     if isinstance(joined, RawTable):
         _compare_categories(examples, n_train, second.name)
-    rows = np.arange(len(examples.target))
-    reading.notes.append(f"{second.name} holds the {len(rows) - n_train:,} test rows of every run.")
-    return replace(examples, fixed_split=(rows[:n_train], rows[n_train:]))
+    n_test = len(examples.target) - n_train
+    reading.notes.append(f"{second.name} holds the {n_test:,} test rows of every run.")
+    return replace(examples, n_train=n_train)
 
 
 def _compare_categories(examples: Examples, n_train: int, test_name: str) -> None:
