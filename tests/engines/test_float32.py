@@ -16,7 +16,8 @@ from moebench.engines.torch.engine import StackedEngine
 from moebench.model.float32 import full_float32
 from tests.engines.reference import new_job
 from tests.engines.test_engines import ADAM
-from tests.engines.test_selection import method, pick
+from tests.engines.test_selection import pick
+from tests.model.building import learner
 
 HAS_PRECISIONS = hasattr(backends, "fp32_precision")
 OPERATIONS = [
@@ -104,7 +105,7 @@ def test_training_is_in_float32_and_leaves_no_trace(statement):
 def test_autocast_does_not_fail_the_kernels_trial():
     selection._fault.cache_clear()
     with torch.autocast("cpu", torch.bfloat16):
-        assert pick(method("tuned")) == (CompiledEngine, [])
+        assert pick(learner("tuned")) == (CompiledEngine, [])
 
 
 def test_the_last_thread_to_end_hands_the_settings_back_even_on_an_error():

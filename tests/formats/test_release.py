@@ -58,6 +58,7 @@ def test_the_first_releases_columns_and_numbers(moebench):
     then = pd.read_csv(FIRST / "runs.csv").drop(
         columns=["run_id", "seconds", "dataset.deduplicate"]
     )
+    then.loc[then.epsilon == float("inf"), "model.gate"] = "softmax"  # which is what ran
     assert_same_runs(outcome.csv().replace(FIRST_NAMES), then)
     for line in (FIRST / "headers.txt").read_text("utf-8").splitlines():
         name, header = line.split(": ")
