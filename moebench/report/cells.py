@@ -13,7 +13,7 @@ from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import PATH_KEYS, canonical, cell_key
 from moebench.results.record import RIVALS_ENGINE, Record
-from moebench.results.upgrade import without_former_keys
+from moebench.results.upgrade import undeclared_copies, without_former_keys
 
 GAP = "gap"  # the test loss less the train loss
 LEADING_KEYS = ("dataset", "model", "epsilon")
@@ -235,18 +235,17 @@ def _cell(entries: list[Entry], records: dict[str, Record]) -> CellRuns:
     ]
     settings = without_former_keys(runs[0].settings) | {"data_id": runs[0].data_id[:12] or None}
     follows_paper = settings.pop("protocol", None) == "paper"
-    finished = {e.seed: _with_gap(records[e.run_id]) for e in runs if is_finished(e)}
-    if settings.get("search"):
-        # No bound is strict here, though the same run, planned beforehand, may have such.
-        finished = {
-            seed: record_with_caveat(record, _SEARCHED, rows_independent=False)
-            for seed, record in finished.items()
-        }
+    finished = {e.seed: _as_shown(records[e.run_id], e.settings) for e in runs if is_finished(e)}
     return CellRuns(settings, follows_paper, runs, finished)
 
 
-def _with_gap(record: Record) -> Record:
-    """It is derived here, so that records of every release have it."""
+def _as_shown(record: Record, settings: dict[str, Any]) -> Record:
+    """Runs that were planned differently may share a record, so each is judged by its settings."""
+    if record.metrics.get("rows_independent", True) and (caveat := undeclared_copies(settings)):
+        record = record_with_caveat(record, caveat, rows_independent=False)
+    if settings.get("search"):
+        record = record_with_caveat(record, _SEARCHED, rows_independent=False)
+    # The gap is derived here, so that records of every release have it.
     gap = record.metrics["test_loss"] - record.metrics["train_loss"]
     return replace(record, metrics=record.metrics | {GAP: gap})
 

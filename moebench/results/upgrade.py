@@ -50,6 +50,10 @@ _OLD_RULE = (
     "The rows may be copies or a distorted sample, or a column may tell which row it is, which an "
     "earlier moebench let pass. Run it again."
 )
+_UNDECLARED = (
+    "dataset.deduplicate removed any repeated rows without declaring them copies. Run it again, "
+    "with dataset.repeats=copies if they are."
+)
 _UNCHECKED = (
     "An earlier moebench judged these rows independent, but could miss copies, identifiers and "
     "dates among the features. Run them again before you quote a bound."
@@ -78,6 +82,12 @@ def without_former_keys(settings: dict[str, Any]) -> dict[str, Any]:
     if today.pop("dataset.deduplicate", False):
         today["dataset.repeats"] = "copies"
     return today
+
+
+def undeclared_copies(settings: dict[str, Any]) -> str:
+    """Why such a run is not strict, though it stands in the cell of dataset.repeats=copies."""
+    is_declared = settings.get("dataset.repeats") == "copies"
+    return _UNDECLARED if settings.get("dataset.deduplicate") and not is_declared else ""
 
 
 def judged_today(record: Record, settings: dict[str, Any], warnings: list[str]) -> Record:

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from moebench.core.errors import UserError
 from moebench.report.cells import cells_of
+from moebench.report.certificates import is_strict, reasons_not_strict
 from moebench.results.folder import Results, record_path
 from moebench.results.merge import merge
 from moebench.settings.learner import LearnerSettings
@@ -127,3 +130,22 @@ def test_the_table_options_are_the_first_folders(folder):
 def test_a_folder_that_is_not_ours(tmp_path):
     with pytest.raises(UserError, match="not a moebench output folder"):
         merge_folders([tmp_path])
+
+
+@pytest.mark.parametrize("twin_first", [True, False])
+def test_rows_that_were_never_declared_copies_leave_their_cell_not_strict(tmp_path, twin_first):
+    """A file that was cleaned beforehand has the same rows, and so the same run and record."""
+    strict = {"bound_split": 0.3, "bounds_strict": True, "rows_independent": True}
+    old = add_cell(Results([]), settings(dataset__deduplicate=True), [0.1], **strict)
+    [entry], [record] = old.entries, old.records.values()
+    old.records[entry.run_id] = replace(record, details={}, format=1)
+    twin = replace(entry, settings=settings("cleaned", dataset__deduplicate=False))
+    old.entries.insert(0 if twin_first else 1, twin)
+    new = add_cell(Results([]), settings(dataset__repeats="copies"), [0.2], first_seed=1, **strict)
+    folders = [save(old, tmp_path / "old"), save(new, tmp_path / "new")]
+
+    [mixed] = [cell for cell in cells_of(merge_folders(folders)) if cell.dataset == "heart"]
+    assert mixed.values("bounds_strict") == mixed.values("rows_independent") == [False, True]
+    assert not is_strict(mixed, "bound_split") and not is_strict(mixed, "bound_holdout")
+    assert "Run it again" in reasons_not_strict([mixed])[0]
+    assert is_strict(cells_of(merge_folders(folders[1:]))[0], "bound_split")
