@@ -1,6 +1,9 @@
 """What settings say of the gate. At ε = ∞ every gate with an ε is the plain softmax."""
 
+from functools import cache
 from typing import Any
+
+from moebench.settings.presets import CONF, preset
 
 GATE, SOFTMAX = "model.gate", "softmax"
 Settings = dict[str, Any]
@@ -26,4 +29,11 @@ def as_run(settings: Settings) -> Settings:
 
 
 def has_presets_gate(settings: Settings) -> bool:
-    return settings[GATE] == ("frobenius" if settings["model"] == "paper" else "response")
+    """False for a model of the user's, or of an earlier release, which has no preset here."""
+    name = settings["model"]
+    return name in _presets() and settings[GATE] == preset(name)[GATE]
+
+
+@cache
+def _presets() -> set[str]:
+    return {path.stem for path in CONF.glob("model/*.yaml")}

@@ -10,6 +10,7 @@ from moebench.report.cells import cells_of
 from moebench.report.figures.charts import charts_of
 from moebench.report.layout import lay_out
 from moebench.report.names import titles
+from moebench.report.notes import softmax_note
 from moebench.report.page import page
 from moebench.report.selection import check_select, selection_hint
 from moebench.report.write import report_files, write_report
@@ -108,6 +109,20 @@ def test_a_lone_gate_keeps_table_1s_layout_and_is_noted_unless_the_presets(tmp_p
         assert (f"{NOTE} {gate}." in (tmp_path / name).read_text()) == is_said
     loss = charts_of(Analysis(results))[0]
     assert (NOTE in loss.caption) == ("softmax" in loss.x_label) == is_said
+
+
+@pytest.mark.parametrize(
+    ("model", "gate", "is_said"),
+    [
+        ("paper", "frobenius", False),
+        ("paper", "response", True),
+        ("certified", "response", False),
+        ("my_preset", "response", True),
+    ],
+)
+def test_a_presets_gate_is_the_one_in_its_file(model, gate, is_said):
+    results = add_cell(Results([]), settings("heart", model, "inf", model__gate=gate), [0.1])
+    assert (NOTE in softmax_note(Analysis(results).cells)) == is_said
 
 
 def test_each_gates_line_ends_in_it():
