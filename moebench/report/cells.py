@@ -202,11 +202,15 @@ def swept_keys(cells: Iterable[CellRuns]) -> list[str]:
     return sorted({key for cell in cells for key in (*cell.data_keys, *cell.model_keys)})
 
 
-def further_metrics(cells: Iterable[CellRuns]) -> list[str]:
+def has_validation(cells: list[CellRuns]) -> bool:
+    return any(cell.values("n_val") for cell in cells)
+
+
+def further_metrics(cells: list[CellRuns]) -> list[str]:
     """The columns that the key `metrics` added to any of the cells."""
     records = [record for cell in cells for record in cell.records.values()]
     names = sorted({name for record in records for name in record.details.get("metrics", ())})
-    sides = ["train", *["val"] * any("n_val" in record.metrics for record in records), "test"]
+    sides = ["train", *["val"] * has_validation(cells), "test"]
     return [f"{side}_{name}" for name in names for side in sides]
 
 

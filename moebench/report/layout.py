@@ -4,20 +4,18 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import chain
 
-from moebench.report.cells import CellRuns, Label, grouped, is_about_data, series_along_epsilon
-from moebench.report.contenders import contenders_of
-from moebench.report.names import sort_key, titles
+from moebench.report.cells import (
+    CellRuns,
+    Label,
+    grouped,
+    is_about_data,
+    series_along_epsilon,
+    varied,
+)
+from moebench.report.contenders import Contender, contenders_of
+from moebench.report.names import sort_key
 from moebench.results.merge import canonical
 from moebench.settings.table import TableSettings
-
-
-@dataclass(frozen=True)
-class Column:
-    labels: list[Label]
-
-    @property
-    def title(self) -> str:
-        return titles(self.labels)
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Row:
 
 @dataclass(frozen=True)
 class TableLayout:
-    columns: list[Column]
+    columns: list[Contender]
     rows: list[Row]
 
 
@@ -41,10 +39,12 @@ def lay_out(cells: list[CellRuns], options: TableSettings) -> TableLayout:
     """
     is_compact = options.style == "compact" and options.columns == "epsilon"
     if (is_compact or options.columns == "model") and is_about_data(options.rows):
-        return _a_row_a_data_set(cells, options)
+        # A row a data set, and a column for each model at each of its settings.
+        contenders = contenders_of(cells, name_models=options.columns == "model")
+        return _filled(contenders, [(c, _data_labels(c, options)) for c in cells], cells, options)
     further = {cell for cell in cells if _is_further(cell, options.columns)}
     regular = [cell for cell in cells if cell not in further]
-    named = [key for key in ("model", "epsilon") if len(_values(regular, key)) > 1]
+    named: list[str] = [key for key in ("model", "epsilon") if key in varied(regular)]
 
     column_of = {cell: [(options.columns, cell.settings.get(options.columns))] for cell in regular}
     series = series_along_epsilon(regular) if options.columns == "epsilon" else []
@@ -66,24 +66,17 @@ def lay_out(cells: list[CellRuns], options: TableSettings) -> TableLayout:
         return cell in further, [sort_key(*label) for label in column_of[cell]]
 
     columns = grouped(sorted(cells, key=column_rank), lambda cell: canonical(column_of[cell]))
-    return _filled([(column_of[some[0]], some) for some in columns], places, cells, options)
-
-
-def _a_row_a_data_set(cells: list[CellRuns], options: TableSettings) -> TableLayout:
-    """Each model, at each of its settings, is a column."""
-    contenders = contenders_of(cells, name_models=options.columns == "model")
-    places = [(cell, _data_labels(cell, options)) for cell in cells]
-    return _filled([(each.labels, each.cells) for each in contenders], places, cells, options)
+    return _filled([Contender(column_of[c[0]], c) for c in columns], places, cells, options)
 
 
 def _filled(
-    columns: list[tuple[list[Label], list[CellRuns]]],
+    columns: list[Contender],
     places: list[tuple[CellRuns, list[Label]]],
     cells: list[CellRuns],
     options: TableSettings,
 ) -> TableLayout:
     """`places` has cells with the labels of their rows, which follow the order of `cells`."""
-    index_of = {cell: index for index, (_, members) in enumerate(columns) for cell in members}
+    index_of = {cell: index for index, column in enumerate(columns) for cell in column.cells}
     order = {cell: index for index, cell in enumerate(cells)}
     rows = []
     for members in grouped(sorted(places, key=lambda p: order[p[0]]), lambda p: canonical(p[1])):
@@ -91,7 +84,7 @@ def _filled(
         assert len(placed) == len(members), "two cells share a place"
         rows.append(Row(members[0][1], [placed.get(index) for index in range(len(columns))]))
     rows.sort(key=lambda row: sort_key(options.rows, dict(row.labels).get(options.rows)))
-    return TableLayout([Column(labels) for labels, _ in columns], rows)
+    return TableLayout(columns, rows)
 
 
 def _data_labels(cell: CellRuns, options: TableSettings) -> list[Label]:
@@ -107,15 +100,11 @@ def _is_further(cell: CellRuns, column_key: str) -> bool:
     return not is_about_data(column_key) and column_key not in cell.model_keys
 
 
-def _values(cells: list[CellRuns], key: str) -> set[tuple]:
-    return {canonical(cell.settings.get(key)) for cell in cells}
-
-
 def _row_labels(cell: CellRuns, named: list[str], options: TableSettings) -> list[Label]:
     wanted = [options.rows, "dataset", *cell.data_keys, *named, *cell.model_keys]
-    varied = {*cell.data_keys, *cell.model_keys}
+    swept = {*cell.data_keys, *cell.model_keys}
     return cell.labels(
         key
         for key in dict.fromkeys(wanted)
-        if key != options.columns and (key in varied or cell.settings.get(key) is not None)
+        if key != options.columns and (key in swept or cell.settings.get(key) is not None)
     )

@@ -3,7 +3,6 @@
 import statistics
 
 from moebench.report.cells import CellRuns, grouped
-from moebench.report.contenders import contender_titles
 from moebench.report.names import listed_titles, titles
 
 _ROUNDING = 1e-9
@@ -17,10 +16,9 @@ _ADVICE_IF_WEIGHTED = (
 )
 
 
-def majority_warnings(cells: list[CellRuns]) -> dict[str, list[str]]:
+def majority_warnings(cells: list[CellRuns], names: dict[CellRuns, str]) -> dict[str, list[str]]:
     """By data set, as a plan's own warnings are."""
     warnings: dict[str, list[str]] = {}
-    names = contender_titles(cells)
     useless = [cell for cell in cells if cell.model != "majority" and _is_no_better(cell)]
     for alike in grouped(useless, lambda cell: (cell.data_title, _is_weighted(cell))):
         cell = alike[0]

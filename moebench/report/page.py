@@ -18,7 +18,6 @@ from moebench.report.layout import lay_out
 from moebench.report.names import title, titles
 from moebench.report.statistics import comparison
 from moebench.report.statistics.differences import finding
-from moebench.report.statistics.pairs import pairs_findings
 from moebench.report.statistics.significance import p_text
 from moebench.report.tables.content import bounds_table, compact_table, main_table, summary_table
 from moebench.report.tables.table import ReportTable
@@ -47,7 +46,7 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
         overview=_overview(planned),
         metric=analysis.metric,
         ranking=analysis.ranking,
-        leaders=pairs_findings(analysis.pairs, cells),
+        leaders=analysis.leaders,
         overall=_overall_table(analysis, table),
         findings=_findings(analysis),
         digits=analysis.options.decimals,

@@ -3,24 +3,20 @@
 import os
 from collections.abc import Hashable, Iterator
 
+import scipy
+
 from moebench.report.cells import CellRuns, grouped
 from moebench.results.merge import PATH_KEYS
 
 
 def by_source(cells: list[CellRuns]) -> list[list[CellRuns]]:
     """Cells that share a mark are of one source, and so are any that other cells link."""
-    parents: dict[Hashable, Hashable] = {}
-
-    def root(each: Hashable) -> Hashable:
-        while each in parents:
-            each = parents[each]
-        return each
-
+    sources = scipy.cluster.hierarchy.DisjointSet(cells)  # SciPy loads `cluster` on first use
     for cell in cells:
-        for mark in set(_marks(cell)):
-            if root(cell) != root(mark):
-                parents[root(cell)] = root(mark)
-    return grouped(cells, root)
+        for mark in _marks(cell):
+            sources.add(mark)
+            sources.merge(cell, mark)
+    return grouped(cells, sources.__getitem__)
 
 
 def _marks(cell: CellRuns) -> Iterator[Hashable]:

@@ -25,13 +25,6 @@ def check_table_options(
     select: Sequence[str] = (),
 ) -> None:
     """Raise a UserError unless cells with these settings can be shown as `options` asks."""
-    _check_layout(options, settings, select)
-    _check_metric(options, settings, functions or {})
-
-
-def _check_layout(
-    options: TableSettings, settings: list[dict[str, Any]], select: Sequence[str]
-) -> None:
     present = {key for cell in settings for key, value in cell.items() if value is not None}
     choices = [*LEADING_KEYS, *sorted(present - {*LEADING_KEYS, "protocol"})]
     for name, key in (("rows", options.rows), ("columns", options.columns)):
@@ -50,6 +43,7 @@ def _check_layout(
             f"table.rows and table.columns are both {options.rows}. Set one of them to another "
             f"key: {others}."
         )
+    _check_metric(options, settings, functions or {})
 
 
 def _check_metric(

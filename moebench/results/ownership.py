@@ -16,9 +16,9 @@ from pathlib import Path
 import filelock
 
 from moebench.core.errors import UserError
-from moebench.core.files import write_together
+from moebench.core.files import write_atomically, write_together
 from moebench.core.log import is_our_log
-from moebench.results.record import DamagedFileError, read_json, write_json
+from moebench.results.record import DamagedFileError, as_json, read_json
 from moebench.results.run_files import (
     SAVED,
     files_digest,
@@ -139,7 +139,7 @@ def _enter(folder: Path, files: Mapping[str, bytes], ledger: Ledger, ledger_name
     for name, content in files.items():
         present = [_digest((folder / name).read_bytes())] if (folder / name).exists() else []
         ledger[name] = sorted({*present, _digest(content)})
-    write_json(folder / ledger_name, LEDGER_FORMAT, {"files": ledger})
+    write_atomically(folder / ledger_name, as_json(LEDGER_FORMAT, {"files": ledger}))
 
 
 def remove_ours(folder: Path, names: Iterable[str]) -> None:

@@ -80,10 +80,6 @@ class Record:
         return record
 
 
-def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
-    write_atomically(path, as_json(version, content))
-
-
 def as_json(version: int, content: dict[str, Any]) -> str:
     """In ASCII, which can also spell a file name that is not UTF-8."""
     return json.dumps({"format": version, **content}, allow_nan=False) + "\n"

@@ -2,8 +2,7 @@
 
 import math
 
-from moebench.report.statistics.rank_tests import signed_rank_test
-from moebench.report.statistics.significance import LEVEL, holm
+from moebench.report.statistics.significance import LEVEL, holm, signed_rank_test
 from tests.docs.reference import epsilon_name, read, table
 
 EPSILONS = (0.5, 2, 5)

@@ -5,8 +5,7 @@ from scipy import stats
 from moebench.report.analysis import Analysis
 from moebench.report.figures.charts import charts_of
 from moebench.report.figures.drawing import render
-from moebench.report.statistics.rank_tests import signed_rank_test
-from moebench.report.statistics.significance import holm
+from moebench.report.statistics.significance import holm, signed_rank_test
 from moebench.report.write import report_files, write_report
 from moebench.results.folder import Results
 from tests.report.synthetic import add_cell, read_csv, results_of, settings

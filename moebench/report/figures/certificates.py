@@ -20,15 +20,11 @@ def certificate_charts(panels: Panels) -> list[Chart]:
     usual = [axis for axis in axes if axis.key in _NAMES]
     charts = [_along(panels, axis, _NAMES[axis.key]) for axis in usual]
     certified = {cell for cell in panels.cells if cell.values(headline_bound(cell))}
-    if usual and certified <= _cells_on(usual, panels):
-        return charts
-    if axes and not usual and certified <= _cells_on(axes[:1], panels):
-        return [_along(panels, axes[0], "certificates")]
+    shown = usual or axes[:1]
+    on_them = {cell for axis in shown for s in main_series(axis.key, panels.cells) for cell in s}
+    if shown and certified <= on_them:
+        return charts or [_along(panels, axes[0], "certificates")]
     return [*charts, _by_bound(panels) if len(panels.contenders) == 1 else _by_model(panels)]
-
-
-def _cells_on(axes: list[Axis], panels: Panels) -> set[CellRuns]:
-    return {c for axis in axes for series in main_series(axis.key, panels.cells) for c in series}
 
 
 def _along(panels: Panels, axis: Axis, name: str) -> Chart:
@@ -67,7 +63,7 @@ def _along(panels: Panels, axis: Axis, name: str) -> Chart:
     epsilons = {titles(s[0].labels(["epsilon"])) for s in every if s[0].epsilon is not None}
     if key != "epsilon" and len(epsilons) == 1:
         chart = replace(chart, x_label=f"{chart.x_label} ({epsilons.pop()})")
-    return replace(chart, dashed_means="test loss, by colour", hollow_means="not strict")
+    return replace(chart, dashed_means="test loss, by colour")
 
 
 def _by_model(panels: Panels) -> Chart:
@@ -85,9 +81,7 @@ def _by_model(panels: Panels) -> Chart:
 
     caption = "Each model's mean certificate, beside its test loss."
     caption += _vacuous_note([(cell, headline_bound(cell)) for cell in panels.cells])
-    return replace(
-        panels.in_rows("certificates", caption, "risk", traces), hollow_means="not strict"
-    )
+    return panels.in_rows("certificates", caption, "risk", traces)
 
 
 def _by_bound(panels: Panels) -> Chart:
@@ -102,8 +96,7 @@ def _by_bound(panels: Panels) -> Chart:
     caption += _vacuous_note([(cell, bound) for cell in panels.cells for bound in BOUNDS])
     caption += _FLOOR_NOTE * ("generic_floor" in shown)
     names = [BOUNDS[bound] for bound in shown]
-    chart = Chart("certificates", caption, "", "risk", panels.of(traces), "rows", names)
-    return replace(chart, hollow_means="not strict")
+    return Chart("certificates", caption, "", "risk", panels.of(traces), "rows", names)
 
 
 def _test_loss(rows: Rows) -> Trace:

@@ -138,13 +138,10 @@ def _draw_rows(
     axes: Axes, panel: Panel, styles: dict[str, dict[str, Any]], names: list[str]
 ) -> None:
     for trace in panel.traces:
-        style: dict[str, Any] = {**styles[trace.label], "linestyle": ""}
+        style = styles[trace.label]
         if runs := [(run, point.x) for point in trace.points for run in point.runs]:
             axes.plot(*zip(*runs, strict=True), ".", color=style["color"], alpha=0.3, mew=0)
-        for hollow in (False, True):
-            if marked := [(point.y, point.x) for point in trace.points if point.hollow == hollow]:
-                face = "white" if hollow else style["color"]
-                axes.plot(*zip(*marked, strict=True), mfc=face, zorder=3, **style)
+        _mark(axes, [(point.y, point.x, point.hollow) for point in trace.points], style)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -212,8 +209,10 @@ def _draw_trace(
         style = {"color": colour, "marker": "_", "markersize": 8}
     elif trace.kind == "curve":
         placed = [placed[0], placed[-1]]
-    for hollow in (False, True):
-        marked = [(x, point.y) for x, point in placed if point.hollow == hollow]
-        if marked:
-            face = "white" if hollow else colour
+    _mark(axes, [(x, point.y, point.hollow) for x, point in placed], style)
+
+
+def _mark(axes: Axes, points: list[tuple[float, float, bool]], style: dict[str, Any]) -> None:
+    for is_hollow, face in ((False, style["color"]), (True, "white")):
+        if marked := [(x, y) for x, y, hollow in points if hollow == is_hollow]:
             axes.plot(*zip(*marked, strict=True), linestyle="", mfc=face, zorder=3, **style)

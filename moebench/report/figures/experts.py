@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moebench.report.cells import CellRuns, grouped
@@ -39,18 +39,11 @@ def routing_charts(cells: list[CellRuns]) -> list[Chart]:
     runs = routed_runs(cells)
     names = [str(number + 1) for number in range(max((len(r.experts) for r in runs), default=0))]
 
-    def chart(
-        name: str, caption: str, y_label: str, labels: Callable[[RoutedRun], dict[int, str]]
-    ) -> Chart:
-        panels = []
-        for run in runs:
-            traces = [
-                Trace(label, _points(run, index), "bars") for index, label in labels(run).items()
-            ]
-            panels.append(Panel(run.title, [trace for trace in traces if trace.points]))
-        drawn = [panel for panel in panels if panel.traces]
+    def chart(name: str, caption: str, y_label: str, bars: list[list[Trace]]) -> Chart:
+        filled = ([trace for trace in traces if trace.points] for traces in bars)
+        panels = [Panel(run.title, some) for run, some in zip(runs, filled, strict=True) if some]
         x_label = "expert, heaviest first"
-        return Chart(name, caption, x_label, y_label, drawn, "values", names, y_may_be_log=False)
+        return Chart(name, caption, x_label, y_label, panels, "values", names, y_may_be_log=False)
 
     return [
         chart(
@@ -58,14 +51,14 @@ def routing_charts(cells: list[CellRuns]) -> list[Chart]:
             "The share of each class's test rows that the gate routes to each expert. Unequal bars "
             "mean that the gate itself tells the classes apart.",
             "share of the class",
-            lambda run: dict(enumerate(run.sides)),
+            [[_bars(run.sides[0], run, 0), _bars(run.sides[1], run, 1)] for run in runs],
         ),
         chart(
             "expert_losses",
             "Each expert's test loss on the rows that it gets, weighted by its share g(x) of each, "
             "and on the rest, weighted by 1 − g(x). A specialist's first bar is the lower.",
             "test loss",
-            lambda run: {2: "on the rows that it gets", 3: "on the rest"},
+            [[_bars("on the rows that it gets", r, 2), _bars("on the rest", r, 3)] for r in runs],
         ),
     ]
 
@@ -95,6 +88,6 @@ def _main_and_others(shares: Sequence[float | None]) -> tuple[float, float | Non
     return main, statistics.fmean(others) if others else None
 
 
-def _points(run: RoutedRun, index: int) -> list[Point]:
+def _bars(label: str, run: RoutedRun, index: int) -> Trace:
     values = enumerate(numbers[index] for numbers in run.experts)
-    return [Point(expert, value) for expert, value in values if value is not None]
+    return Trace(label, [Point(x, value) for x, value in values if value is not None], "bars")

@@ -105,10 +105,7 @@ def rank_diagram(ranking: Ranking) -> Diagram:
 def _by_model(panels: Panels, name: str, metric: TableMetric) -> Chart:
     caption = f"Mean {metric.title} of each model; {metric.better} is better. "
     caption += _remarks(panels, metric)
-    chart = panels.in_rows(
-        name, caption, metric.title, lambda rows: [dots("mean", rows, metric.column)]
-    )
-    return replace(chart, hollow_means="not strict")
+    return panels.in_rows(name, caption, metric.title, lambda r: [dots("mean", r, metric.column)])
 
 
 def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) -> Chart:
@@ -136,7 +133,7 @@ def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) ->
     caption += f"{first.better} is better. {_remarks(panels, first)}"
     if any(panel.levels for panel in drawn):
         caption += " The other models are horizontal lines."
-    return replace(axis.chart(name, caption, what, drawn), hollow_means="not strict")
+    return axis.chart(name, caption, what, drawn)
 
 
 def _remarks(panels: Panels, metric: TableMetric) -> str:

@@ -42,8 +42,8 @@ class Chart:
     x_axis: Literal["epsilon", "count", "values", "rows"] = "epsilon"
     names: list[str] = field(default_factory=list)
     y_may_be_log: bool = True
-    dashed_means: str = ""  # for the legend
-    hollow_means: str = ""
+    dashed_means: str = ""  # for the legend, as is the next
+    hollow_means: str = "not strict"
 
     @property
     def is_wide(self) -> bool:

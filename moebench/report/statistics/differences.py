@@ -1,12 +1,14 @@
-"""Paired comparisons of a metric: each ε against No LDP, and each cell against its row's best."""
+"""Paired comparisons of a metric: against No LDP, against a row's best, and between models."""
 
 import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 
 from moebench.report.cells import CellRuns, grouped, series_along_epsilon
 from moebench.report.metric import SIDES, TEST_LOSS, TableMetric
+from moebench.report.names import listed_titles
 from moebench.report.statistics.significance import (
     LEVEL,
     TTest,
@@ -108,6 +110,15 @@ def differences_from_no_ldp(
     return [family for family in families if family]
 
 
+def pairs_of_models(cells: list[CellRuns], metric: TableMetric) -> list[list[Difference]]:
+    """A family for each data set: every two cells of different methods on the same splits."""
+    families = [
+        compare([(a, b) for a, b in combinations(compared, 2) if a.method != b.method], metric)
+        for compared in grouped(cells, lambda cell: (cell.data_title, cell.splits))
+    ]
+    return [family for family in families if family]
+
+
 def best_cells(row: Iterable[CellRuns], metric: TableMetric = TEST_LOSS) -> set[CellRuns]:
     """From the best mean on, the cells before one that is significantly worse or is untested.
 
@@ -154,3 +165,28 @@ def finding(family: list[Difference]) -> str:
         )
     untested = where("untested")
     return sentence + (f"; ε = {untested} could not be tested." if untested else ".")
+
+
+def leader_finding(family: list[Difference], names: dict[CellRuns, str]) -> str:
+    """One sentence on the cell with the best mean against the other models on its data set."""
+    metric = family[0].metric
+    cells = dict.fromkeys(cell for each in family for cell in (each.cell, each.reference))
+    leader = min(cells, key=metric.mean_loss)
+    outcomes: dict[str, list[str]] = {
+        "beats": [],
+        "is beaten, on the seeds that both finished, by": [],
+        "does not differ clearly from": [],
+        "could not be tested against": [],
+    }
+    beaten, beating, unclear, untested = outcomes.values()
+    for each in family:
+        if leader in (each.cell, each.reference):
+            other = each.reference if each.cell is leader else each.cell
+            undecided = unclear if each.test else untested
+            {leader: beaten, other: beating, None: undecided}[each.winner].append(names[other])
+    clauses = [f"{phrase} {listed_titles(some)}" for phrase, some in outcomes.items() if some]
+    is_shared = sum(metric.mean_loss(cell) == metric.mean_loss(leader) for cell in cells) > 1
+    return (
+        f"{listed_titles([names[leader]])} {'shares' if is_shared else 'has'} the {metric.best} "
+        f"mean {metric.title}; it {', and '.join(clauses)}."
+    )

@@ -14,8 +14,14 @@ from moebench.report.contenders import Contender, contenders_of
 from moebench.report.metric import TableMetric
 from moebench.report.names import LABEL_LEAK, listed_titles, title
 from moebench.report.sources import by_source
-from moebench.report.statistics.rank_tests import Friedman, friedman_test, signed_rank_test
-from moebench.report.statistics.significance import LEVEL, holm, p_text
+from moebench.report.statistics.significance import (
+    LEVEL,
+    Friedman,
+    friedman_test,
+    holm,
+    p_text,
+    signed_rank_test,
+)
 from moebench.report.text import listed
 
 LEAST_DATA_SETS = 3
@@ -117,6 +123,8 @@ class Ranking:
 def rank_contenders(cells: list[CellRuns], metric: TableMetric) -> Ranking | None:
     """None unless two contenders or more share three data sets or more."""
     cells = [cell for cell in cells if cell.dataset != LABEL_LEAK]
+    if len({cell.data_title for cell in cells}) < LEAST_DATA_SETS:
+        return None
     contenders = contenders_of(cells)
     contender_of = {cell: contender for contender in contenders for cell in contender.cells}
     data_sets = by_source(cells)
@@ -124,11 +132,10 @@ def rank_contenders(cells: list[CellRuns], metric: TableMetric) -> Ranking | Non
     ranked = _fullest_table(contenders, means)
     if not ranked:
         return None
-    is_whole = [all(contender in each for contender in ranked) for each in means]
-    kept = [data for data, whole in zip(data_sets, is_whole, strict=True) if whole]
+    whole = [pair for pair in zip(data_sets, means, strict=True) if pair[1].keys() >= {*ranked}]
+    kept, table = map(list, zip(*whole, strict=True))
     left_out = [name for data in data_sets if data not in kept for name in _names(data)]
     left_out += [contender.title for contender in contenders if contender not in ranked]
-    table = [each for each, whole in zip(means, is_whole, strict=True) if whole]
     swept = {k for data in kept for k in varied(data) if any(k in c.data_keys for c in data)}
     joined = [listed(names) for names in map(_names, kept) if names[1:]]
     return Ranking(metric, len(table), *_compared(ranked, table), left_out, sorted(swept), joined)
@@ -158,7 +165,7 @@ def _fullest_table(contenders: list[Contender], means: list[Means]) -> list[Cont
     """The contenders that give the largest table without a gap. No result has a say in it."""
 
     def size(some: list[Contender]) -> int:
-        data_sets = sum(all(contender in each for contender in some) for each in means)
+        data_sets = sum(each.keys() >= {*some} for each in means)
         return len(some) * data_sets if len(some) > 1 and data_sets >= LEAST_DATA_SETS else 0
 
     options = [[c for c in contenders if c in each] for each in means]

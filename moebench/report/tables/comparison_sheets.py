@@ -5,7 +5,6 @@ from typing import Any
 from moebench.report.analysis import Analysis
 from moebench.report.cells import LEADING_KEYS, CellRuns, swept_keys
 from moebench.report.certificates import is_strict
-from moebench.report.contenders import contender_titles
 from moebench.report.gates import as_run
 from moebench.report.metric import TEST_LOSS
 from moebench.report.selection import chosen_keys
@@ -29,7 +28,7 @@ def differences_sheet(analysis: Analysis) -> Sheet:
 
 
 def pairs_sheet(analysis: Analysis) -> Sheet:
-    cells, names = analysis.cells, contender_titles(analysis.cells)
+    cells, names = analysis.cells, analysis.names
     of_data = ["dataset", *sorted({key for cell in cells for key in cell.data_keys})]
     of_model = ["model", "epsilon", *sorted({key for cell in cells for key in cell.model_keys})]
     rows = [

@@ -23,7 +23,7 @@ from moebench.report.statistics.differences import best_cells
 from moebench.report.tables.table import FAILED, PARTIAL, VACUOUS, Block, Line, ReportTable, Value
 from moebench.report.text import rounded_up
 
-Measure = Callable[[CellRuns], Value]
+Measure = Callable[[CellRuns, str, int], Value]  # of a cell's column, to so many digits
 _SYMBOLS = {"train_loss": "R_S", "test_loss": "R_T"}
 
 
@@ -32,21 +32,22 @@ def main_table(analysis: Analysis) -> ReportTable:
     metric, digits = analysis.metric, analysis.options.decimals
     if analysis.options.style == "compact":
         return compact_table(analysis, analysis.layout, digits)
-
-    def lines(row: Row) -> list[Line]:
-        return _metric_lines(row, metric, digits) + _choices(row)
-
     shown = [each.column for each in (metric.on_training_rows, metric) if each]
-    return _table(analysis, metric, lines, shown)
+    return _table(analysis, metric, _main_lines, shown)
 
 
 def compact_table(analysis: Analysis, layout: TableLayout, digits: int) -> ReportTable:
     """A line a row, of mean ± standard deviation, above the mean ranks."""
     metric, ranking = analysis.metric, analysis.ranking
 
+    def with_spread(cell: CellRuns | None, value: Value) -> Value:
+        if not cell or value.text == VACUOUS:
+            return value
+        return replace(value, spread=_std(cell, metric.column, digits).text)
+
     def block(row: Row) -> Block:
-        line = _line(metric.column, row, _with_spread(_marked(row, metric, digits), metric, digits))
-        return Block(row.labels, row.cells, [line])
+        values = list(map(with_spread, row.cells, _marked(row, metric, digits).values))
+        return Block(row.labels, row.cells, [Line(metric.column, values)])
 
     foot = _mean_ranks(analysis, layout)
     remarks = [f"Mean ± standard deviation of the {metric.title}; {metric.better} is better."]
@@ -58,88 +59,97 @@ def compact_table(analysis: Analysis, layout: TableLayout, digits: int) -> Repor
 
 def compact_certificates(analysis: Analysis) -> ReportTable | None:
     """The validation bound, which models of every kind may have, to go below a compact table."""
-    name, layout = "bound_validation", analysis.layout
+    name, layout, digits = "bound_validation", analysis.layout, analysis.options.decimals
     if analysis.metric.column == name or not any(cell.values(name) for cell in analysis.cells):
         return None
-    bound = _bound(name, analysis.options.decimals)
-    blocks = [Block(row.labels, row.cells, [_line(name, row, bound)]) for row in layout.rows]
+    blocks = [Block(r.labels, r.cells, [_line(r, _mean, name, digits)]) for r in layout.rows]
     return ReportTable(layout.columns, blocks, TableMetric(name), is_compact=True)
 
 
 def bounds_table(analysis: Analysis) -> ReportTable:
-    """The test loss, then each bound that any cell of the row has."""
-    digits = analysis.options.decimals
-
-    def lines(row: Row) -> list[Line]:
-        bounds = [_line(name, row, _bound(name, digits)) for name in BOUNDS]
-        certified = _line("epsilon_certified", row, _certified_epsilon)
-        return [_line("R_T", row, _result("test_loss", digits)), *_filled([*bounds, certified])]
-
-    return _table(analysis, TEST_LOSS, lines)
+    return _table(analysis, TEST_LOSS, _bounds_lines)
 
 
 def summary_table(analysis: Analysis) -> ReportTable:
-    """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
-    metric, digits = analysis.metric, analysis.options.decimals
-
-    def lines(row: Row) -> list[Line]:
-        first = _metric_lines(row, metric, digits)
-        metrics = ["train_loss", "val_loss", "test_loss", *further_metrics(filter(None, row.cells))]
-        further = [
-            *_choices(row),
-            *(_line(_SYMBOLS.get(name, name), row, _mean(name, digits)) for name in metrics),
-            _line("observed ε", row, _mean("epsilon_observed", 3)),
-            _line("effective experts", row, _mean("effective_experts", 2)),
-            *(_line(name, row, _headline(name, digits)) for name in reversed(HEADLINES)),
-            *_aggregation_lines(row, digits),
-            _line("runs", row, _shortfall),
-        ]
-        shown = {line.name for line in first}
-        return [*first, *(line for line in _filled(further) if line.name not in shown)]
-
-    return _table(analysis, metric, lines, further_metrics(analysis.cells))
+    return _table(analysis, analysis.metric, _summary_lines, further_metrics(analysis.cells))
 
 
 def _table(
     analysis: Analysis,
     metric: TableMetric,
-    lines: Callable[[Row], list[Line]],
+    lines: Callable[[Row, TableMetric, int], list[Line]],
     columns: Sequence[str] = (),
 ) -> ReportTable:
     """`columns` are those of runs.csv that it shows and that may be undefined."""
-    blocks = [Block(row.labels, row.cells, lines(row)) for row in analysis.layout.rows]
+    layout, digits = analysis.layout, analysis.options.decimals
+    blocks = [Block(row.labels, row.cells, lines(row, metric, digits)) for row in layout.rows]
     remarks = selection_notes(analysis.cells, with_tally=False)
     remarks += undefined_notes(analysis.cells, columns)
-    return ReportTable(analysis.layout.columns, blocks, metric, remarks=remarks)
+    return ReportTable(layout.columns, blocks, metric, remarks=remarks)
 
 
-def _line(name: str, row: Row, measure: Measure) -> Line:
-    return Line(name, [measure(cell) if cell else Value() for cell in row.cells])
+def _main_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
+    return _metric_lines(row, metric, digits) + _choices(row)
+
+
+def _metric_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
+    lines = [_marked(row, metric, digits), _line(row, _std, metric.column, digits, "±")]
+    if not (train := metric.on_training_rows):
+        return lines
+    mean = _line(row, _result, train.column, digits)
+    return [mean, _line(row, _std, train.column, digits, "±"), *lines]
+
+
+def _choices(row: Row) -> list[Line]:
+    return [
+        Line(f"chosen {key}", [Value(tally([cell], key) if cell else "") for cell in row.cells])
+        for key in chosen_keys(filter(None, row.cells))
+    ]
+
+
+def _bounds_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
+    """The test loss, then each bound that any cell of the row has."""
+    bounds = [_line(row, _mean, name, digits) for name in (*BOUNDS, "epsilon_certified")]
+    return [_line(row, _result, metric.column, digits), *_filled(bounds)]
+
+
+def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
+    """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
+    first, cells = _metric_lines(row, metric, digits), list(filter(None, row.cells))
+    metrics = ["train_loss", "val_loss", "test_loss", *further_metrics(cells)]
+    further = [
+        *_choices(row),
+        *(_line(row, _mean, name, digits) for name in metrics),
+        _line(row, _mean, "epsilon_observed", 3, "observed ε"),
+        _line(row, _mean, "effective_experts", 2, "effective experts"),
+        *(_line(row, _headline, name, digits) for name in reversed(HEADLINES)),
+    ]
+    if members := dict.fromkeys(member for cell in cells for member in cell.member_weights()):
+        further += [
+            _line(row, _mean, "train_squared_loss", digits, "squared, train"),
+            _line(row, _mean, "test_squared_loss", digits, "squared, test"),
+            *(_line(row, _weight, m, 3, f"weight, {title('epsilon', float(m))}") for m in members),
+        ]
+    further.append(Line("runs", list(map(_shortfall, row.cells))))
+    shown = {line.name for line in first}
+    return [*first, *(line for line in _filled(further) if line.name not in shown)]
+
+
+def _line(row: Row, measure: Measure, column: str, digits: int, name: str = "") -> Line:
+    values = [measure(cell, column, digits) if cell else Value() for cell in row.cells]
+    return Line(name or _SYMBOLS.get(column, column), values)
+
+
+def _marked(row: Row, metric: TableMetric, digits: int) -> Line:
+    """With the row's best in bold."""
+    best = best_cells(filter(None, row.cells), metric)
+    line = _line(row, _result, metric.column, digits)
+    pairs = zip(row.cells, line.values, strict=True)
+    return Line(line.name, [replace(value, bold=cell in best) for cell, value in pairs])
 
 
 def _filled(lines: list[Line]) -> list[Line]:
     return [line for line in lines if any(value.text for value in line.values)]
-
-
-def _fixed(number: float | None, digits: int) -> str:
-    return "" if number is None else f"{number:.{digits}f}"
-
-
-def _metric_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
-    def pair(column: str, measure: Measure) -> list[Line]:
-        spread = _line("±", row, lambda cell: Value(_fixed(cell.std(column), digits)))
-        return [_line(_SYMBOLS.get(column, column), row, measure), spread]
-
-    train = metric.on_training_rows
-    above = pair(train.column, _result(train.column, digits)) if train else []
-    return above + pair(metric.column, _marked(row, metric, digits))
-
-
-def _choices(row: Row) -> list[Line]:
-    def chosen(key: str) -> Measure:
-        return lambda cell: Value(tally([cell], key))
-
-    return [_line(f"chosen {k}", row, chosen(k)) for k in chosen_keys(filter(None, row.cells))]
 
 
 def _mean_ranks(analysis: Analysis, layout: TableLayout) -> list[Line]:
@@ -150,79 +160,47 @@ def _mean_ranks(analysis: Analysis, layout: TableLayout) -> list[Line]:
     ranks = {min(place): each.mean_rank for place, each in zip(places, standings, strict=True)}
     if not ranks or sum(map(len, places)) > len(ranks):
         return []
-    return [Line("mean rank", [Value(_fixed(ranks.get(i), 2)) for i in range(len(layout.columns))])]
+    return [Line("mean rank", [_fixed(ranks.get(i), 2) for i in range(len(layout.columns))])]
 
 
-def _aggregation_lines(row: Row, digits: int) -> list[Line]:
-    weights = {cell: cell.member_weights() for cell in row.cells if cell}
-    members = dict.fromkeys(member for by_member in weights.values() for member in by_member)
-    if not members:
-        return []
-
-    def weight(member: str) -> Measure:
-        return lambda cell: Value(
-            _fixed(statistics.mean(weights[cell][member]), 3) if member in weights[cell] else ""
-        )
-
-    return [
-        _line("squared, train", row, _mean("train_squared_loss", digits)),
-        _line("squared, test", row, _mean("test_squared_loss", digits)),
-        *(_line(f"weight, {title('epsilon', float(name))}", row, weight(name)) for name in members),
-    ]
+def _fixed(number: float | None, digits: int) -> Value:
+    return Value("" if number is None else f"{number:.{digits}f}")
 
 
-def _mean(metric: str, digits: int) -> Measure:
-    return lambda cell: Value(_fixed(cell.mean(metric), digits))
+def _mean(cell: CellRuns, column: str, digits: int) -> Value:
+    """That of a bound is rounded up, and marked unless it is strict."""
+    mean = cell.mean(column)
+    if mean is not None and column == "epsilon_certified":
+        return Value(rounded_up(mean, 3))
+    if mean is None or column not in BOUNDS:
+        return _fixed(mean, digits)
+    if is_vacuous(cell, column):
+        return Value(VACUOUS)
+    return Value(rounded_up(mean, digits), "" if is_strict(cell, column) else NOT_STRICT)
 
 
-def _result(column: str, digits: int) -> Measure:
-    """The mean, with the marks of failed runs; a bound is shown as bounds are."""
-    plain = _bound(column, digits) if column in BOUNDS else _mean(column, digits)
-
-    def measure(cell: CellRuns) -> Value:
-        if not cell.records:
-            return Value(FAILED)
-        value = _certified_epsilon(cell) if column == "epsilon_certified" else plain(cell)
-        is_partial = bool(value.text) and len(cell.records) < len(cell.entries)
-        return replace(value, marks=value.marks + PARTIAL * is_partial)
-
-    return measure
+def _result(cell: CellRuns, column: str, digits: int) -> Value:
+    """The mean, with the marks of failed runs."""
+    if not cell.records:
+        return Value(FAILED)
+    value = _mean(cell, column, digits)
+    is_partial = bool(value.text) and len(cell.records) < len(cell.entries)
+    return replace(value, marks=value.marks + PARTIAL * is_partial)
 
 
-def _marked(row: Row, metric: TableMetric, digits: int) -> Measure:
-    best, result = best_cells(filter(None, row.cells), metric), _result(metric.column, digits)
-    return lambda cell: replace(result(cell), bold=cell in best)
+def _std(cell: CellRuns, column: str, digits: int) -> Value:
+    return _fixed(cell.std(column), digits)
 
 
-def _with_spread(mean: Measure, metric: TableMetric, digits: int) -> Measure:
-    def measure(cell: CellRuns) -> Value:
-        value, spread = mean(cell), _fixed(cell.std(metric.column), digits)
-        return value if value.text == VACUOUS else replace(value, spread=spread)
-
-    return measure
+def _headline(cell: CellRuns, bound: str, digits: int) -> Value:
+    return _mean(cell, bound, digits) if headline_bound(cell) == bound else Value()
 
 
-def _bound(name: str, digits: int) -> Measure:
-    def measure(cell: CellRuns) -> Value:
-        mean = cell.mean(name)
-        if mean is None:
-            return Value()
-        if is_vacuous(cell, name):
-            return Value(VACUOUS)
-        return Value(rounded_up(mean, digits), "" if is_strict(cell, name) else NOT_STRICT)
-
-    return measure
+def _weight(cell: CellRuns, member: str, digits: int) -> Value:
+    weights = cell.member_weights().get(member)
+    return _fixed(statistics.mean(weights) if weights else None, digits)
 
 
-def _headline(name: str, digits: int) -> Measure:
-    return lambda cell: _bound(name, digits)(cell) if headline_bound(cell) == name else Value()
-
-
-def _certified_epsilon(cell: CellRuns) -> Value:
-    mean = cell.mean("epsilon_certified")
-    return Value() if mean is None else Value(rounded_up(mean, 3))
-
-
-def _shortfall(cell: CellRuns) -> Value:
-    finished, planned = len(cell.records), len(cell.entries)
+def _shortfall(cell: CellRuns | None) -> Value:
+    finished, planned = (len(cell.records), len(cell.entries)) if cell else (0, 0)
     return Value(f"{finished} of {planned}" if finished < planned else "")

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from moebench.report.cells import Label
 from moebench.report.certificates import BOUNDS
-from moebench.report.layout import Column
+from moebench.report.contenders import Contender
 from moebench.report.names import title, titles
 from moebench.report.tables.latex_text import latex
 from moebench.report.tables.table import Block, ReportTable, Value
@@ -45,7 +45,7 @@ def _compact(table: ReportTable) -> list[str]:
     return [*lines, r"\bottomrule", *_notes(table, 1 + count, characters)]
 
 
-def _stacked(column: Column) -> str:
+def _stacked(column: Contender) -> str:
     parts = [latex(title(*label)) for label in column.labels]
     return parts[0] if len(parts) == 1 else r"\shortstack[r]{" + r"\\".join(parts) + "}"
 

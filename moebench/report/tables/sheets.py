@@ -7,6 +7,7 @@ from moebench.report.cells import (
     CellRuns,
     Label,
     further_metrics,
+    has_validation,
     swept_keys,
     with_one_softmax,
 )
@@ -66,7 +67,7 @@ def cell_note(cell: CellRuns) -> str:
 
 def runs_sheet(cells: list[CellRuns]) -> Sheet:
     present = {key for cell in cells for entry in cell.entries for key in entry.settings}
-    further = [*_present(VALIDATION, cells), *further_metrics(cells)]
+    further = [*VALIDATION * has_validation(cells), *further_metrics(cells)]
     others = sorted(present - {*LEADING_KEYS, "protocol"})
     rows = [
         [
@@ -107,7 +108,7 @@ def summary_sheet(cells: list[CellRuns]) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(cells)]
     metrics = ["train_loss", "test_loss", "train_error", "test_error"]
     metrics += ["train_squared_loss", "test_squared_loss"]
-    metrics += [*_present(("val_loss", "val_error"), cells), *further_metrics(cells)]
+    metrics += ["val_loss", "val_error"] * has_validation(cells) + further_metrics(cells)
     rows = [
         [
             *setting_fields(cell.settings, keys),
@@ -156,10 +157,6 @@ def table_sheet(table: ReportTable) -> Sheet:
     if not any(notes):
         return header, rows
     return [*header, "note"], [[*row, note] for row, note in zip(rows, notes, strict=True)]
-
-
-def _present(metrics: tuple[str, ...], cells: list[CellRuns]) -> tuple[str, ...]:
-    return metrics if any(cell.values("n_val") for cell in cells) else ()
 
 
 def _heading(labels: list[Label]) -> str:

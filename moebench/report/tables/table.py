@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from moebench.report.cells import CellRuns, Label
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
-from moebench.report.layout import Column
+from moebench.report.contenders import Contender
 from moebench.report.metric import TEST_LOSS, TableMetric
 from moebench.report.notes import cell_notes, zero_one_note
 
@@ -41,7 +41,7 @@ class Block:
 
 @dataclass(frozen=True)
 class ReportTable:
-    columns: list[Column]
+    columns: list[Contender]
     blocks: list[Block]
     metric: TableMetric = TEST_LOSS
     is_compact: bool = False  # then each block is one line
