@@ -24,7 +24,7 @@ from moebench.data.hashes import input_numbers, repeated
 from moebench.data.repeats import crowding
 
 _REPEATS = "rows repeat, and may be copies; repeats='coincide' says that they are separate records"
-_VECTORS = "it covers real-valued predictions, not the chances of more than two classes"
+_VECTORS = "it covers real-valued predictions, not the probabilities of more than two classes"
 
 
 @dataclass(eq=False, repr=False)
@@ -232,10 +232,10 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        chances = self._combine(X)
+        probabilities = self._combine(X)
         if len(self.classes_) > 2:
-            return chances.reshape(-1, len(self.classes_))
-        return np.column_stack([1 - chances, chances])
+            return probabilities.reshape(-1, len(self.classes_))
+        return np.column_stack([1 - probabilities, probabilities])
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(1)
@@ -251,7 +251,7 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         return parts
 
     def _member_prediction(self, member: Any, X: Any) -> Floats:
-        """The chance of the second of two classes; of more, each row's chances in turn."""
+        """The probability of the second of two classes; of more, that of each class in turn."""
         known = np.asarray(getattr(member, "classes_", self.classes_))
         places = known[:, None] == self._told_classes
         if hasattr(member, "predict_proba"):

@@ -10,7 +10,7 @@ Indices = NDArray[np.intp]
 _CELLS_AT_ONCE = 2**20
 
 
-class Objective:
+class QObjective:
     """Any loss."""
 
     def __init__(self, problem: Problem, share: float, costs: Floats) -> None:
@@ -84,7 +84,7 @@ class Objective:
         return lengths, descents * lengths - self.share * beyond_linear
 
 
-class Quadratic(Objective):
+class Quadratic(QObjective):
     """Squared loss: steps have closed forms, and the Hessian's entries are computed only once."""
 
     def __init__(self, problem: Problem, share: float, costs: Floats) -> None:

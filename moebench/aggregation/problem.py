@@ -37,10 +37,10 @@ class Scale:
             return predictions
         is_chance = np.abs(predictions - 0.5) <= 0.5 + _ROUNDING
         _refuse("predictions", predictions, is_chance, "probabilities, from 0 to 1")
-        chances = np.clip(predictions, 0, 1)
+        positive = np.clip(predictions, 0, 1)
         if self.loss == "squared":
-            return 2 * chances - 1
-        return np.clip(logit(chances), -self.bound, self.bound)
+            return 2 * positive - 1
+        return np.clip(logit(positive), -self.bound, self.bound)
 
     def predictions(self, scores: Floats) -> Floats:
         if not self.probabilities:
@@ -83,7 +83,7 @@ def pose(
     if names is not None:
         places(names, names, "predictions")  # refuses a name that comes twice
     targets = _targets(y, len(scores), two_classes=probabilities or loss == "logistic")
-    chances = _prior(prior, scores.shape[1], names)
+    prior_weights = _prior(prior, scores.shape[1], names)
     if probabilities:
         scores = Scale(loss, True, bound or 0).scores(scores)
     risks, sizes = _risks_and_sizes(scores, targets, LOSSES[loss])
@@ -93,7 +93,7 @@ def pose(
             "probabilities=True if they are probabilities, or probabilities=False if not."
         )
 
-    largest = float(max(sizes[chances > 0].max(), np.abs(targets).max()))
+    largest = float(max(sizes[prior_weights > 0].max(), np.abs(targets).max()))
     caveats: tuple[str, ...] = ()
     if bound is None:
         bound = largest
@@ -101,7 +101,7 @@ def pose(
     elif largest > bound:
         caveats = (f"a value of size {largest!r} lies outside ±b = ±{bound:g}",)
     scale = Scale(loss, bool(probabilities), bound)
-    return Problem(scores, targets, risks, chances, scale, caveats, names)
+    return Problem(scores, targets, risks, prior_weights, scale, caveats, names)
 
 
 def table(predictions: ArrayLike) -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from moebench.aggregation.losses import Floats, Loss, Squared
 from moebench.aggregation.names import Names, columns_named
-from moebench.aggregation.objective import Objective, Quadratic
+from moebench.aggregation.objective import QObjective, Quadratic
 from moebench.aggregation.problem import Prior, Problem, Scale, pose, table
 from moebench.aggregation.solver import solve, solve_greedily
 from moebench.core import checks
@@ -91,7 +91,7 @@ def q_aggregate(
             A mapping or a Series goes by the columns' names.
         beta: The prior's strength. By default the least that Theorem A allows.
         bound: A b, known beforehand, such that [−b, b] holds all predictions and targets.
-        probabilities: Whether the predictions are chances of the positive label. They become
+        probabilities: Whether the predictions are probabilities of the positive label. They become
             2p − 1 (b = 1) for squared loss, and logits clipped to ±b (5 by default) for logistic.
             By default they are not, but logits that all lie in [0, 1] need an explicit False.
         steps: Stop after this many greedy steps, with at most as many models.
@@ -115,7 +115,7 @@ def aggregate(problem: Problem, nu: float, beta: float | None, steps: int | None
     rows, likeliest = len(problem.y), problem.prior.max()
     # The part of the penalty that all models share stays out: it could drown the risks.
     penalties = beta / rows * -np.log(np.where(problem.prior > 0, problem.prior / likeliest, 1))
-    kind = Quadratic if isinstance(problem.loss, Squared) else Objective
+    kind = Quadratic if isinstance(problem.loss, Squared) else QObjective
     objective = kind(problem, 1 - nu, nu * problem.model_risks + penalties)
     weights, gap = solve(objective) if steps is None else solve_greedily(objective, steps)
     fitted = objective.fitted(weights)

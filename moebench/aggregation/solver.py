@@ -1,4 +1,4 @@
-"""Minimising an `Objective` over the simplex, exactly or by a few greedy steps.
+"""Minimising a `QObjective` over the simplex, exactly or by a few greedy steps.
 
 Both start at the best single model and bring others in, so a model that is not needed keeps a
 weight of exactly 0 and costs only its share of one matrix-vector product a round.
@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from moebench.aggregation.losses import Floats
-from moebench.aggregation.objective import Objective
+from moebench.aggregation.objective import QObjective
 
 # Relative to the best model's risk, so that the units of y do not matter.
 _PRECISION = 1e-12
@@ -20,7 +20,7 @@ _MOST_ROUNDS = 1000
 _PATIENCE = 3  # rounds without progress, after which only rounding error is left
 
 
-def solve(objective: Objective) -> tuple[Floats, float]:
+def solve(objective: QObjective) -> tuple[Floats, float]:
     """The minimiser and its Frank-Wolfe gap, by Newton's method on a changing active set."""
     weights, tolerance = _start(objective)
     best, least_gap, least_value, stalled = weights, math.inf, math.inf, 0
@@ -46,7 +46,7 @@ def solve(objective: Objective) -> tuple[Floats, float]:
     return _without_dust(objective, best, least_gap, tolerance)
 
 
-def solve_greedily(objective: Objective, steps: int) -> tuple[Floats, float]:
+def solve_greedily(objective: QObjective, steps: int) -> tuple[Floats, float]:
     """Each step after the first moves towards the one model, and by the amount, that gains most."""
     weights, tolerance = _start(objective)
     for step in range(1, steps + 1):
@@ -62,7 +62,7 @@ def solve_greedily(objective: Objective, steps: int) -> tuple[Floats, float]:
     return weights, _gap(descents)
 
 
-def _start(objective: Objective) -> tuple[Floats, float]:
+def _start(objective: QObjective) -> tuple[Floats, float]:
     """The best vertex, and the gap at which to stop."""
     first = np.argmin(objective.share * objective.model_risks + objective.costs)
     weights = np.zeros(len(objective.costs))
@@ -71,7 +71,7 @@ def _start(objective: Objective) -> tuple[Floats, float]:
 
 
 def _without_dust(
-    objective: Objective, weights: Floats, gap: float, tolerance: float
+    objective: QObjective, weights: Floats, gap: float, tolerance: float
 ) -> tuple[Floats, float]:
     """Where a model is on the very edge of being needed, damping leaves it a trace of weight."""
     swept = np.where(weights < _DUST, 0, weights)

@@ -65,29 +65,31 @@ def told_the_classes(name: str, classes: int) -> Any:
     from sklearn import metrics
 
     labels = np.arange(classes)
-    of_chances = functools.partial(metrics.make_scorer, response_method="predict_proba")
+    of_probabilities = functools.partial(metrics.make_scorer, response_method="predict_proba")
     of_scores = functools.partial(
         metrics.make_scorer, response_method=("predict_proba", "decision_function")
     )
     losses = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
     if name in losses:
-        return of_chances(losses[name], greater_is_better=False, labels=labels)
+        return of_probabilities(losses[name], greater_is_better=False, labels=labels)
     if name in ("d2_log_loss_score", "d2_brier_score"):
-        return of_chances(getattr(metrics, name), labels=labels)
+        return of_probabilities(getattr(metrics, name), labels=labels)
     if name in ("roc_auc", "average_precision"):
         return of_scores(getattr(metrics, f"{name}_score"))
     if name == "top_k_accuracy":
         return of_scores(metrics.top_k_accuracy_score, labels=labels)
     if name == "recall_weighted":  # a class without rows has no weight
         return metrics.make_scorer(metrics.recall_score, average="weighted", zero_division=0)
-    return of_chances(_against_rest) if name == "roc_auc_ovr_weighted" and classes > 2 else None
+    return (
+        of_probabilities(_against_rest) if name == "roc_auc_ovr_weighted" and classes > 2 else None
+    )
 
 
-def _against_rest(y: np.ndarray, chances: np.ndarray) -> float:
+def _against_rest(y: np.ndarray, probabilities: np.ndarray) -> float:
     from sklearn.metrics import roc_auc_score
 
     present = np.unique(y)
-    return roc_auc_score(y[:, None] == present, chances[:, present], average="weighted")
+    return roc_auc_score(y[:, None] == present, probabilities[:, present], average="weighted")
 
 
 def _varies(counts: np.ndarray) -> bool:

@@ -2,7 +2,7 @@
 
 Each function takes the block's rows from `at`. It fills `losses`, and replaces each ⟨w, x⟩ by the
 slope of its expert's loss in the margin ⟨w, x⟩/‖x‖, which the label signs if there are two classes.
-Under the guided objective the chances are a softmax's, and the slope is that of the log loss.
+Under the guided objective the probabilities are a softmax's, and the slope is that of the log loss.
 """
 
 import math
