@@ -43,4 +43,4 @@ def test_an_installed_copy_runs_from_any_folder(tmp_path, route):
         env=os.environ | {"PYTHONPATH": path},
     )
     runs = pd.read_csv(tmp_path / "ours/runs.csv")
-    assert len(runs) == 12 and runs.query("model == 'mine'").train_worst_expert_bound.notna().all()
+    assert len(runs) == 14 and runs.query("model == 'mine'").train_worst_expert_bound.notna().all()

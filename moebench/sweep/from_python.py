@@ -9,7 +9,6 @@ from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.user_code import modules_forgotten
 from moebench.report.frames import Output, load
-from moebench.sweep.command import execute
 from moebench.sweep.hydra.arguments import Arguments
 
 _ONE_AT_A_TIME = threading.RLock()  # Hydra's state is global
@@ -38,6 +37,8 @@ def run(*overrides: str, multirun: bool = False) -> Output:
     RuntimeError
         If some runs failed. `moebench.load` gives the others, from the folder that it names.
     """
+    from moebench.sweep.command import execute  # `from moebench import *` must not load Hydra
+
     if not all(isinstance(each, str) for each in overrides):
         raise UserError(f"Give each override as a text of its own; got {overrides!r}.")
     arguments = Arguments.parse([*["-m"] * multirun, *overrides])

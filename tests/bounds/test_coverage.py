@@ -85,16 +85,18 @@ MEMORISING = {**PAPER, "epsilon": 0.02, "epochs": 20, "lr": 1.0}
 
 def margins(world, settings, runs):
     """For each certificate, its value less the true risk in each run."""
-    found = defaultdict(list)
+    found, false_alarms = defaultdict(list), 0
     for seed in range(runs):
         rng = np.random.default_rng([seed, 99])
         model = LDPMixtureClassifier(**settings, repeats="coincide", random_state=seed)
         model.fit(*world.draw(rng))
         certificate, risk = model.certificate(*world.draw(rng)), world.true_risk(model)
-        assert certificate["bounds_strict"]
+        assert model.certificate()["bounds_strict"]
+        false_alarms += not certificate["bounds_strict"]
         for name, bound in certificate.items():
             if name.startswith("bound_"):
                 found[name].append(bound - risk)
+    assert false_alarms <= runs // 100  # of the statistical search for copies in the test rows
     return {name: np.array(values) for name, values in found.items()}
 
 

@@ -134,7 +134,8 @@ def test_a_class_that_has_no_path(tmp_path):
 def test_reading_a_result_imports_nothing_that_it_names(moebench):
     moebench(f"{TUNED} model.gate={P}.Clamped metrics=[{P}.weighted_error] save_models=true")
     Path("marker.py").write_text("open('imported', 'w')")
-    for file in Path("out").rglob("[!.]*.json"):
+    # A record that was altered would not be read at all.
+    for file in [Path("out/plan.json"), *Path("out").glob("models/*/model.json")]:
         file.write_text(file.read_text().replace(P, "marker"))
     assert "marker.Clamped" in set(
         moebench("report out", out="again", draw=True).csv()["model.gate"]

@@ -19,7 +19,7 @@ def test_a_table(tmp_path, save, seeds):
         rng = np.random.default_rng(seed)
         table = forms.random_table(rng)
         try:
-            data = load_text(tmp_path, forms.pack(rng, save(rng, table)))
+            data = load_text(tmp_path, forms.pack(rng, save(rng, table)), repeats="coincide")
         except UserError as error:
             refusals.append(f"seed {seed}: {error}")
             continue
@@ -37,6 +37,6 @@ def test_sparse_rows(tmp_path, save, seeds):
     for seed in seeds:
         rng = np.random.default_rng(seed)
         matrix, labels = forms.random_matrix(rng)
-        data = load_text(tmp_path, forms.pack(rng, save(rng, matrix, labels)))
+        data = load_text(tmp_path, forms.pack(rng, save(rng, matrix, labels)), repeats="coincide")
         assert np.array_equal(data.features.toarray(), matrix), seed
         assert np.array_equal(data.labels > 0, labels), seed

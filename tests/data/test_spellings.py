@@ -127,8 +127,8 @@ def test_the_estimator_scores_labels_by_value():
     model = LDPMixtureClassifier(epochs=1, dropout=0, engine="torch").fit(X, IS_OLD)
     for y in (IS_OLD * 1, IS_OLD.astype(str), (IS_OLD * 1).astype(str)):
         assert model.score(X, y) == np.mean(model.predict(X) == IS_OLD)
-    with pytest.raises(UserError, match="y holds 2"):
-        model.score(X, IS_OLD + 1)
+    # The class 2 is unseen, and counts as an error.
+    assert model.score(X, IS_OLD + 1) == np.mean(model.predict(X) == IS_OLD + 1)
 
 
 def test_fitted_members_must_spell_the_labels_as_y_does():

@@ -72,8 +72,8 @@ def test_an_index_that_can_be_neither_read_nor_replaced_costs_no_kernel(tmp_path
 def test_both_kernels_come_back(tmp_path):
     script = """
 from moebench.engines.numba import batch, single
-from tests.engines.test_selection import CompiledEngine, method, pick
-assert [pick(method(preset)) for preset in ("paper", "tuned")] == [(CompiledEngine, [])] * 2
+from tests.engines.test_selection import CompiledEngine, learner, pick
+assert [pick(learner(preset)) for preset in ("paper", "tuned")] == [(CompiledEngine, [])] * 2
 print(sum(len(each.kernel._train.stats.cache_hits) for each in (batch, single)))
 """
 
