@@ -99,6 +99,8 @@ class Component:
 
     def sources(self) -> dict[str, str]:
         """A digest of each thing from outside moebench that this names: code, or a file."""
+        if self.is_built_in and self.arguments == "{}":
+            return {}
         arguments = json.loads(self.arguments)
         named = {path: imported(self.key, path) for path in targets_in(arguments)}
         if not self.is_built_in:

@@ -2,13 +2,17 @@
 
 import datetime
 import functools
+import hashlib
 import platform
 import subprocess
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from moebench.core.digests import PACKAGE, source_digest
+from moebench.core.digests import PACKAGE, python_files, source_digest
+from moebench.core.errors import UserError
+from moebench.core.files import write_atomically
 from moebench.core.process import usable_cores
 
 _NUMERICAL = (
@@ -33,7 +37,17 @@ _PACKAGES = ("torch", "numba", "numpy", "scipy", "pandas", "scikit-learn", "hydr
 @functools.cache
 def numerics_digest() -> str:
     """Changes with any edit to the code of the modules that decide a run's numbers."""
-    return source_digest(path for name in _NUMERICAL for path in sorted(PACKAGE.glob(name)))
+    files = python_files(path for name in _NUMERICAL for path in sorted(PACKAGE.glob(name)))
+    # Parsing them is slow, so the last answer is kept with the bytecode, beside what it was of.
+    kept, contents = PACKAGE / "__pycache__/numerics", [PACKAGE / "core/digests.py", *files]
+    of_bytes = hashlib.sha256(b"\0".join(file.read_bytes() for file in contents)).hexdigest()
+    with suppress(OSError, ValueError):
+        if len(known := kept.read_text().split()) == 2 and known[0] == of_bytes:
+            return known[1]
+    found = source_digest(files)
+    with suppress(UserError):  # the package may be read-only
+        write_atomically(kept, f"{of_bytes} {found}")
+    return found
 
 
 def provenance(gpu: str | None) -> dict[str, Any]:

@@ -22,6 +22,7 @@ _MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as it
 _PARTS = ("model.gate", "model.network", "model.expert")
 _TRAIN = tuple(key for key in DEFAULTS if key.startswith("train."))
 _MIXTURE = (*_PARTS, "model.experts", "model.hidden", "model.intercept", *_TRAIN)
+_DEFAULT_PARTS = {key: CHECKS[key](key, DEFAULTS[key]) for key in (*_PARTS, "train.objective")}
 _OF_EVERY_KIND = ("model.name", "model.kind", "model.version", "bounds.delta")
 _OF_KIND = {
     "mixture": _MIXTURE,
@@ -50,8 +51,7 @@ class LearnerSettings:
         kind = checks.one_of(_OF_KIND)("model.kind", kind_of(values))
         keys = _keys(kind, values.get("model.member_kind"))
         given = DEFAULTS | dict(values) | {"model.kind": kind}
-        found = {key: CHECKS[key](key, given[key]) for key in keys}
-        found = {key: CHECKS[key](key, DEFAULTS[key]) for key in (*_PARTS, *_TRAIN)} | found
+        found = _DEFAULT_PARTS | {key: CHECKS[key](key, given[key]) for key in keys}
         if kind == "linear":  # a mixture whose gate has nothing to decide
             found |= {"model.experts": 1, "model.hidden": 1}
         if kind == "estimator" and found["model.name"] == DEFAULTS["model.name"]:  # it has none
@@ -144,10 +144,10 @@ class LearnerSettings:
         return given if isinstance(given, int) else RAMPS
 
 
-def _keys(kind: str, member_kind: Any) -> tuple[str, ...]:
+def _keys(kind: str, member_kind: Any) -> dict[str, None]:
     # An unknown kind of member is refused when its own key is checked.
     members = _OF_KIND.get(member_kind, ()) if kind == "aggregate" else ()
-    return *_OF_EVERY_KIND, *_OF_KIND[kind], *members
+    return dict.fromkeys([*_OF_EVERY_KIND, *_OF_KIND[kind], *members])
 
 
 @functools.cache

@@ -38,6 +38,8 @@ def parse_part(key: str, value: Any) -> Component:
 
 def name_of(part: Component) -> str:
     """One of ours has its short name, even where the settings give its path."""
+    if part.is_built_in:
+        return part.name
     names = {path: name for name, path in BUILT_IN[part.key].items()}
     return names.get(part.path, part.name)
 

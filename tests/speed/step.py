@@ -22,6 +22,7 @@ from tests.model.building import new_mixture
 
 EPSILON, RATE, EXPERTS, HIDDEN = 2.0, 0.1, 100, 64
 CHECKED_STEPS = 200
+LEAST_MOVE = 0.01  # beside a smaller one, float32's own rounding of 1e-7 would look like a fault
 ROUNDS = 7
 
 
@@ -124,7 +125,8 @@ def largest_disagreement(rows, labels):
         train()
         ends.append(np.concatenate([weight.ravel() for weight in weights()]))
     before = np.concatenate([p.detach().numpy().ravel() for p in model.parameters()])
-    return max(np.abs(end - ends[0]).max() for end in ends[1:]) / np.abs(ends[0] - before).max()
+    move = max(np.abs(ends[0] - before).max(), LEAST_MOVE)
+    return max(np.abs(end - ends[0]).max() for end in ends[1:]) / move
 
 
 def median_seconds(*functions):
