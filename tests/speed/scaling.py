@@ -9,6 +9,7 @@ from moebench.core.process import usable_cores
 from moebench.data.load import load_dataset
 from moebench.engines.loop import train
 from moebench.engines.numba.engine import CompiledEngine
+from moebench.learners.mixture import MixtureFit
 from moebench.settings.limits import Limits
 from moebench.settings.presets import mixture_preset
 from moebench.sweep.cell import Cell
@@ -50,11 +51,12 @@ def bounds_and_curve():
     data = load_dataset(cell.dataset)
     rows, _, test = cell.splitting.split(data, 0)
     (run,) = checked_runs(cell, data, [len(rows)], "auto", Limits())
-    fit = cell.learner.prepare(training_data(run, rows), 0)
+    fit = MixtureFit(run.learner, training_data(run, rows, data.labels[rows]), 0)
     fit.track_curve(run.data.rows(test), run.data.labels[test], run.seconds)
+    fit.use_recipe(cell.learner.train)
     training, bounds, curve = median_seconds(
         lambda: train(fit.jobs, cell.learner.train, CompiledEngine, "cpu"),
-        partial(cell.learner.assess, fit),
+        fit._assess,
         lambda: [fit.at_checkpoint(epoch) for epoch in fit.checkpoints],
     )
     print(f"Beside training on Heart: bounds {bounds / training:.1%}, curve {curve / training:.1%}")
