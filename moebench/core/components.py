@@ -218,6 +218,8 @@ def imported(key: str, path: str) -> Any:
     except (Exception, SystemExit) as error:  # a user's module may raise anything
         is_absent = isinstance(error, ModuleNotFoundError) and path.startswith(f"{error.name}.")
         where = " Modules are found if installed, in the working folder, or in --config-dir."
+        if is_absent and path.startswith("catboost."):
+            where = ' It comes with an extra: pip install ".[catboost]" in the clone.'
         raise ComponentError(
             f"{key}: cannot import {path}. {described(error)}{where * is_absent}"
         ) from error

@@ -1,5 +1,6 @@
 """Any scikit-learn classifier as a rival. It is deterministic, so its loss is its 0-1 error."""
 
+import inspect
 import time
 import warnings
 from collections.abc import Callable
@@ -145,6 +146,10 @@ class RivalFit(Fit):
             )
         unset = [name for name, value in classifier.get_params().items() if value is None]
         unseeded = [name for name in unset if name.rpartition("__")[2] == "random_state"]
+        # CatBoost lists only the parameters that are set, and has two names for this one.
+        is_listed = {"random_state", "random_seed"} & classifier.get_params().keys()
+        if not is_listed and "random_state" in inspect.signature(type(classifier)).parameters:
+            unseeded.append("random_state")
         classifier.set_params(**dict.fromkeys(unseeded, self.seed))
         if not splits.labels.any():  # a lone class
             return DummyClassifier()

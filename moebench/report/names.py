@@ -15,7 +15,7 @@ LABEL_LEAK_NOTE = (
 _MODEL_ORDER = (  # with the names that stored folders may have
     *("paper", "tuned", "tuned_v1", "certified", "certified_v1", "aggregate", "conv"),
     *("linear", "linear_v1"),
-    *("logistic", "boosting", "mlp", "forest", "svm", "majority"),
+    *("logistic", "boosting", "catboost", "mlp", "forest", "svm", "majority"),
 )
 _TITLES = {
     "ads": "Ads",

@@ -1,6 +1,7 @@
 """Rivals, loaders and metrics, against scikit-learn used directly on the same split."""
 
 import math
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, make_moons
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.svm import SVC
 
 from moebench import LDPMixtureClassifier
@@ -122,3 +123,19 @@ def test_a_loader_gives_what_the_same_rows_give_from_elsewhere(tmp_path):
     rows = load(source="python", loader=f"{__name__}.sparse_rows")
     assert (rows.features.toarray() == (X * (X > 0))[1:]).all()
     assert (rows.labels == Y[1:]).all() and pd.Series(rows.classes).tolist() == ["0", "1"]
+
+
+@pytest.mark.heavy
+def test_catboost_is_at_its_defaults_follows_the_seed_and_leaves_no_files(moebench):
+    catboost = pytest.importorskip("catboost")
+    twin = catboost.CatBoostClassifier(silent=True, allow_writing_files=False, random_state=5)
+    right = log_loss(Y[TEST], twin.fit(X[TRAIN], Y[TRAIN]).predict_proba(X[TEST]))
+    (run,) = moebench(f"{MOONS} model=catboost metrics=neg_log_loss").csv().itertuples()
+    assert -run.test_neg_log_loss == pytest.approx(right)
+    assert not Path("catboost_info").exists()
+
+
+def test_catboost_names_its_extra_where_it_is_absent(moebench, monkeypatch):
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    outcome = moebench("model=catboost")
+    assert outcome.status == 2 and 'pip install ".[catboost]"' in " ".join(outcome.stderr.split())
