@@ -69,6 +69,6 @@ def moebench(tmp_path, monkeypatch, capsys):
 def forget_modules(folder):
     """Users' modules, which the next command must import afresh as a new process would."""
     for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(folder)):
+        if module and str(vars(module).get("__file__")).startswith(str(folder)):
             del sys.modules[name]
     importlib.invalidate_caches()
