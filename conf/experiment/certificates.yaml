@@ -12,6 +12,17 @@ hydra:
 # the split bound. Ten classes come first, at the δ of Pérez-Ortiz et al. (arXiv:2007.12911).
 grids:
   - &ten
+    # Without LDP a ranked gate leaves its experts nothing to learn. Here they train with the gate.
+    <<: &joint
+      model.gate: response
+      model.experts: 16
+      train.objective: loss
+      train.warmup: 1
+      train.lr: 0.1
+      train.gate_lr_ratio: 0.06
+      train.schedule: cosine
+      train.weight_decay: 0.03
+      train.run_decay: 0
     dataset: mnist_10,fashion_mnist
     runs: 3
     bounds.delta: 0.035
@@ -19,7 +30,7 @@ grids:
   - <<: [&alone {model.name: network_alone, model.expert: constant, model.experts: auto}, *ten]
   - <<: [&split {model.name: conv_split, model.kind: certified, val_size: 0}, *ten]
     model.prior_share: 0.75
-  - {<<: *ten, model: linear}
+  - {dataset: "mnist_10,fashion_mnist", runs: 3, bounds.delta: 0.035, val_size: 0.25, model: linear}
 
   - &shifted {<<: *ten, dataset: mnist_10, train.shift: 2}
   - <<: [*alone, *shifted]
@@ -27,6 +38,7 @@ grids:
 
   # A pair has a seventh of the rows, and gets a smaller network for more epochs.
   - &pairs
+    <<: *joint
     dataset: mnist_0v8,mnist_1v7,mnist_4v9,mnist_5v6
     val_size: 0.4
     model.experts: auto

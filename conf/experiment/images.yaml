@@ -3,7 +3,7 @@
 runs: 1
 val_size: 0.25
 bounds:
-  delta: 0.035 # as in experiment=certificates, whose stored runs then serve
+  delta: 0.035 # as in experiment=certificates
 hydra:
   sweeper:
     params:

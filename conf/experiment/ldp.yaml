@@ -11,6 +11,7 @@ table:
 
 grids:
   - model: tuned
+    model.gate: ranked,response
     epsilon: inf,0.5,2,5
   - model: linear,logistic # logistic chooses its penalty by cross-validation
   - model: boosting

@@ -10,9 +10,11 @@ table:
   style: compact
 
 grids:
-  # Twice as wide, for twice as long, with no pilots to stop it early and nothing to restrain it.
+  # One wide network, for twice as long, with no pilots to stop it early and nothing to restrain it.
   - model: tuned
     model.name: large_gate
+    model.gate: ranked,response
+    model.networks: 1
     model.hidden: 256
     model.network.dropout: 0
     train.epochs: 200

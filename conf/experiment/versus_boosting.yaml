@@ -10,5 +10,5 @@ table:
 
 grids:
   - model: tuned
-    epsilon: inf,5
+    epsilon: inf,0.5,2,5
   - model: linear,boosting

@@ -3,19 +3,19 @@
 model:
   name: conv
   kind: mixture
-  version: 1
-  experts: 16
+  version: 2
+  experts: auto
   hidden: 128
-  gate: response
+  gate: ranked
   network: conv
   intercept: true
 train:
+  objective: guided
   epochs: 6
   batch_size: 128
   optimizer: adam
-  lr: 0.1
-  gate_lr_ratio: 0.06
-  schedule: cosine
-  weight_decay: 0.03
-  warmup: 1
+  lr: 0.2
+  gate_lr_ratio: 0.03
+  schedule: one_cycle
+  run_decay: 0.2
   sharpen: 30

@@ -3,8 +3,9 @@
 model:
   name: linear
   kind: linear
-  version: 2
+  version: 3
   intercept: true
+  robust_features: true
 train:
   objective: guided
   epochs: auto

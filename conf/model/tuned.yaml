@@ -1,22 +1,25 @@
 # @package _global_
-# One recipe for all tables, with a gate that uses its ε. See docs/models.md.
+# One recipe for all tables, with the best gate that ε allows. See docs/models.md.
 model:
   name: tuned
   kind: mixture
-  version: 2
+  version: 3
   experts: auto
-  hidden: 128
-  gate: response
+  hidden: 96
+  gate: ranked
   network: tabular
+  networks: 2
   intercept: true
+  robust_features: true
 train:
   objective: guided
   epochs: auto
   batch_size: 128
   optimizer: lazy_adam
-  lr: 0.7
+  adam_beta2: 0.95
+  lr: 1.0
   gate_lr_ratio: 0.015
   schedule: one_cycle
-  run_decay: 3
+  run_decay: 6
   dropout: auto
   sharpen: 30

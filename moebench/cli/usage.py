@@ -46,7 +46,7 @@ def main(argv: list[str]) -> int:
         "model": listing("model", "paper"),
         "experiment": listing("experiment", "null"),
         "epsilon": "2; any number from 0 up; inf for no LDP",
-        "model.gate": "frobenius, box, response, softmax, or your own, such as mylab.MyGate",
+        "model.gate": "frobenius, box, response, ranked, softmax, or your own, as mylab.MyGate",
         "train.objective": "loss, likelihood, guided, or your own, such as mylab.focal",
         "train.penalty": "null, or your own function, which is added to the objective",
         "model.network": "mlp, tabular, conv (for images, with dataset.image=[28,28]), or your own",

@@ -16,9 +16,10 @@ from moebench.core.images import Image
 from moebench.data import cells
 from moebench.data.dates import to_seconds
 from moebench.data.readers.columns import is_categorical
+from moebench.data.robust import reaches, with_log_tails
 from moebench.settings.data import SCALES
 
-PREPROCESSOR_FORMAT = 2
+PREPROCESSOR_FORMAT = 3
 Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
@@ -28,7 +29,7 @@ _FAR = 3  # times the largest value of the training rows, and of the other colum
 
 @dataclass(eq=False)
 class Preprocessor:
-    """Turns raw rows into float32 features: the numeric columns, then each category's indicator.
+    """Turns raw rows into float32 features: numbers, then indicators of gaps and categories.
 
     `transform` changes nothing, so threads may share a fitted one.
     """
@@ -55,6 +56,9 @@ class Preprocessor:
     categories: list[list[str | None]] = field(default_factory=list)
     constant: list[int] = field(default_factory=list)  # the columns that never varied
     largest: float = 0.0  # of all numbers, where the columns are not scaled one by one
+    # Of robust features alone: where the tails begin, and the numeric columns that had gaps.
+    reach: np.ndarray | None = None
+    gapped: list[int] = field(default_factory=list)
 
     @classmethod
     def for_table(cls, X: Any, scale: str = "auto", image: Image = ()) -> "Preprocessor":
@@ -95,23 +99,29 @@ class Preprocessor:
         return self.scale != "none" or bool(self.categorical) or not self.complete
 
     @property
+    def can_be_robust(self) -> bool:
+        """Whether `fit` has tails to draw in or gaps to mark."""
+        return not self.sparse_rows and (self.scale == "standard" or not self.complete)
+
+    @property
     def n_features(self) -> int:
         """The width of `transform`'s result."""
-        return self.n_columns - len(self.categorical) + sum(map(len, self.categories))
+        return len(self._numeric) + len(self.gapped) + sum(map(len, self.categories))
 
     @property
     def gives_sparse(self) -> bool:
         """Whether `transform`'s result is a sparse matrix."""
         return self.sparse_rows or self.n_features > max(64, 4 * self.n_columns)
 
-    def fit(self, raw: Any) -> "Preprocessor":
+    def fit(self, raw: Any, robust: bool = False) -> "Preprocessor":
+        """`robust` marks the gaps of dense rows and, if it standardises, draws in their tails."""
         table = self.select(raw)
         if table.shape[0] == 0:
             raise UserError("There are no rows to fit on.")
         if self.sparse_rows:
             self._fit_sparse(self.sparse_numbers(table))
         else:
-            self._fit_dense(self.numbers(table))
+            self._fit_dense(self.numbers(table), robust)
         self.categories = []
         for at in self.categorical:
             given = table.iloc[:, at]
@@ -137,8 +147,12 @@ class Preprocessor:
             for rows in _slices(*numbers.shape):
                 filled = np.where(np.isnan(numbers[rows]), self.fill, numbers[rows])  # type: ignore[arg-type]
                 filled = self._pinned(filled, np.arange(numbers.shape[1]))
+                if self.reach is not None and self.fill is not None:
+                    filled = with_log_tails(filled, self.fill, self.reach)
                 scaled[rows] = (filled - self.centre) / self.spread
         _check_range(scaled)
+        if self.gapped:
+            scaled = np.hstack([scaled, np.isnan(numbers[:, self.gapped])])
         if not self.categorical:
             return scaled
         indicators = self._indicators(table)
@@ -209,7 +223,7 @@ class Preprocessor:
                 f"The saved preprocessing has format {version}; this moebench reads up to "
                 f"{PREPROCESSOR_FORMAT}. Upgrade moebench to read it."
             )
-        for key in ("fill", "centre", "spread"):
+        for key in ("fill", "centre", "spread", "reach"):
             if state.get(key) is not None:
                 state[key] = np.array(state[key], dtype=np.float64)
         try:
@@ -217,10 +231,13 @@ class Preprocessor:
         except TypeError as error:
             raise UserError(f"The saved preprocessing is damaged ({error}).") from error
 
-    def _fit_dense(self, numbers: np.ndarray) -> None:
+    def _fit_dense(self, numbers: np.ndarray, robust: bool) -> None:
         n_rows, width = numbers.shape
         fill, centre, spread = np.zeros(width), np.zeros(width), np.full(width, self.divisor)
-        self.complete = not np.isnan(numbers).any()
+        missing = np.isnan(numbers).sum(axis=0)
+        self.complete = not missing.any()
+        self.gapped = np.flatnonzero(robust & (missing > 0) & (missing < n_rows)).tolist()
+        self.reach = np.ones(width) if robust and self.scale == "standard" else None
         # Fixed scaling of complete rows learns nothing, not even medians for later rows.
         for columns in _slices(width, n_rows) if self.looks_at_rows else ():
             block = np.array(numbers[:, columns], order="F")  # one layout, so one rounding
@@ -228,6 +245,9 @@ class Preprocessor:
             block[:, gaps.all(axis=0)] = 0.0
             fill[columns] = (np.nanmedian if gaps.any() else np.median)(block, axis=0)
             np.copyto(block, fill[columns], where=gaps)
+            if self.reach is not None:
+                self.reach[columns] = reaches(block, fill[columns])
+                block = with_log_tails(block, fill[columns], self.reach[columns])
             least, most = block.min(axis=0), block.max(axis=0)
             size = _nonzero(np.maximum(-least, most))
             if self.scale == "maxabs":

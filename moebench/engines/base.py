@@ -26,6 +26,7 @@ class Job:
     rows: csr_array  # float32, in canonical form, with no stored zeros
     labels: np.ndarray  # int64, from 0
     seed: int  # decides the order of examples
+    estimates: np.ndarray | None = None  # for an `ExpertStage`: each row's b, in float32
 
     def class_weights(self, recipe: TrainSettings) -> np.ndarray:
         return self.model.task.class_weights(self.labels, recipe.class_weight)

@@ -5,7 +5,7 @@ A kernel lists what it takes beyond the paper's protocol, so it lacks a new key 
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from moebench.core.components import Component
@@ -23,6 +23,7 @@ _PARTS = ("gate", "network", "expert")
 class Kernel:
     has: Mapping[str, tuple[Any, ...]]  # for each key, its further values
     most_classes: float = math.inf  # all of them classify, and know no other task
+    instead: Mapping[str, Any] = field(default_factory=dict)  # what it has for the paper's value
 
     def lacks(self, learner: LearnerSettings) -> list[str]:
         """The settings, as `key=value`, that this kernel cannot train by."""
@@ -38,7 +39,8 @@ class Kernel:
         lacking = []
         for key, value in asked.items():
             name = name_of(value) if isinstance(value, Component) else value
-            if self.has.get(key) != ANY and name not in (DEFAULTS[key], *self.has.get(key, ())):
+            usual = self.instead.get(key, DEFAULTS[key])
+            if self.has.get(key) != ANY and name not in (usual, *self.has.get(key, ())):
                 lacking.append(f"{key}={name}")
         return lacking
 
@@ -59,10 +61,26 @@ BATCH = Kernel(
     {
         **SINGLE.has,
         **{f"train.{name}": ANY for name in ("batch_size", "gate_lr_ratio")},
-        **{f"train.{name}": ANY for name in ("weight_decay", "run_decay")},
+        **{f"train.{name}": ANY for name in ("weight_decay", "run_decay", "adam_beta2")},
         "model.network": ("tabular",),
         "train.objective": ("guided",),
         "train.optimizer": ("adam", "lazy_adam"),
         "train.schedule": ("cosine", "one_cycle"),
     }
 )
+# The batch kernel again, in the two stages of a ranked gate.
+RANKED = Kernel(
+    {
+        k: v
+        for k, v in BATCH.has.items()
+        if k not in ("model.gate", "train.objective", "train.warmup")
+    },
+    instead={"model.gate": "ranked", "train.objective": "guided"},
+)
+
+
+def lacking_on_cpu(learner: LearnerSettings) -> list[str]:
+    """What keeps these settings from numba's kernels."""
+    if learner.is_ranked:
+        return [f"{each} under model.gate=ranked" for each in RANKED.lacks(learner)]
+    return BATCH.lacks(learner)

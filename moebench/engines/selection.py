@@ -18,6 +18,7 @@ from moebench.engines.torch.engine import StackedEngine
 from moebench.engines.triton.engine import FusedEngine
 from moebench.model.building import build_mixture
 from moebench.model.float32 import full_float32
+from moebench.model.stages import ExpertStage, network_stage
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.model import ModelSettings
 from moebench.settings.train import AUTOMATIC_DROPOUT
@@ -96,7 +97,6 @@ def first_that_agrees(
 @functools.cache
 @full_float32()
 def _fault(choice: Choice, learner: LearnerSettings) -> str | None:
-    recipe = learner.train
     random = np.random.default_rng(0)
     width = math.prod(learner.image or (100,))
     # A race needs some steps to show, and a ramp three values.
@@ -104,14 +104,24 @@ def _fault(choice: Choice, learner: LearnerSettings) -> str | None:
     rows = csr_array((random.normal(size=shape) * (random.random(shape) < 0.5)).astype(np.float32))
     labels = np.arange(1, shape[0] + 1) % learner.task.classes
 
+    estimates = random.dirichlet(np.ones(learner.task.classes), shape[0]).astype(np.float32)
+
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
         model = build_mixture(learner, shape[1], epsilon, seed=0).adapt_to(rows)
         if model.linear:
             model.linear.weight.detach().mul_(20)  # experts that differ give the gate a gradient
         start = [parameter.detach().clone() for parameter in model.parameters()]
-        trial = engine([Job(model, rows, labels, 0)], recipe, device)
-        trial.run_epochs(0, recipe.epochs)
-        trial.write_back()
+        stages = [(Job(model, rows, labels, 0), learner.train)]
+        if model.ranked:
+            for_experts = learner.recipe_for_experts(shape, learner.train)
+            stages = [
+                (Job(network_stage(model, 0), rows, labels, 0), learner.of_network().train),
+                (Job(ExpertStage(model), rows, labels, 0, estimates), for_experts),
+            ]
+        for job, recipe in stages:
+            trial = engine([job], recipe, device)
+            trial.run_epochs(0, recipe.epochs)
+            trial.write_back()
         return [end.detach() - begin for end, begin in zip(model.parameters(), start, strict=True)]
 
     for epsilon in (3.0, math.inf):

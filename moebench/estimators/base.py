@@ -30,6 +30,7 @@ from moebench.core.strictness import with_caveat
 from moebench.data.dataset import take_rows
 from moebench.data.extent import Extent
 from moebench.data.preprocessing import Preprocessor
+from moebench.data.robust import NOT_ROBUST
 from moebench.data.training_rows import TrainingRows, judge_test_rows
 from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.unseen_rows import holdout
@@ -83,6 +84,9 @@ class BaseMixture(BaseEstimator, ABC):
     objective: Any = None
     penalty: Any = None
     run_decay: float | None = None
+    networks: int | None = None
+    robust_features: bool | None = None
+    adam_beta2: float | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
@@ -104,6 +108,8 @@ class BaseMixture(BaseEstimator, ABC):
         ranked = candidates(learner, self.engine, self.device, 0)
         policy = checks.one_of(REPEATS)("repeats", self.repeats)
         preprocessor = Preprocessor.for_table(X, self.scale, learner.image)
+        if self.robust_features and not preprocessor.can_be_robust:
+            warnings.warn(f"robust_features {NOT_ROBUST}", stacklevel=4)
         check_pixels("image", learner.image, X.shape[1], len(preprocessor.categorical))
         rows = TrainingRows.of(X, labels, preprocessor, policy)
         if len(kept := rows.repeats.kept) < len(labels):
@@ -173,6 +179,8 @@ class BaseMixture(BaseEstimator, ABC):
         settings |= {"preset": _preset_of(learner), "experts": learner.experts}
         settings |= {"scale": preprocessor.scale, "repeats": predictor.repeats}
         settings |= {"image": learner.image or None}
+        if not preprocessor.can_be_robust:
+            del settings["robust_features"]
         if learner.has_one_gate:
             settings["epsilon"] = learner.epsilon
         known = {
@@ -220,6 +228,10 @@ class BaseMixture(BaseEstimator, ABC):
         )
         if self.prior_share is not None and not learner.is_certified:
             warnings.warn(f"prior_share does not apply to preset={self.preset!r}.", stacklevel=4)
+        if self.networks is not None and not learner.is_ranked:
+            warnings.warn(f"networks does not apply to {learner.model.gate}.", stacklevel=4)
+        if self.adam_beta2 is not None and learner.train.optimizer == "sgd":
+            warnings.warn("adam_beta2 does not apply to optimizer='sgd'.", stacklevel=4)
         is_asked = self.epsilon not in (None, math.inf)
         if is_asked and learner.has_one_gate and learner.epsilon is None:
             text = f"epsilon does not apply to {learner.model.gate}, which is not private."

@@ -32,12 +32,12 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         The recipe, as the command line's key `model` names it: "tuned", "paper", "certified",
         "aggregate" or "conv".
     experts : int or "auto", optional
-        The number of experts. "auto" is one for each class, up to 32.
+        The number of experts. "auto" is one for each class, up to 32; for "ranked", at least 16.
     hidden : int, optional
         The width of the gate's network.
     gate : str, class or mapping, optional
-        "frobenius", "box", "response", "softmax", or a subclass of `moebench.Gate`. This and the
-        next two take a class, its dotted path, or ``{"_target_": class, "argument": value}``.
+        "ranked", "frobenius", "box", "response", "softmax", or a subclass of `moebench.Gate`. This
+        and the next two take a class, its path, or ``{"_target_": class, "argument": value}``.
         "softmax", like any gate that defines `log_weights`, has no ε and is not private.
     network : str, class or mapping, optional
         "mlp", "tabular", "conv", or a module built as ``cls(in_features, hidden)`` that gives
@@ -89,7 +89,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         The weight of each class's rows in training; "balanced" gives all classes the same total.
         Losses and bounds stay unweighted.
     limits : mapping, optional
-        Raises the limit on "classes", "epochs", "experts", "hidden" or "weights".
+        Raises the limit on "classes", "epochs", "experts", "hidden", "networks" or "weights".
     image : tuple, optional
         The shape of the image that each row holds: (height, width), or with channels first or last.
     shift : int, optional
@@ -102,6 +102,13 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     run_decay : float, optional
         Weight decay that is stated for the whole run: at the full rate it would shrink a weight by
         e to this power.
+    networks : int, optional
+        How many networks a "ranked" gate averages.
+    robust_features : bool, optional
+        Whether dense rows get an indicator for each numeric column with gaps, and standardised
+        columns grow only as a logarithm far from their medians.
+    adam_beta2 : float, optional
+        How slowly Adam forgets the squares of its gradients.
 
     Attributes
     ----------
@@ -132,6 +139,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability that the label is each of `classes_`: the experts', weighed by g(x).
 
+        A "ranked" gate is averaged over its networks' doubt about the label, within the same ε.
         The objective "loss" does not train for it. Under that one, it is `answer_proba`.
         """
         raw = self._checked(X)

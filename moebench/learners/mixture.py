@@ -25,7 +25,9 @@ from moebench.learners.mixture_predictor import MixturePredictor
 from moebench.learners.shares import shares_of
 from moebench.model.building import seeded
 from moebench.model.contracts import check_mixture
+from moebench.model.mixture import Mixture
 from moebench.model.objectives import objective_of
+from moebench.model.stages import ExpertStage
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
 
@@ -34,7 +36,7 @@ _TRIED_ROWS = 7
 
 class MixtureFit(Fit):
     likely_seconds = 0.0  # of training, where a curve is wanted
-    checkpoints: Collection[int] = ()  # the epochs after which `at_checkpoint` wants to be called
+    curve: LearningCurve | None = None
 
     def __init__(self, learner: LearnerSettings, data: TrainingData, seed: int) -> None:
         super().__init__(learner, data, seed)
@@ -54,10 +56,15 @@ class MixtureFit(Fit):
         )
 
         seen = take_rows(data.raw, fitting) if self.is_split else data.raw
-        self.predictor = MixturePredictor(learner, seed, data.preprocessor.fit(seen), data.repeats)
+        preprocessor = data.preprocessor.fit(seen, learner.model.robust_features)
+        self.predictor = MixturePredictor(learner, seed, preprocessor, data.repeats)
         self.rows = self.predictor.features(data.raw)
         part = self.part(fitting) if self.is_split else (self.rows, data.labels)
-        self.jobs = [Job(each.adapt_to(part[0]), *part, seed) for each in self.predictor.members]
+        # Each network of a ranked gate is adapted when it is trained, once for every ε.
+        members = [
+            each if each.ranked else each.adapt_to(part[0]) for each in self.predictor.members
+        ]
+        self.jobs = [Job(each, *part, seed) for each in members]
         self._try_users_modules()
         self._try_users_functions()
 
@@ -73,19 +80,26 @@ class MixtureFit(Fit):
         train = self.part(sample(len(self.data.labels)))
         self.curve = LearningCurve(mixture, {"train": train, "test": test})
 
-    def use_recipe(self, recipe: TrainSettings) -> None:
-        """Takes note of what the pilot runs chose."""
+    def note_choice(self, recipe: TrainSettings) -> None:
+        """What the pilot runs chose."""
         diagnostics = self.predictor.diagnostics
         for key in ("dropout", "epochs"):
             if getattr(self.learner.train, key) == "auto":
                 diagnostics[f"{key}_chosen"] = getattr(recipe, key)
-        if network := self.jobs[0].model.tabular:
-            diagnostics["ramps_placed"] = int(network.ramps.slopes.count_nonzero())
-        units = self.learner.model.hidden + self.learner.weight_vectors
-        self.checkpoints = curve_epochs(recipe.epochs, self.rows, units, self.likely_seconds)
+
+    def follow(self, mixture: Mixture, epochs: int) -> Collection[int]:
+        """Draws the curve of this mixture. Returns the epochs at which it wants to look."""
+        if self.curve:
+            self.curve.mixture = mixture
+        units = (
+            self.learner.model.networks * self.learner.model.hidden + self.learner.weight_vectors
+        )
+        return curve_epochs(epochs, self.rows, units, self.likely_seconds)
 
     def at_checkpoint(self, epoch: int) -> None:
         """Called when the jobs' models are up to date."""
+        assert self.curve
+        self.curve.mixture.show_experts_to_gate()
         self.curve.at_checkpoint(epoch)
         if self.curve.points["epoch"]:
             self.predictor.details["curve"] = self.curve.points
@@ -98,6 +112,8 @@ class MixtureFit(Fit):
         started = time.perf_counter()
         self._train_further()
         self.seconds += time.perf_counter() - started
+        if network := self.jobs[0].model.tabular:
+            self.predictor.diagnostics["ramps_placed"] = int(network.ramps.slopes.count_nonzero())
         self._assess()
         if not np.isfinite(self.predictor.training_scores["loss"]):
             raise self._diverged()
@@ -133,12 +149,14 @@ class MixtureFit(Fit):
 
     def _describe_gate(self, summary: Summary) -> None:
         learner, diagnostics = self.learner, self.predictor.diagnostics
-        if learner.epsilon is not None:
+        # Without LDP, a ranked gate gives an expert no weight at all on some rows.
+        if learner.epsilon is not None and math.isfinite(summary.epsilon_observed):
             diagnostics["epsilon_observed"] = summary.epsilon_observed
         diagnostics["effective_experts"] = summary.effective_experts
         shares = sorted(summary.mean_gate, reverse=True)
+        is_softmax = learner.epsilon == math.inf and not learner.is_ranked
         self.predictor.details |= {
-            "gate": "softmax" if learner.epsilon == math.inf else learner.model.gate.name,
+            "gate": "softmax" if is_softmax else learner.model.gate.name,
             "expert_weights": [float(f"{share:.4g}") for share in shares],
         }
 
@@ -155,8 +173,9 @@ class MixtureFit(Fit):
             x = torch.from_numpy(
                 job.rows[: min(_TRIED_ROWS, self.learner.train.batch_size)].toarray()
             )
+            trained = ExpertStage(job.model) if job.model.ranked else job.model
             with seeded(self.seed):
-                objective.check(copy.deepcopy(job.model), x, torch.tensor(job.labels[: len(x)]))
+                objective.check(copy.deepcopy(trained), x, torch.tensor(job.labels[: len(x)]))
 
     def _diverged(self) -> UserError:
         theirs = [str(part) for part in self.learner.components if not part.is_built_in]

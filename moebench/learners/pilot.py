@@ -5,6 +5,8 @@ the squares of a board game do. Few rows with noisy labels also call for a short
 """
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,13 +21,22 @@ from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
 
 _LEAST_CHECKED_ROWS = 10
+_CONFIDENCES = (1.0, 0.75, 0.5)  # that a ranked gate's networks try; long runs end too sure
+
+
+class Chosen(NamedTuple):
+    recipe: TrainSettings
+    confidence: float = 1.0  # the factor on the scores of a ranked gate's networks
+    seconds: float = 0.0  # that the pilots took
 
 
 class Pilots:
     """A run for each candidate recipe. They have no LDP, so every ε gets the same choice."""
 
     def __init__(self, learner: LearnerSettings, job: Job, groups: np.ndarray | None) -> None:
-        self.recipes = learner.train.candidates(len(job.labels))
+        self.recipes = learner.candidates(len(job.labels))
+        self.confidences = _CONFIDENCES if learner.is_ranked else (1.0,)
+        learner = learner.of_network() if learner.is_ranked else learner
         self.objective = objective_of(learner.train)
         self.jobs: dict[TrainSettings, Job] = {}
         if len(self.recipes) == 1:
@@ -42,23 +53,24 @@ class Pilots:
             pilot = build_mixture(learner, rows.shape[1], math.inf, job.seed)
             self.jobs[recipe] = Job(pilot.adapt_to(rows), rows, labels, job.seed)
 
-    def choice(self) -> TrainSettings:
+    def choice(self) -> Chosen:
         """Once the jobs are trained. Without any, it is the first candidate."""
-        best = self.recipes[0]
-        losses = {recipe: self._losses(recipe) for recipe in self.jobs}
-        for recipe in list(losses)[1:]:
-            gain = self.weights * (losses[best] - losses[recipe])
+        best = Chosen(self.recipes[0])
+        losses = dict(pair for recipe in self.jobs for pair in self._losses(recipe))
+        for candidate in list(losses)[1:]:
+            gain = self.weights * (losses[best] - losses[candidate])
             noise = gain.std(ddof=1) / math.sqrt(len(gain))
             has_diverged = np.isnan(losses[best]).any()
             if has_diverged or gain.mean() > self.objective.pilot_margin * noise:
-                best = recipe
+                best = candidate
         return best
 
-    def _losses(self, recipe: TrainSettings) -> np.ndarray:
+    def _losses(self, recipe: TrainSettings) -> Iterator[tuple[Chosen, np.ndarray]]:
         pilot, y = self.jobs[recipe].model, torch.from_numpy(self.labels)
         if not self.objective.pilots_sharpened:
             pilot.sharpen(1 / recipe.sharpen)
-        losses = self.objective.pilot_losses
-        return np.concatenate(
-            [losses(each, x, y[some]) for some, each, x in blocks(pilot, self.rows)]
-        )
+        losses, applied = self.objective.pilot_losses, 1.0
+        for confidence in self.confidences:
+            pilot.sharpen(confidence / applied)
+            found = [losses(each, x, y[some]) for some, each, x in blocks(pilot, self.rows)]
+            yield Chosen(recipe, applied := confidence), np.concatenate(found)

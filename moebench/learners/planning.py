@@ -7,18 +7,19 @@ from dataclasses import replace
 from moebench.core.components import is_ours
 from moebench.core.errors import IncompleteError, UserError
 from moebench.data.extent import Extent
-from moebench.engines.kernels import BATCH, SINGLE
+from moebench.engines.kernels import SINGLE, lacking_on_cpu
 from moebench.learners.shares import shares_of
 from moebench.model.pixels import pixel_columns
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.limits import Limits
-from moebench.settings.parts import BUILT_IN, has_epsilon, name_of
+from moebench.settings.parts import BUILT_IN, has_epsilon, name_of, parse_part
 from moebench.settings.train import TrainSettings
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30
 _LOST_BESIDE_ONE = 2.0**-24
 _ROWS_OF_PILOTS = 32_000  # at most
+_PLAIN = parse_part("model.network", "mlp")
 
 # Microseconds, roughly as `make bench` finds them.
 _PER_EXAMPLE = 0.6
@@ -37,7 +38,8 @@ def notes(learner: LearnerSettings) -> list[str]:
         return []
     gate, expert = learner.model.gate, learner.model.expert
     found = [
-        f"No kernel has {each}, so its runs use the torch engine." for each in BATCH.lacks(learner)
+        f"No kernel has {each}, so its runs use the torch engine."
+        for each in lacking_on_cpu(learner)
     ]
     if not gate.is_built_in and learner.has_one_gate and learner.epsilon == math.inf:
         found.append(
@@ -86,7 +88,10 @@ def _check_sizes(learner: LearnerSettings, width: int, limits: Limits) -> None:
     experts, hidden, classes = learner.experts, learner.model.hidden, learner.task.classes
     limits.check("experts", experts, f"model.experts is {experts:,}")
     limits.check("hidden", hidden, f"model.hidden is {hidden:,}")
-    each = (width + hidden) * (hidden + learner.weight_vectors) + learner.ramps * hidden
+    networks = learner.model.networks
+    limits.check("networks", networks, f"model.networks is {networks:,}")
+    each = (width + hidden) * (networks * hidden + learner.weight_vectors)
+    each += networks * learner.ramps * hidden
     weights, sizes = (
         len(learner.epsilons) * each,
         f"model.experts={experts} and model.hidden={hidden}",
@@ -138,11 +143,34 @@ def estimated_seconds(learner: LearnerSettings, rows: int, extent: Extent, engin
     """Of a fit on one core, for estimates and the progress bar."""
     if learner.is_rival:
         return 0.3 + rows * (extent.nonzeros + 100) * 2e-6
+    shared, rows = shared_seconds(learner, rows, extent, engine), shares_of(learner, rows).fitting
+    if learner.is_ranked:
+        recipe = learner.train.settled_for_experts(rows, extent.width, 0.0)
+        stages = sum(map(learner.trains_experts, learner.epsilons))
+        experts = replace(learner, model=replace(learner.model, hidden=0, network=_PLAIN))
+        own = stages * rows * recipe.epochs * _seconds_an_example(experts, extent, engine)
+        return own + shared
+    examples = len(learner.epsilons) * rows * learner.train.most_epochs(rows)
+    return (examples + _examples_of_pilots(learner, rows)) * _seconds_an_example(
+        learner, extent, engine
+    )
+
+
+def shared_seconds(learner: LearnerSettings, rows: int, extent: Extent, engine: str) -> float:
+    """The part of that which is spent once for every ε of a seed."""
+    if not learner.is_ranked:
+        return 0.0
     rows = shares_of(learner, rows).fitting
-    examples: float = len(learner.epsilons) * rows * learner.train.most_epochs(rows)
-    if len(pilots := learner.train.candidates(rows)) > 1:
-        examples += 0.75 * min(rows, _ROWS_OF_PILOTS) * sum(each.epochs for each in pilots)
-    return examples * _seconds_an_example(learner, extent, engine)
+    examples = learner.model.networks * rows * learner.train.most_epochs(rows)
+    network = replace(learner, model=replace(learner.model, experts=0))
+    return (examples + _examples_of_pilots(learner, rows)) * _seconds_an_example(
+        network, extent, engine
+    )
+
+
+def _examples_of_pilots(learner: LearnerSettings, rows: int) -> float:
+    epochs = [each.epochs for each in learner.candidates(rows)]
+    return 0.75 * min(rows, _ROWS_OF_PILOTS) * sum(epochs) * (len(epochs) > 1)
 
 
 def _seconds_an_example(learner: LearnerSettings, extent: Extent, engine: str) -> float:
@@ -158,7 +186,7 @@ def _seconds_an_example(learner: LearnerSettings, extent: Extent, engine: str) -
         each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
     if name_of(recipe.objective) != "guided":
         each += (learner.weight_vectors - learner.experts) * _PER_RIVAL_CLASS
-    if engine == "torch" or BATCH.lacks(learner):
+    if engine == "torch" or lacking_on_cpu(learner):
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
     if learner.is_convolutional:
         pixels = math.prod(pixel_columns(learner.image).shape[1:])

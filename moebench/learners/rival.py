@@ -43,7 +43,9 @@ class Rival(Predictor):
     def features(self, raw: Any) -> np.ndarray | sparse.csr_array:
         rows: Any = self.preprocessor.transform(raw)
         if self.takes_sparse:
-            return self.preprocessor.canonical(rows)
+            rows = self.preprocessor.canonical(rows)
+            is_catboost = type(self.classifier).__module__.startswith("catboost")
+            return sparse.csr_matrix(rows) if is_catboost else rows  # it refuses sparse arrays
         if sparse.issparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_DENSE_CELLS:
             raise UserError(
                 f"{type(self.classifier).__name__} needs dense rows, and {rows.shape[0]:,} × "

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from moebench.engines.base import Choice, Job
 from moebench.engines.loop import Watcher, train
 from moebench.learners.mixture import MixtureFit
-from moebench.learners.pilot import Pilots
+from moebench.learners.pilot import Chosen, Pilots
+from moebench.learners.ranked import train_ranked
+from moebench.learners.work import Work, do
 from moebench.settings.train import TrainSettings
 
-# For each seed, the recipe that its pilots chose and the seconds that they took.
-PilotChoices = dict[int, tuple[TrainSettings, float]]
+PilotChoices = dict[int, Chosen]  # by seed
 
 
 def train_together(
@@ -26,22 +27,18 @@ def train_together(
     """
     choices = {} if choices is None else choices
     _run_pilots(fits, choice, on_progress, choices)
-    owners = {id(job): fit for fit in fits for job in fit.jobs}
-    alike: dict[TrainSettings, list[MixtureFit]] = defaultdict(list)
     for fit in fits:
-        recipe, seconds = choices[fit.seed]
-        fit.use_recipe(recipe)
-        fit.seconds += seconds
-        alike[recipe].append(fit)
-    for recipe, some in alike.items():
-        watcher = Watcher(
-            lambda jobs_done: on_progress(jobs_done / len(owners)),
-            some[0].checkpoints,
-            lambda job, epoch: owners[id(job)].at_checkpoint(epoch),
-        )
-        seconds = train([job for fit in some for job in fit.jobs], recipe, *choice, watcher)
-        for fit in some:
-            fit.seconds += seconds / len(some)
+        fit.note_choice(choices[fit.seed].recipe)
+        fit.seconds += choices[fit.seed].seconds
+    if fits[0].learner.is_ranked:
+        train_ranked(fits, choices, choice, on_progress)
+    else:
+        works = [_whole(fit, job, choices[fit.seed].recipe) for fit in fits for job in fit.jobs]
+        do(works, choice, on_progress)
+
+
+def _whole(fit: MixtureFit, job: Job, recipe: TrainSettings) -> Work:
+    return Work(job, recipe, [fit], fit.follow(job.model, recipe.epochs), fit.at_checkpoint)
 
 
 def _run_pilots(
@@ -61,4 +58,4 @@ def _run_pilots(
         train(jobs, recipe, *choice, Watcher(lambda share: on_progress(0)))  # which may stop them
     chosen = {seed: each.choice() for seed, each in pilots.items()}
     seconds = (time.perf_counter() - started) / len(chosen) if alike else 0.0
-    choices |= {seed: (recipe, seconds) for seed, recipe in chosen.items()}
+    choices |= {seed: each._replace(seconds=seconds) for seed, each in chosen.items()}

@@ -1,5 +1,6 @@
 """Building a mixture from its settings and a seed."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,9 @@ from torch import nn
 
 from moebench.core.components import Component
 from moebench.core.errors import ComponentError
+from moebench.core.streams import Stream
 from moebench.model.gates import Gate
+from moebench.model.knapsack import Knapsack
 from moebench.model.mixture import Mixture
 from moebench.model.networks import MLPNetwork
 from moebench.settings.learner import LearnerSettings
@@ -23,6 +26,8 @@ _GENERATOR_LOCK = threading.RLock()
 def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed: int) -> Mixture:
     """Its starting weights are the same for every ε and gate. It is in evaluation mode."""
     model, sizes = learner.model, {"in_features": features, "experts": learner.experts}
+    if learner.is_ranked:
+        return _ranked_mixture(learner, features, epsilon, seed)
     with seeded(seed), torch.device("cpu"):
         gate = _built_gate(model.gate, sizes, epsilon, model.hidden)
         experts = _built_part(model.expert, nn.Module, **sizes, classes=learner.task.classes)
@@ -32,6 +37,27 @@ def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed:
             if learner.image and model.network.takes("image"):
                 shape["image"] = learner.image
             gate.network = _built_part(model.network, nn.Module, **shape)
+    return Mixture(learner.task, gate, experts, learner.image).float().eval()
+
+
+def network_seeds(learner: LearnerSettings, seed: int) -> list[int]:
+    """One for each network of a ranked gate."""
+    return Stream.NETWORKS.generator(seed).integers(2**31, size=learner.model.networks).tolist()
+
+
+def _ranked_mixture(learner: LearnerSettings, features: int, epsilon: float, seed: int) -> Mixture:
+    classifiers = [
+        build_mixture(learner.of_network(), features, math.inf, each).gate
+        for each in network_seeds(learner, seed)
+    ]
+    sizes = {"in_features": features, "experts": learner.experts}
+    with seeded(seed), torch.device("cpu"):
+        experts = _built_part(
+            learner.model.expert, nn.Module, **sizes, classes=learner.task.classes
+        )
+        knapsack = Knapsack(**sizes, epsilon=epsilon)
+    parts = {"classifiers": classifiers, "knapsack": knapsack, "ranked": experts}
+    gate = _built_part(learner.model.gate, Gate, **parts)
     return Mixture(learner.task, gate, experts, learner.image).float().eval()
 
 

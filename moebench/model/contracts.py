@@ -11,6 +11,7 @@ from moebench.core.errors import ComponentError, described
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 from moebench.model.pool import has_kl
+from moebench.model.ranked import RankedGate
 
 _ROUNDING = 1e-3  # of a probability computed in float32, in batches of different sizes
 _ROUNDING_OF_A_SUM = 1e-4
@@ -36,6 +37,8 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
 
 @torch.no_grad()
 def check_gate_outputs(gate: Gate, x: Tensor) -> None:
+    if isinstance(gate, RankedGate):  # the rest of it is ours
+        gate = gate.classifiers[0]
     subject = f"The network {type(gate.network).__name__}"
     check_call(f"{subject}: forward", gate.network.forward, "x")
     check_shape(subject, u := gate.network(x), rows=len(x), hidden=gate.hidden)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from moebench.model import argmax
 from moebench.model.argmax import LOGIT_SCALE, normal_tail
-from moebench.model.pool import ExpertPool
+from moebench.model.pool import ExpertPool, ModulePool
 
 
 class LinearExperts(nn.Module, ExpertPool):
@@ -75,6 +75,14 @@ class LinearExperts(nn.Module, ExpertPool):
     def sharpen(self, factor: float) -> None:
         self.weight.mul_(factor)
 
+    @torch.no_grad()
+    def stand_for_classes(self, size: float) -> None:
+        """Expert i always answers class i mod K, by a weight of this size on the last feature."""
+        own = torch.eye(self.classes)[torch.arange(self.shape[0]) % self.classes]
+        self.weight.zero_()[:, -1] = (
+            size * (own[:, 1] - own[:, 0] if self.classes == 2 else own).ravel()
+        )
+
     def kl(self) -> Tensor:
         """KL(N(w_i, I) ‖ N(v_i, I)) = ‖w_i − v_i‖²/2 for each expert, over all its classes."""
         prior = 0 if self.prior is None else self.prior.double()
@@ -112,3 +120,7 @@ class ConstantExperts(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.answers.expand(*x.shape[:-1], -1, -1)
+
+
+def pool_of(experts: nn.Module, sharpness: Tensor | None) -> ExpertPool:
+    return experts if type(experts) is LinearExperts else ModulePool(experts, sharpness)

@@ -6,16 +6,18 @@ Shapes: d features, n experts, K classes; leading dimensions are rows. Labels ar
 import functools
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
 from moebench.core.images import Image
-from moebench.model.experts import LinearExperts
+from moebench.model.experts import LinearExperts, pool_of
 from moebench.model.gates import Gate
 from moebench.model.networks import PLAIN_NETWORKS, TabularNetwork
-from moebench.model.pool import ExpertPool, ModulePool, has_kl
+from moebench.model.pool import ExpertPool, has_kl
+from moebench.model.ranked import RankedGate
 from moebench.tasks.base import Task
 
 
@@ -31,7 +33,7 @@ class Mixture(nn.Module):
 
     @property
     def pool(self) -> ExpertPool:
-        return self.linear or ModulePool(self.experts, self.sharpness)
+        return pool_of(self.experts, self.sharpness)
 
     @property
     def linear(self) -> LinearExperts | None:
@@ -44,6 +46,11 @@ class Mixture(nn.Module):
         return self.gate.network if type(self.gate.network) is TabularNetwork else None
 
     @property
+    def ranked(self) -> RankedGate | None:
+        """The gate, if it is that one."""
+        return self.gate if isinstance(self.gate, RankedGate) else None
+
+    @property
     def is_built_in(self) -> bool:
         return all(map(is_ours, (self.gate, self.gate.network, self.experts)))
 
@@ -52,17 +59,24 @@ class Mixture(nn.Module):
         """Whether it takes sparse rows, and treats each row alone in training too."""
         return self.is_built_in and type(self.gate.network) in PLAIN_NETWORKS
 
-    def adapt_to(self, rows: csr_array) -> "Mixture":
+    def adapt_to(self, rows: csr_array, labels: np.ndarray | None = None) -> "Mixture":
         """Settles what the rows that it will be trained on decide beforehand."""
         if isinstance(self.gate.network, TabularNetwork):
-            self.gate.network.ramps.place(rows)
+            self.gate.network.ramps.place(rows, labels)
         return self
 
+    def batch(self, x: Tensor, y: Tensor, **told: Tensor) -> "Batch":
+        return Batch(self, x, y, **told)
+
     def forward(
-        self, x: Tensor, y: Tensor, measure: Callable[["Batch"], Tensor] | None = None
+        self,
+        x: Tensor,
+        y: Tensor,
+        measure: Callable[["Batch"], Tensor] | None = None,
+        **told: Tensor,
     ) -> Tensor:
         """`measure` of these rows; by default each one's loss, the summand of Equation 1."""
-        batch = Batch(self, x, y)
+        batch = self.batch(x, y, **told)
         return measure(batch) if measure else batch.mixture_loss
 
     @torch.no_grad()
@@ -70,22 +84,34 @@ class Mixture(nn.Module):
         self.pool.sharpen(factor)
         self.gate.sharpen(factor)
 
+    def show_experts_to_gate(self) -> None:
+        """A ranked gate takes a copy of them as they are now."""
+        if self.ranked:
+            self.ranked.read(self.experts, self.sharpness)
+
 
 class Batch:
     """Rows `x` and their labels `y`, as an objective or a penalty sees them.
 
-    `scores`, `log_gate`, `log_likelihood` and `loss` are [rows, experts].
+    `scores`, `log_gate`, `log_likelihood` and `loss` are [rows, experts]. `progress` is the share
+    of the training that is done in the middle of this epoch.
     """
 
-    def __init__(self, mixture: Mixture, x: Tensor, y: Tensor) -> None:
-        self.mixture, self.x, self.y = mixture, x, y
+    def __init__(
+        self, mixture: Mixture, x: Tensor, y: Tensor, progress: Tensor | float = 0
+    ) -> None:
+        self.mixture, self.x, self.y, self.progress = mixture, x, y, progress
         gate, pool = mixture.gate, mixture.pool
         # Each is computed at most once. Not by `cached_property`, whose lock all threads share.
-        self._u = u = functools.cache(lambda: gate.network(x))
+        self._u = functools.cache(lambda: gate.network(x))
         self._loss = functools.cache(lambda: pool.losses(x, y))
         self._log_likelihood = functools.cache(lambda: pool.log_likelihood(x, y))
+        self.log_gate = self._routed()
+
+    def _routed(self) -> Tensor:
+        gate = self.mixture.gate
         has_own_way = type(gate).log_probabilities is not Gate.log_probabilities
-        self.log_gate = gate.log_probabilities(x) if has_own_way else gate.route(u())
+        return gate.log_probabilities(self.x) if has_own_way else gate.route(self._u())
 
     @property
     def scores(self) -> Tensor:

@@ -11,10 +11,13 @@ from moebench.core.errors import ComponentError
 from moebench.model.contracts import check_shape, tried
 from moebench.model.mixture import Batch, Mixture
 from moebench.model.pool import ExpertPool, at_label
-from moebench.settings.parts import name_of, parse_part
+from moebench.model.stages import RankedBatch
+from moebench.settings.parts import CROSS_ENTROPY, name_of, parse_part
 from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
 
 _LEAST_PROBABILITY = 1e-4  # in a pilot's log loss, so that no one row decides
+LEAST_RIGHT = 1e-12  # added to an expert's probability of being right, before its log
+FADING = 4  # the log loss's part falls as this power of the training that is left
 _MIND_UNUSED = "Mind that a loss may be 0, and that log_gate is −inf where an expert is not used."
 
 
@@ -41,6 +44,21 @@ def guided(batch: Batch) -> Tensor:
     naming = scores.logsumexp(-1) - scores.masked_fill(~is_own, -torch.inf).logsumexp(-1)
     log_right = at_label(batch.mixture.pool.log_softmax(batch.x), batch.y)
     return naming - (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
+
+
+def cross_entropy(batch: Batch) -> Tensor:
+    """For a gate that has an expert for each class. It teaches a ranked gate's networks."""
+    return -at_label(batch.log_gate[..., None, :], batch.y)[..., 0]
+
+
+def ranked_loss(batch: RankedBatch) -> Tensor:
+    """`guided` for a ranked gate's experts and floors: the mixture's loss, if b is right.
+
+    That loss is flat where an expert is surely wrong, so the experts begin with their log loss.
+    """
+    right, shares, fade = batch.right, batch.log_gate.exp(), (1 - batch.progress) ** FADING
+    excess = -(right + LEAST_RIGHT).log() - (1 - right)
+    return (shares * (1 - right) + fade * shares.detach() * excess).sum(-1)
 
 
 def _stands_for(mixture: Mixture, device: torch.device) -> Tensor:
@@ -94,7 +112,7 @@ class Objective:
         weights = [weight for weight in mixture.parameters() if weight.requires_grad]
         for part, shape in zip(self.parts, ({"rows": len(y)}, {}), strict=False):
             check_shape(
-                str(part), found := tried(str(part), part.factory(), Batch(mixture, x, y)), **shape
+                str(part), found := tried(str(part), part.factory(), mixture.batch(x, y)), **shape
             )
             if not found.isfinite().all():
                 raise ComponentError(f"{part} gives NaN or infinity. {_MIND_UNUSED}")
@@ -130,5 +148,6 @@ class GuidedObjective(Objective):
 
 def objective_of(train: TrainSettings) -> Objective:
     function = parse_part("train.objective", train.objective)
-    kind = {"loss": LossObjective, "guided": GuidedObjective}.get(name_of(function), Objective)
+    kinds = {"loss": LossObjective, "guided": GuidedObjective, CROSS_ENTROPY: GuidedObjective}
+    kind = kinds.get(name_of(function), Objective)
     return kind(function, train.penalty and parse_part("train.penalty", train.penalty))

@@ -10,6 +10,7 @@ from moebench.core.components import is_ours
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 from moebench.model.networks import PLAIN_NETWORKS
+from moebench.model.ranked import RankedGate
 
 Model = TypeVar("Model", Gate, Mixture)
 
@@ -21,8 +22,11 @@ def in_float64(model: Model) -> Model:
     """
     model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
     gate = model.gate if isinstance(model, Mixture) else model
-    if type(gate.network) not in PLAIN_NETWORKS:
-        gate.network = _Widened(gate.network)
+    for each in gate.classifiers if isinstance(gate, RankedGate) else [gate]:
+        if type(each.network) not in PLAIN_NETWORKS:
+            each.network = _Widened(each.network)
+    if isinstance(gate, RankedGate) and not is_ours(gate.ranked):
+        gate.ranked = _Widened(gate.ranked)
     if isinstance(model, Mixture) and not is_ours(model.experts):
         model.experts = _Widened(model.experts)
     return model.double()

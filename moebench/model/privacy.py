@@ -11,6 +11,7 @@ from moebench.model.contracts import check_gate_outputs
 from moebench.model.gates import Gate
 from moebench.model.networks import PLAIN_NETWORKS
 from moebench.model.precision import in_float64
+from moebench.model.ranked import RankedGate
 
 _RANDOM_CELLS = 2**21
 _CLIMBED_EXPERTS = 16
@@ -75,7 +76,8 @@ def refute(gate: Gate, least: Tensor, most: Tensor, where: str) -> float:
 
 def _search(gate: Gate, random: torch.Generator, where: str) -> float:
     seen = list(_tried(gate.log_probabilities, gate.in_features, random))
-    if gate.is_private and type(gate.network) in PLAIN_NETWORKS:
+    reads_u = gate.is_private and not isinstance(gate, RankedGate)
+    if reads_u and type(gate.network) in PLAIN_NETWORKS:
         seen += _tried(lambda z: gate.ldp_log_probabilities(z.tanh()), gate.hidden, random)
     found = torch.cat(seen)
     found = found[~found.isnan().any(1)]

@@ -1,11 +1,11 @@
-"""What settings say of the gate. At ε = ∞ every gate with an ε is the plain softmax."""
+"""What settings say of the gate. At ε = ∞ every gate with an ε but one is the plain softmax."""
 
 from functools import cache
 from typing import Any
 
 from moebench.settings.presets import CONF, preset
 
-GATE, SOFTMAX = "model.gate", "softmax"
+GATE, SOFTMAX, RANKED = "model.gate", "softmax", "ranked"
 Settings = dict[str, Any]
 
 
@@ -20,7 +20,7 @@ def without_gate(settings: Settings) -> Settings:
 
 def is_gate_replaced(settings: Settings) -> bool:
     """Whether the softmax runs in place of the gate that is named."""
-    return settings.get("epsilon") == "inf" and GATE in settings
+    return settings.get("epsilon") == "inf" and settings.get(GATE, RANKED) != RANKED
 
 
 def as_run(settings: Settings) -> Settings:

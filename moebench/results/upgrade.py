@@ -13,6 +13,7 @@ _LATER_KEYS: dict[str, dict[str, Any]] = {
     "dataset.path": {"dataset.max_bytes": 4_000_000_000},
     "dataset.task": {"dataset.deactivated": False},
     "model.gate": {"model.network": "mlp", "model.expert": "linear"},
+    "model.intercept": {"model.robust_features": False},
     "train.lr": {"train.shift": 0, "train.objective": "loss", "train.run_decay": 0.0},
 }
 # The plans of 0.1 have nothing but the names of its three rivals.
@@ -71,6 +72,8 @@ _OLD_PROBABILITIES = (
 def with_later_keys(settings: dict[str, Any]) -> dict[str, Any]:
     """Keys that came later take their defaults, so that old and new runs share their cells."""
     later = [keys for beside, keys in _LATER_KEYS.items() if beside in settings]
+    if settings.get("train.optimizer", "sgd") != "sgd":
+        later.append({"train.adam_beta2": 0.999})
     if "model.version" in settings and not {"model.estimator", "train.lr"} & set(settings):
         later.append(_FIRST_RIVALS.get(settings["model"], {}))
     return settings | {k: v for keys in later for k, v in keys.items() if k not in settings}

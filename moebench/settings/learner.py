@@ -13,22 +13,32 @@ from moebench.core.errors import UserError
 from moebench.core.images import Image
 from moebench.settings.flat import section
 from moebench.settings.model import CHECKS, DEFAULTS, ModelSettings, kind_of
-from moebench.settings.parts import RAMPS, has_epsilon, name_of
+from moebench.settings.parts import (
+    CROSS_ENTROPY,
+    RAMPS,
+    RANKED_LOSS,
+    has_epsilon,
+    name_of,
+    parse_part,
+)
 from moebench.settings.train import TrainSettings
 from moebench.tasks.base import Task
 from moebench.tasks.classification import Classification
 
 _MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as its square
+_LEAST_RANKED = 16
+_EXACT = 1024.0  # a sharpening that makes a softmax an argmax, and is undone without rounding
 _PARTS = ("model.gate", "model.network", "model.expert")
 _TRAIN = tuple(key for key in DEFAULTS if key.startswith("train."))
-_MIXTURE = (*_PARTS, "model.experts", "model.hidden", "model.intercept", *_TRAIN)
+_FEATURES = ("model.intercept", "model.robust_features")
+_MIXTURE = (*_PARTS, "model.networks", "model.experts", "model.hidden", *_FEATURES, *_TRAIN)
 _DEFAULT_PARTS = {key: CHECKS[key](key, DEFAULTS[key]) for key in (*_PARTS, "train.objective")}
 _OF_EVERY_KIND = ("model.name", "model.kind", "model.version", "bounds.delta")
 _OF_KIND = {
     "mixture": _MIXTURE,
     "certified": (*_MIXTURE, "model.prior_share"),
     "aggregate": ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share"),
-    "linear": ("model.intercept", *(key for key in _TRAIN if key != "train.gate_lr_ratio")),
+    "linear": (*_FEATURES, *(key for key in _TRAIN if key != "train.gate_lr_ratio")),
     "estimator": ("model.estimator", "model.sparse", "train.class_weight"),
 }
 
@@ -52,6 +62,8 @@ class LearnerSettings:
         keys = _keys(kind, values.get("model.member_kind"))
         given = DEFAULTS | dict(values) | {"model.kind": kind}
         found = _DEFAULT_PARTS | {key: CHECKS[key](key, given[key]) for key in keys}
+        for key in _unread(found["model.gate"], found.get("train.optimizer")):
+            found.pop(key, None)
         if kind == "linear":  # a mixture whose gate has nothing to decide
             found |= {"model.experts": 1, "model.hidden": 1}
         if kind == "estimator" and found["model.name"] == DEFAULTS["model.name"]:  # it has none
@@ -71,12 +83,46 @@ class LearnerSettings:
     def with_train(self, **changes: Any) -> Self:
         return replace(self, train=replace(self.train, **changes))
 
+    def of_network(self) -> Self:
+        """One network of a ranked gate, as a plain classifier: it has an expert for each class."""
+        parts = {"gate": "softmax", "expert": "constant"}
+        changes: dict[str, Any] = {k: parse_part(f"model.{k}", name) for k, name in parts.items()}
+        model = replace(
+            self.model, kind="mixture", experts=self.task.classes, networks=1, **changes
+        )
+        objective = parse_part("train.objective", CROSS_ENTROPY)
+        train = replace(self.train, objective=objective, penalty=None, warmup=0.0, sharpen=_EXACT)
+        return replace(self, model=replace(model, epsilons=()), train=train, epsilon=None)
+
+    def recipe_for_experts(
+        self, shape: tuple[int, int], of_networks: TrainSettings
+    ) -> TrainSettings:
+        """Of the second stage under a ranked gate, on rows of this shape."""
+        recipe = self.train.settled_for_experts(*shape, of_networks.dropout)
+        if name_of(recipe.objective) != "guided":
+            return recipe
+        return replace(recipe, objective=parse_part("train.objective", RANKED_LOSS))
+
+    def trains_experts(self, epsilon: float) -> bool:
+        """Without LDP a ranked gate needs only an expert for each class, who always answers it."""
+        is_ours = name_of(self.train.objective) == "guided" and not self.train.penalty
+        can_stand = name_of(self.model.expert) == "linear" and self.model.intercept
+        is_free = self.is_ranked and epsilon == math.inf and not self.train.warmup
+        return not (is_free and is_ours and can_stand and self.experts >= self.task.classes)
+
+    def candidates(self, rows: int) -> list[TrainSettings]:
+        """The recipes that pilot runs choose among."""
+        if self.is_ranked:
+            return self.of_network().train.candidates_for_networks(rows)
+        return self.train.candidates(rows)
+
     def applicable(self) -> dict[str, Any]:
         """The checked value of each key that applies."""
         flat = {"bounds.delta": self.delta}
         flat |= {f"model.{key}": value for key, value in vars(self.model).items()}
         flat |= {f"train.{key}": value for key, value in vars(self.train).items()}
-        keys = _keys(self.model.kind, self.model.member_kind)
+        keys = set(_keys(self.model.kind, self.model.member_kind))
+        keys -= _unread(self.model.gate, self.train.optimizer)
         epsilon = {} if self.epsilon is None else {"epsilon": self.epsilon}
         return epsilon | {key: value for key, value in flat.items() if key in keys}
 
@@ -110,6 +156,10 @@ class LearnerSettings:
         return self.model.kind in ("mixture", "certified")
 
     @property
+    def is_ranked(self) -> bool:
+        return name_of(self.model.gate) == "ranked"
+
+    @property
     def is_certified(self) -> bool:
         """Whether it, or each of its members, is trained for the split bound."""
         return "certified" in (self.model.kind, self.model.member_kind)
@@ -123,8 +173,9 @@ class LearnerSettings:
 
     @property
     def experts(self) -> int:
-        is_automatic = self.model.experts == "auto"
-        return min(self.task.classes, _MOST_AUTOMATIC) if is_automatic else int(self.model.experts)
+        if self.model.experts != "auto":
+            return int(self.model.experts)
+        return min(max(self.task.classes, _LEAST_RANKED * self.is_ranked), _MOST_AUTOMATIC)
 
     @property
     def weight_vectors(self) -> int:
@@ -148,6 +199,12 @@ def _keys(kind: str, member_kind: Any) -> dict[str, None]:
     # An unknown kind of member is refused when its own key is checked.
     members = _OF_KIND.get(member_kind, ()) if kind == "aggregate" else ()
     return dict.fromkeys([*_OF_EVERY_KIND, *_OF_KIND[kind], *members])
+
+
+def _unread(gate: Component, optimizer: Any) -> set[str]:
+    """The keys that belong to another gate or optimiser."""
+    unread = {"model.networks": name_of(gate) != "ranked", "train.adam_beta2": optimizer == "sgd"}
+    return {key for key, is_unread in unread.items() if is_unread}
 
 
 @functools.cache

@@ -16,6 +16,7 @@ class Limits:
     epochs: int = 1_000_000
     experts: int = 20_000
     hidden: int = 20_000
+    networks: int = 1000
     weights: int = 1_000_000_000
 
     @classmethod

@@ -21,12 +21,14 @@ class ModelSettings:
     name: str = "paper"
     kind: Any = None  # "estimator" where there is one, else "mixture"
     version: int = 1
-    experts: Any = 100  # or "auto", for one a class
+    experts: Any = 100  # or "auto"
     hidden: int = 64
     gate: Any = "frobenius"
     network: Any = "mlp"
+    networks: int = 1  # that a ranked gate averages
     expert: Any = "linear"
     intercept: bool = False
+    robust_features: bool = False
     prior_share: float | str = "auto"
     members: str = "tuned"
     member_kind: Any = None  # filled in from the preset that `members` names
@@ -74,10 +76,10 @@ def _estimator(key: str, value: Any) -> Component:
 CHECKS: dict[str, checks.Check] = {
     "bounds.delta": checks.fraction,
     **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
-    **dict.fromkeys(("model.version", "model.hidden"), checks.whole(1)),
+    **dict.fromkeys(("model.version", "model.hidden", "model.networks"), checks.whole(1)),
     "model.experts": checks.auto_or(checks.whole(1)),
     **dict.fromkeys(("model.gate", "model.network", "model.expert"), parse_part),
-    "model.intercept": checks.switch,
+    **dict.fromkeys(("model.intercept", "model.robust_features"), checks.switch),
     "model.prior_share": checks.auto_or(checks.fraction),
     "model.member_kind": checks.one_of(MEMBER_KINDS),
     "model.epsilons": _epsilons,
@@ -88,6 +90,7 @@ CHECKS: dict[str, checks.Check] = {
     "train.lr": checks.positive,
     "train.batch_size": checks.whole(1),
     "train.optimizer": checks.one_of(OPTIMIZERS),
+    "train.adam_beta2": checks.fraction,
     "train.gate_lr_ratio": checks.nonnegative,
     "train.schedule": checks.one_of(SCHEDULES),
     "train.weight_decay": checks.nonnegative,

@@ -10,6 +10,7 @@ BUILT_IN = {
         "frobenius": "moebench.model.gates.FrobeniusGate",
         "box": "moebench.model.gates.BoxGate",
         "response": "moebench.model.gates.ResponseGate",
+        "ranked": "moebench.model.ranked.RankedGate",
         "softmax": "moebench.model.gates.SoftmaxGate",
     },
     "model.network": {
@@ -30,6 +31,9 @@ BUILT_IN = {
     "train.penalty": {},
 }
 _GATES_WITHOUT_EPSILON = ("softmax",)
+# The objectives of a ranked gate's two stages, which no user needs to name.
+CROSS_ENTROPY = "moebench.model.objectives.cross_entropy"
+RANKED_LOSS = "moebench.model.objectives.ranked_loss"
 
 
 def parse_part(key: str, value: Any) -> Component:

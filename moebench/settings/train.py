@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-ADAM_BETAS = (0.9, 0.999)
+ADAM_BETA1 = 0.9
 ADAM_EPSILON = 1e-8
 # Warm-up minimises −ln(1 + c − loss), which still pulls on rows where the probit loss has gone
 # flat. This c caps the pull of a row that is surely wrong.
@@ -19,6 +19,10 @@ SCHEDULES = ("constant", "cosine", "one_cycle")
 
 _MOST_EPOCHS, _ROWS_FOR_MOST_EPOCHS = 100, 6000
 _SHORTER = 8  # times: the other length that `train.epochs=auto` tries
+# What a ranked gate's networks try: how many times shorter, and with how much dropout.
+_FOR_NETWORKS = ((3, 0.15), (1, 0.0), (_SHORTER, 0.3))
+_ROWS_FOR_EXPERTS, _MOST_EPOCHS_FOR_EXPERTS = 2**19, 500  # passed in all, under a ranked gate
+_AMPLE_ROWS_A_FEATURE = 20
 _RISE = 0.1  # the share of `one_cycle` in which the rates rise
 
 
@@ -30,6 +34,7 @@ class TrainSettings:
     lr: float = 0.1
     batch_size: int = 1
     optimizer: str = "sgd"
+    adam_beta2: float = 0.999
     gate_lr_ratio: float = 1.0
     schedule: str = "constant"
     weight_decay: float = 0.0
@@ -54,6 +59,28 @@ class TrainSettings:
         most = self.most_epochs(rows)
         lengths = [most, math.ceil(most / _SHORTER)] if self.epochs == "auto" else [most]
         return [replace(self, epochs=epochs, dropout=p) for epochs in lengths for p in dropouts]
+
+    def candidates_for_networks(self, rows: int) -> list[Self]:
+        """The same for a ranked gate's networks, which never need a long run with dropout."""
+        most, found = self.most_epochs(rows), []
+        for shorter, share in _FOR_NETWORKS:
+            epochs = math.ceil(most / shorter) if self.epochs == "auto" else most
+            dropout = share if self.dropout == "auto" else self.dropout
+            found.append(replace(self, epochs=epochs, dropout=dropout))
+        return list(dict.fromkeys(found))
+
+    def settled_for_experts(self, rows: int, features: int, of_networks: float) -> Self:
+        """Under a ranked gate they follow its networks, and so need no early stop.
+
+        They take the networks' dropout only where the rows are few enough to be learned by heart.
+        """
+        enough = min(math.ceil(_ROWS_FOR_EXPERTS / rows), _MOST_EPOCHS_FOR_EXPERTS)
+        epochs = max(self.most_epochs(rows), enough if self.epochs == "auto" else 0)
+        is_needless = self.dropout == "auto" and rows >= _AMPLE_ROWS_A_FEATURE * features
+        return replace(self, epochs=epochs, dropout=0.0 if is_needless else of_networks)
+
+    def progress(self, epoch: int) -> float:
+        return (epoch + 0.5) / self.epochs
 
     def steps_an_epoch(self, rows: int) -> int:
         return -(-rows // self.batch_size)

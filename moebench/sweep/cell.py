@@ -69,7 +69,9 @@ class Cell:
             return f"folds={self.splitting.folds}" if key == "test_size" else None
         of_learner = key == "epsilon" or key.startswith(("model.", "train."))
         if of_learner and key not in self.learner.applicable():
-            if key == "epsilon" and self.learner.has_one_gate:
+            if key == "train.adam_beta2" and not self.learner.is_rival:
+                return f"train.optimizer={self.learner.train.optimizer}"
+            if key in ("epsilon", "model.networks") and self.learner.has_one_gate:
                 return str(self.learner.model.gate)
             return f"model={self.learner.model.name}"
         return None

@@ -15,7 +15,7 @@ from moebench.core.errors import UserError, counted
 from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.splits import SplitRows, Splitting
-from moebench.learners.planning import check_feasible, estimated_seconds
+from moebench.learners.planning import check_feasible, estimated_seconds, shared_seconds
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import cell_key
 from moebench.results.run_files import saved_names
@@ -39,10 +39,16 @@ class Run:
     seed: int
     data: Dataset
     seconds: float  # an estimate, for one core
+    shared_seconds: float = 0.0  # the part of it that the runs of a `family` and seed share
 
     @property
     def learner(self) -> LearnerSettings:
         return self.cell.learner.for_data(len(self.data.classes), self.data.image)
+
+    @property
+    def family(self) -> tuple[Any, ...]:
+        """Equal for runs that differ in their ε and seed alone."""
+        return self.data, self.cell.splitting, replace(self.learner, epsilon=None)
 
     def rows(self) -> SplitRows:
         return self.cell.splitting.split(self.data, self.seed)
@@ -209,7 +215,7 @@ def checked_runs(
 ) -> list[Run]:
     """`sizes` has the number of training rows for each of the cell's seeds."""
     seconds, learner = (
-        dict.fromkeys(sizes, 0.0),
+        dict.fromkeys(sizes, (0.0, 0.0)),
         cell.learner.for_data(len(data.classes), data.image),
     )
     for rows in seconds:
@@ -219,9 +225,10 @@ def checked_runs(
                 metric.check(learner.task.classes)
         except UserError as error:
             raise UserError(f"{cell.dataset.label}: {error}") from error
-        seconds[rows] = estimated_seconds(learner, rows, data.extent, engine)
+        fit = learner, rows, data.extent, engine
+        seconds[rows] = estimated_seconds(*fit), shared_seconds(*fit)
     return [
-        Run(run_id, cell, seed, data, seconds[rows])
+        Run(run_id, cell, seed, data, *seconds[rows])
         for run_id, seed, rows in zip(_run_ids(cell, data), cell.seeds, sizes, strict=True)
     ]
 

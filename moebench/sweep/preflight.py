@@ -5,6 +5,7 @@ from pathlib import Path
 
 from moebench.core import messages
 from moebench.core.errors import UserError
+from moebench.data.robust import NOT_ROBUST
 from moebench.learners.planning import notes
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
@@ -34,6 +35,11 @@ def checked_plan(sweep: Sweep) -> Plan:
     plan = Plan(execution, Store(execution.store, messages.warn), messages.tell)
     plan.add(sweep.cells)
     _check_engine(sweep, (run.learner for run in plan.runs))  # now that the classes are known
+    if "model.robust_features" in sweep.composer.typed:
+        for name in {
+            r.cell.dataset.label: 0 for r in plan.runs if not r.data.template.can_be_robust
+        }:
+            messages.tell(f"Note: {name}: model.robust_features {NOT_ROBUST}")
     rehearse(plan.runs)
     _check_report(sweep, plan.results)
     messages.warn_by_data_set(plan.results.warnings)

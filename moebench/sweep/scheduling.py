@@ -54,15 +54,11 @@ def groups_of(
     runs: Sequence[Run], execution: Execution, workers: int, warn: Callable[[str], None]
 ) -> list[RunGroup]:
     """Picks an engine for each run, and gathers the runs that it trains together."""
-
-    def family(run: Run) -> tuple[Any, ...]:
-        return run.data, run.cell.splitting, replace(run.learner, epsilon=None)
-
-    sizes = Counter(map(family, runs))
+    sizes = Counter(run.family for run in runs)
     choices: dict[tuple[Any, ...], Choice | None] = {}
     together = defaultdict(list)
     for run in runs:
-        key, learner = family(run), run.learner
+        key, learner = run.family, run.learner
         if key not in choices and not learner.is_rival:
             ranked = candidates(learner, execution.engine, execution.device, sizes[key] / workers)
             choices[key] = first_that_agrees(ranked, learner, warn)
@@ -74,6 +70,7 @@ def groups_of(
     for (key, _), alike in together.items():
         nonzeros = len(alike[0].data.labels) * max(1.0, alike[0].data.extent.nonzeros)
         size = max(1, int(_NONZEROS_PER_GROUP / nonzeros))
+        alike.sort(key=lambda run: run.seed)
         groups += [
             RunGroup(alike[i : i + size], choices.get(key), pilot_choices[key])
             for i in range(0, len(alike), size)
@@ -83,9 +80,10 @@ def groups_of(
 
 def _group_key(run: Run, choice: Choice | None) -> object:
     """Equal for the runs of a family that are trained together. A GPU takes every ε at once."""
+    is_ranked = run.learner.is_ranked  # then every ε of a seed shares the networks
     if not choice or choice[0].name == "numba" or run.learner.is_convolutional:
-        return run.run_id
-    return run.learner.epsilon if choice == (StackedEngine, "cpu") else None
+        return run.seed if is_ranked else run.run_id
+    return run.learner.epsilon if choice == (StackedEngine, "cpu") and not is_ranked else None
 
 
 class _Stopped(Exception):

@@ -14,7 +14,13 @@ from moebench.sweep.hydra.grid import HydraJob, Sweep
 from moebench.sweep.hydra.launchers import launch
 from moebench.sweep.plan import Plan, Run
 from moebench.sweep.progress import Progress
-from moebench.sweep.workload import estimate, estimated_seconds, worker_count, workload
+from moebench.sweep.workload import (
+    estimate,
+    estimated_seconds,
+    seconds_by_run,
+    worker_count,
+    workload,
+)
 
 _LONG_JOB_SECONDS = 60
 Trainer = Callable[[Sequence[Run], Progress], None]
@@ -34,8 +40,7 @@ class SweepTraining:
         for run in self.plan.runs:
             runs_of.setdefault(run.cell if len(rounds) > 1 else None, []).append(run)
         train = self._trainer()
-        costs = {run.run_id: run.seconds for run in self.plan.runs}
-        with Progress(costs, messages.console()).shown() as progress:
+        with Progress(seconds_by_run(self.plan), messages.console()).shown() as progress:
             for some in rounds:
                 for job in some:
                     callbacks.start_job(job, self.run)

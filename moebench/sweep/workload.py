@@ -21,8 +21,15 @@ def worker_count(plan: Plan) -> int:
     return min(plan.execution.workers or usable_cores(), len(plan.runs))
 
 
+def seconds_by_run(plan: Plan) -> dict[str, float]:
+    """Work that runs share is counted for the first of them."""
+    firsts = {(r.family, r.seed): r.run_id for r in reversed(plan.runs) if r.shared_seconds}
+    paying = set(firsts.values())
+    return {r.run_id: r.seconds - r.shared_seconds * (r.run_id not in paying) for r in plan.runs}
+
+
 def estimated_seconds(plan: Plan) -> float:
-    costs = [run.seconds for run in plan.runs]
+    costs = list(seconds_by_run(plan).values())
     return max(sum(costs) / min(worker_count(plan), usable_cores()), *costs)
 
 

@@ -80,6 +80,7 @@ class FairDie(FairCoin):
 SMALL = {"epsilon": 0.1, "experts": 2, "hidden": 4, "scale": "none", "delta": DELTA}
 PAPER = {**SMALL, "preset": "paper", "epochs": 3}
 CERTIFIED = {**SMALL, "preset": "certified", "epochs": 3, "sharpen": 1}
+RANKED = {**SMALL, "gate": "ranked", "epochs": 3, "dropout": 0, "lr": 0.2, "sharpen": 1}
 MEMORISING = {**PAPER, "epsilon": 0.02, "epochs": 20, "lr": 1.0}
 
 
@@ -117,8 +118,14 @@ CASES = [
     (FiveSectors, CERTIFIED, KL_BOUNDS | {"bound_split"}),
     (FairDie, MEMORISING, KL_BOUNDS),
     (FairDie, CERTIFIED | {"epsilon": None, "epochs": 20, "sharpen": 30}, {"bound_split"}),
+    (NoisyHalfPlane, RANKED, LDP_BOUNDS),
+    (NoisyHalfPlane, RANKED | {"preset": "certified"}, LDP_BOUNDS | {"bound_split"}),
+    (FairCoin, RANKED | {"epsilon": 0.02, "epochs": 20}, LDP_BOUNDS),
+    (FairCoin, RANKED | {"preset": "certified", "epsilon": 5}, LDP_BOUNDS | {"bound_split"}),
+    (FiveSectors, RANKED, KL_BOUNDS),
+    (FairDie, RANKED | {"preset": "certified", "epsilon": 2}, KL_BOUNDS | {"bound_split"}),
 ]
-QUICK_CASES = [CASES[0], CASES[6], CASES[8]]
+QUICK_CASES = [CASES[0], CASES[6], CASES[8], CASES[10], CASES[13]]
 
 
 @pytest.mark.parametrize(

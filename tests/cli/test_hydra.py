@@ -58,7 +58,7 @@ def test_cfg(moebench):
     assert job["train"]["epochs"] == "${dataset.paper_epochs}"
     assert shown("dataset=mnist_1v7 -c job --resolve -p train")["epochs"] == 300
     assert shown("dataset=mnist_1v7 -c job --resolve")["train"]["epochs"] == 300
-    assert shown("model=aggregate --cfg job --package model.hidden") == 128
+    assert shown("model=aggregate --cfg job --package model.hidden") == 96
     assert list(shown("--cfg hydra")) == ["hydra"]
     assert shown("--cfg all --resolve")["hydra"]["job"]["name"] == "moebench"
     jobs = yaml.safe_load_all(moebench("-m epsilon=1,2 --cfg job").stdout)

@@ -206,7 +206,7 @@ def test_routing_is_what_the_saved_model_does_on_the_test_rows(moebench):
     model = LDPMixtureClassifier.load(outcome.out / "models" / run_id)
     table = pd.read_csv(HEART, comment="#")[rows.part == "test"]
     X, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
-    order = np.argsort(-model.gate_proba(X).sum(0))
+    order = np.argsort(-model.gate_proba(X).sum(0))[:8]
     gate, losses = model.gate_proba(X)[:, order], model.expert_losses(X, y)[:, order]
     expected = {
         "shares": [gate[y == label].mean(0) for label in (0, 1)],

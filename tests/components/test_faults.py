@@ -27,7 +27,7 @@ TUNED = "model=tuned runs=2 train.epochs=2"
         (f"model.gate={P}.Clamped model.gate.shar=1", "unexpected keyword argument 'shar'"),
         (f"model.gate={P}.Probabilities", "exponentials sum to"),
         (f"model.gate={P}.LooksAtTheBatch", "each row alone"),
-        (f"model.network={P}.Narrow", "[rows, hidden], here [7, 128]; got [7, 127]"),
+        (f"model.network={P}.Narrow", "[rows, hidden], here [7, 96]; got [7, 95]"),
         (f"model.expert={P}.Unnormalised", "exponentials sum to"),
         (
             f"model.expert={P}.Transposed model.experts=4",

@@ -132,6 +132,8 @@ def test_catboost_is_at_its_defaults_follows_the_seed_and_leaves_no_files(moeben
     right = log_loss(Y[TEST], twin.fit(X[TRAIN], Y[TRAIN]).predict_proba(X[TEST]))
     (run,) = moebench(f"{MOONS} model=catboost metrics=neg_log_loss").csv().itertuples()
     assert -run.test_neg_log_loss == pytest.approx(right)
+    line = f"{MOONS} model=catboost metrics=neg_log_loss model.sparse=true"
+    assert -moebench(line, out="b").csv().test_neg_log_loss[0] == pytest.approx(right, rel=0.1)
     assert not Path("catboost_info").exists()
 
 

@@ -32,7 +32,9 @@ def test_it_runs_once_in_a_sweep_over_epsilon_and_gets_no_bound_that_needs_ldp(m
 def test_a_dense_one_is_any_other_gate_at_infinity(moebench, gate):
     line = QUICK if gate == "softmax" else f"{QUICK} train.sharpen=1"
     found = moebench(f"{line} model.gate={gate}").csv().test_loss
-    assert found[0] == pytest.approx(moebench(f"{line} epsilon=inf").csv().test_loss[0], abs=1e-4)
+    assert found[0] == pytest.approx(
+        moebench(f"{line} model.gate=box epsilon=inf").csv().test_loss[0], abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("gate", [routing.BestK, routing.Noisy])

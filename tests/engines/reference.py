@@ -1,6 +1,7 @@
 """Training by torch's own autograd and optimisers, in float64: what every engine must match."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, sc
 from moebench.model import objectives
 from moebench.settings.train import WARMUP_SOFTENING
 from tests.model.building import new_mixture
+
+INPUT_WEIGHTS = ("layer1.weight", "experts.weight")
 
 
 def new_job(
@@ -50,7 +53,9 @@ def trained_by_autograd(job, recipe):
         if not name.endswith("bias"):
             each = 1 - np.exp(-recipe.run_decay / recipe.epochs / -(-len(y) // recipe.batch_size))
             group["weight_decay"] += each / group["lr"]
-    optimiser = (torch.optim.SGD if recipe.optimizer == "sgd" else torch.optim.AdamW)(groups)
+    adam = partial(torch.optim.AdamW, betas=(0.9, recipe.adam_beta2))
+    optimiser = (torch.optim.SGD if recipe.optimizer == "sgd" else adam)(groups)
+    by_feature = [w for name, w in model.named_parameters() if name.endswith(INPUT_WEIGHTS)]
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
     rates, steps = (
         [group["lr"] for group in groups],
@@ -75,8 +80,12 @@ def trained_by_autograd(job, recipe):
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = rate * np.interp((step + 0.5) / steps, [0, 0.1, 1], [0, 1, 0])
             step, is_warm = step + 1, epoch < recipe.warmup * recipe.epochs
-            objective = None if is_warm else getattr(objectives, recipe.objective)
-            losses = model(seen[batch], y[batch], objective)
+            objective = None if is_warm else getattr(objectives, recipe.objective.split(".")[-1])
+            told = (
+                {} if job.estimates is None else {"estimates": torch.tensor(job.estimates)[batch]}
+            )
+            progress = (epoch + 0.5) / recipe.epochs
+            losses = model(seen[batch], y[batch], objective, progress=progress, **told)
             if is_warm:
                 losses = -torch.log(1 + WARMUP_SOFTENING - losses)
             if recipe.class_weight:
@@ -84,7 +93,7 @@ def trained_by_autograd(job, recipe):
             optimiser.zero_grad()
             losses.mean().backward()
             absent = (seen[batch] == 0).all(0) & (recipe.optimizer == "lazy_adam")
-            _step_except(optimiser, [model.gate.layer1.weight, model.experts.weight], absent)
+            _step_except(optimiser, by_feature, absent)
         if recipe.schedule == "cosine":
             schedule.step()
     return model
@@ -99,7 +108,9 @@ def _step_except(optimiser, input_weights, absent):
     first_step = not optimiser.state
     before = [tensor.clone() for tensor in state()]
     optimiser.step()
-    if first_step and len(list(state())) > 2:  # the moments have only now been made, from zero
+    if first_step and len(list(state())) > len(
+        input_weights
+    ):  # the moments have only now been made, from zero
         before = [t for w in before for t in (w, torch.zeros_like(w), torch.zeros_like(w))]
     for tensor, old in zip(state(), before, strict=True):
         tensor[:, absent] = old[:, absent]

@@ -47,7 +47,7 @@ def check(engine, job, recipe, tolerance=1e-3):
     """Each parameter's move, to a share of that move's size and a few units of rounding."""
     start, expected = copy.deepcopy(job.model), trained_by_autograd(job, recipe)
     train([job], recipe, engine, "cpu")
-    assert not torch.equal(start.experts.weight, job.model.experts.weight)
+    assert not torch.equal(*(list(model.parameters())[-1] for model in (start, job.model)))
     models = (model.requires_grad_(False).parameters() for model in (start, job.model, expected))
     for before, found, right in zip(*models, strict=True):
         rounding = 1e-7 * math.sqrt(len(job.labels) * recipe.epochs) * (1 + right.abs().max())

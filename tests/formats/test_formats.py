@@ -162,7 +162,8 @@ def test_a_run_of_the_first_release_keeps_its_cell(moebench):
 
 
 def test_runs_of_the_second_release_share_their_cells_with_new_ones(moebench):
-    line = "-m model=paper,tuned,aggregate,linear,logistic epsilon=2,inf model.epsilons=[1,inf]"
+    line = f"--config-dir {PRESETS.with_name('release-0.2')} -m epsilon=2,inf model.epsilons=[1,inf]"
+    line += " model=paper,tuned_v2,aggregate,linear_v2,logistic model.members=tuned_v2"
     new = moebench(f"{line} model.hidden=2 model.experts=2 train.epochs=2 runs=2", out="new").csv()
     then = pd.read_csv(PRESETS / "runs.csv")
     merged = moebench(f"report {PRESETS} new")

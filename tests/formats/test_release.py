@@ -17,17 +17,19 @@ FIRST_LINE = (
     "-m dataset=heart,breast_cancer model=paper,tuned_v1,certified_v1,aggregate,linear_v1,logistic,"
     "boosting,mlp model.members=tuned_v1 epsilon=1,inf model.epsilons=[1,inf] train.epochs=3"
 )
+SECOND_NAMES = {"tuned_v2": "tuned"}
 SECOND_LINES = {
     "presets": "-m dataset=heart,breast_cancer epsilon=1,inf model.epsilons=[1,inf] "
-    "model=paper,tuned,certified,aggregate,linear,logistic,boosting,mlp,forest,svm,majority "
-    "train.epochs=3 val_size=0.2",
-    "pilots": "-m model=tuned,certified epsilon=2",
-    "parts": "-m model=tuned train.epochs=3 epsilon=2 model.gate=box,frobenius "
+    "model=paper,tuned_v2,certified,aggregate,linear_v2,logistic,boosting,mlp,forest,svm,majority "
+    "model.members=tuned_v2 train.epochs=3 val_size=0.2",
+    "pilots": "-m model=tuned_v2,certified epsilon=2",
+    "parts": "-m model=tuned_v2 train.epochs=3 epsilon=2 model.gate=box,frobenius "
     "model.expert=linear,mlp,constant train.objective=loss,guided train.dropout=0",
-    "torch": "-m model=tuned,paper train.epochs=2 epsilon=2,inf engine=torch train.warmup=0.5 "
+    "torch": "-m model=tuned_v2,paper train.epochs=2 epsilon=2,inf engine=torch train.warmup=0.5 "
     "train.class_weight=balanced",
     "classes": "-m dataset=python dataset.loader=sklearn.datasets.load_wine train.epochs=3 "
-    "model=paper,tuned,certified,aggregate model.epsilons=[1,inf] val_size=0.2",
+    "model=paper,tuned_v2,certified,aggregate model.members=tuned_v2 model.epsilons=[1,inf] "
+    "val_size=0.2",
 }
 IMPORTS = {
     "moebench": "BoxGate FrobeniusGate LDPMixtureClassifier QAggregationClassifier "
@@ -68,7 +70,11 @@ def test_the_first_releases_columns_and_numbers(moebench):
 @pytest.mark.parametrize("line", SECOND_LINES)
 def test_the_second_releases_numbers(moebench, line):
     then = pd.read_csv(SECOND / "runs.csv").query("line == @line").drop(columns="line")
-    now = moebench(f"{SECOND_LINES[line]} runs=1 seed=3").csv()
+    now = (
+        moebench(f"--config-dir {SECOND} {SECOND_LINES[line]} runs=1 seed=3")
+        .csv()
+        .replace(SECOND_NAMES)
+    )
     assert_same_runs(now, then.dropna(axis=1, how="all").reset_index(drop=True))
 
 

@@ -1,4 +1,4 @@
-"""What version 2 of the presets promises, on problems whose answers are known."""
+"""What the guided objective and the pilots promise, on problems whose answers are known."""
 
 import itertools
 
@@ -50,7 +50,9 @@ def test_predict_proba_is_the_experts_weighed_by_the_gate_and_nothing_else(epsil
     random = np.random.default_rng(0)
     x = random.normal(size=(600, 3))
     y = (np.sin(2 * x @ random.normal(size=(3, 5))) + random.gumbel(size=(600, 5))).argmax(1)
-    model = LDPMixtureClassifier(epsilon, epochs=10, dropout=0, scale="none").fit(x, y)
+    model = LDPMixtureClassifier(epsilon, gate="response", epochs=10, dropout=0, scale="none").fit(
+        x, y
+    )
     rows = np.c_[x, np.ones(600)]
     margins = np.einsum("nd,ecd->nec", rows, model.expert_weights_ / 30)
     experts = softmax(LOGIT_SCALE * margins / np.linalg.norm(rows, axis=1)[:, None, None], -1)
@@ -82,7 +84,15 @@ def test_a_lone_guided_expert_is_logistic_regression_on_rows_of_length_one(class
     x = random.normal(size=(200, 3))
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     y = (2 * x[:, :classes] + random.gumbel(size=(200, classes))).argmax(1)
-    plain = {"dropout": 0, "run_decay": 0, "sharpen": 1, "intercept": False, "scale": "none"}
+    plain = {
+        "gate": "response",
+        "adam_beta2": 0.999,
+        "dropout": 0,
+        "run_decay": 0,
+        "sharpen": 1,
+        "intercept": False,
+        "scale": "none",
+    }
     ours = LDPMixtureClassifier(experts=1, hidden=1, epochs=400, batch_size=200, lr=0.2, **plain)
     found = ours.fit(x, y).expert_weights_[0] * LOGIT_SCALE
     found = found[None] * np.sqrt(2) if classes == 2 else found - found.mean(0)
@@ -98,7 +108,7 @@ def test_dropout_of_features_leaves_the_ramps_thresholds_in_place():
 
 def test_ramps_may_be_none_and_count_towards_the_limit():
     x, y, _ = noisy_rows(50, 0)
-    settings = {"epochs": 1, "hidden": 8, "limits": {"weights": 1000}}
+    settings = {"epochs": 1, "hidden": 8, "limits": {"weights": 1000}, "gate": "box"}
     none, many = ({"_target_": "tabular", "ramps": count} for count in (0, 200))
     assert (
         LDPMixtureClassifier(network=none, **settings).fit(x, y).gate_.network.ramp_weight.numel()
@@ -132,13 +142,20 @@ def test_pilots_run_once_for_all_epsilons_and_change_no_number(moebench, monkeyp
     monkeypatch.setattr(
         "moebench.learners.training.Pilots", lambda *a: made.append(0) or pilot.Pilots(*a)
     )
-    together = moebench("-m model=tuned model.hidden=16 epsilon=1,5 runs=2 workers=1").numbers
+    line = "model=tuned model.gate=response model.hidden=16 runs=2"
+    together = moebench(f"-m {line} epsilon=1,5 workers=1").numbers
     assert len(made) == 2 and set(together.epochs_chosen) <= {13, 100}
-    alone = moebench("model=tuned model.hidden=16 epsilon=5 runs=2 rerun=true", out="b").numbers
+    alone = moebench(f"{line} epsilon=5 rerun=true", out="b").numbers
     pd.testing.assert_frame_equal(together.query("epsilon == 5").reset_index(drop=True), alone)
 
 
-def test_a_gpu_gets_all_runs_at_once_and_each_kind_of_pilot_as_one_stack(moebench, monkeypatch):
+@pytest.mark.parametrize(
+    ("gate", "after_the_pilots"),
+    [("response", [[1] * 3 + [torch.inf] * 3]), ("ranked", [[torch.inf] * 6, [1] * 3])],
+)
+def test_a_gpu_gets_all_runs_at_once_and_each_kind_of_pilot_as_one_stack(
+    moebench, monkeypatch, gate, after_the_pilots
+):
     """The CPU stands in for it, under a name that scheduling does not know."""
     stacks, real = [], StackedEngine.__init__
 
@@ -148,6 +165,7 @@ def test_a_gpu_gets_all_runs_at_once_and_each_kind_of_pilot_as_one_stack(moebenc
 
     monkeypatch.setattr(StackedEngine, "__init__", counted)
     monkeypatch.setattr(scheduling, "first_that_agrees", lambda *_: (StackedEngine, "cpu:0"))
-    monkeypatch.setattr(pilot.Pilots, "choice", lambda self: self.recipes[0])
-    assert moebench("-m model=tuned epsilon=1,inf runs=3 train.epochs=1").status == 0
-    assert stacks == [[torch.inf] * 3] * 2 + [[1] * 3 + [torch.inf] * 3]
+    monkeypatch.setattr(pilot.Pilots, "choice", lambda self: pilot.Chosen(self.recipes[0]))
+    line = f"-m model=tuned model.gate={gate} epsilon=1,inf runs=3 train.epochs=1"
+    assert moebench(line).status == 0
+    assert stacks == [[torch.inf] * 3] * (3 if gate == "ranked" else 2) + after_the_pilots

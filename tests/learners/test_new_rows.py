@@ -17,7 +17,7 @@ Y = (X.a > 0).to_numpy() * 1
 
 
 def fitted(x, y=Y, **settings):
-    return LDPMixtureClassifier(epochs=20, dropout=0, hidden=8, **settings).fit(x, y)
+    return LDPMixtureClassifier(epochs=40, dropout=0, hidden=16, **settings).fit(x, y)
 
 
 def reloaded(model, folder):
@@ -122,7 +122,10 @@ class Overflowing(torch.nn.Linear):
 
 
 def test_a_gate_that_gives_nan_is_an_error():
-    model, rows = fitted(X, network=Overflowing, lr=0.01), X[:2].assign(a=[0, 1e6])
+    model, rows = (
+        fitted(X, network=Overflowing, lr=0.01, robust_features=False),
+        X[:2].assign(a=[0, 1e6]),
+    )
     methods = "predict", "predict_proba", "answer_proba", "gate_proba", "predict_sampled"
     for method in methods:
         with pytest.raises(UserError, match="NaN on 1 row, of which the first is at position 1"):
@@ -161,11 +164,11 @@ def test_a_failed_fit_leaves_no_model():
 
 
 def test_a_callers_dtype_and_autocast_change_no_number():
-    expected = fitted(X, network=Overflowing, lr=0.01).predict_proba(X)
+    expected = fitted(X, network=Overflowing, lr=0.01, robust_features=False).predict_proba(X)
     torch.set_default_dtype(torch.float64)
     try:
         with torch.autocast("cpu"):
-            found = fitted(X, network=Overflowing, lr=0.01).predict_proba(X)
+            found = fitted(X, network=Overflowing, lr=0.01, robust_features=False).predict_proba(X)
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.sparse import csr_array
+from sklearn.tree import DecisionTreeClassifier
 
 from moebench.evaluation.blocks import input_of
 from moebench.model.ramps import Ramps
@@ -53,3 +54,16 @@ def test_sparse_and_dense_rows_get_the_same_gate():
     sparse = input_of(model, rows, torch.float32)
     assert sparse.is_sparse and model.tabular.ramps.slopes.any()
     torch.testing.assert_close(model.gate(sparse), model.gate(sparse.to_dense()))
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_given_labels_they_meet_where_a_tree_would_cut(classes):
+    random = np.random.default_rng(classes)
+    x = random.lognormal(size=(400, 1)).astype(np.float32)
+    y = (np.floor(2 * x[:, 0]) + (random.random(400) < 0.2)).astype(np.int64) % classes
+    ramps = Ramps(8)
+    ramps.place(csr_array(x), y)
+    limits = {"max_leaf_nodes": 8, "min_samples_leaf": 10}
+    tree = DecisionTreeClassifier(criterion="entropy", **limits).fit(x, y).tree_
+    ends = (ramps.centres + 1 / ramps.slopes)[:-1].numpy()
+    assert ends == pytest.approx(np.sort(tree.threshold[tree.feature >= 0]), rel=1e-5)

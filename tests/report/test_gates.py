@@ -100,7 +100,7 @@ def test_a_gate_that_failed_at_infinity_is_listed_and_leaves_no_gap(tmp_path):
     assert [cell.values("test_loss") for cell in Analysis(results).cells] == [[0.1, 0.2]]
 
 
-@pytest.mark.parametrize(("gate", "is_said"), [("response", False), ("mylab.Top2", True)])
+@pytest.mark.parametrize(("gate", "is_said"), [("ranked", False), ("mylab.Top2", True)])
 def test_a_lone_gate_keeps_table_1s_layout_and_is_noted_unless_the_presets(tmp_path, gate, is_said):
     results = sweep({(gate, "inf"): 0.1, (gate, 2.0): 0.2})
     assert grid(results) == {("Heart", "No LDP"): 0.1, ("Heart", "ε = 2"): 0.2}

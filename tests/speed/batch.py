@@ -1,4 +1,4 @@
-"""One core, one step of `model=tuned`: our batch kernel, JAX and a PyTorch loop."""
+"""One core, one step of `model=certified`: our batch kernel, JAX and a PyTorch loop."""
 
 import copy
 import math
@@ -18,7 +18,7 @@ from moebench.engines.numba.simd import WIDE_LANES, splat_wide, sum_of_lanes
 from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
 from moebench.model.argmax import LOGIT_SCALE
 from moebench.model.building import build_mixture
-from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON
+from moebench.settings.train import ADAM_BETA1, ADAM_EPSILON
 from tests.model.building import learner
 from tests.speed.step import (
     median_seconds,
@@ -28,7 +28,8 @@ from tests.speed.step import (
 )
 
 EPSILON, STEPS, CHECKED_STEPS = 5.0, 64, 8
-RECIPE = replace(learner("tuned").train, epochs=1, dropout=0.0)
+RECIPE = replace(learner("certified").train, epochs=1, dropout=0.0)
+ADAM_BETAS = ADAM_BETA1, RECIPE.adam_beta2
 BY_FEATURE, BIASES = ("w1", "experts"), ("b1", "b2", "b3")
 
 
@@ -52,7 +53,7 @@ def data_sets():
 
 def job_of(rows, labels, **settings):
     rows = hstack([rows, np.ones((len(labels), 1), np.float32)], format="csr")
-    model = learner("tuned", **settings).for_data(int(labels.max()) + 1, ())
+    model = learner("certified", **settings).for_data(int(labels.max()) + 1, ())
     return Job(build_mixture(model, rows.shape[1], EPSILON, 0).adapt_to(rows), rows, labels, 0)
 
 

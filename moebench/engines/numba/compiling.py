@@ -20,6 +20,8 @@ _SOURCES = (
     "engines/shuffle.py",
     "model/argmax.py",
     "model/gates.py",
+    "model/knapsack.py",
+    "model/objectives.py",
 )
 # numba's cache sees edits to a kernel's own file alone, but is keyed on its closure too.
 SOURCE = digest([f.read_text("utf-8") for f in python_files(PACKAGE / name for name in _SOURCES)])
@@ -33,6 +35,7 @@ class Epochs(NamedTuple):
     orders: np.ndarray
     rate_factors: np.ndarray  # [epochs, batches]
     warm: np.ndarray
+    progress: np.ndarray
 
 
 def compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:

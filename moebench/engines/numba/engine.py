@@ -6,7 +6,7 @@ import numpy as np
 
 from moebench.engines.base import Engine, Job
 from moebench.engines.denormals import denormals_flushed
-from moebench.engines.kernels import BATCH, SINGLE
+from moebench.engines.kernels import SINGLE, lacking_on_cpu
 from moebench.engines.numba.batch.kernel import BatchKernel
 from moebench.engines.numba.compiling import Epochs
 from moebench.engines.numba.single.kernel import ExampleKernel
@@ -28,7 +28,7 @@ class CompiledEngine(Engine):
     def refusal(learner: LearnerSettings, device: str) -> str | None:
         if device != "cpu":
             return "it runs on the CPU only"
-        lacking = BATCH.lacks(learner)
+        lacking = lacking_on_cpu(learner)
         return f"it has no {lacking[0]}" if lacking else None
 
     @staticmethod
@@ -40,8 +40,9 @@ class CompiledEngine(Engine):
         keys = row_keys(np.int64(self.job.seed), numbers[:, None], np.arange(rows))
         factors = np.array([self.recipe.rate_factors(epoch, rows) for epoch in range(first, stop)])
         warm = np.array([self.recipe.warms_up(epoch) for epoch in range(first, stop)])
+        progress = np.array([self.recipe.progress(epoch) for epoch in range(first, stop)])
         with denormals_flushed():
-            self.kernel.train(Epochs(first, keys, keys.argsort(-1), factors, warm))
+            self.kernel.train(Epochs(first, keys, keys.argsort(-1), factors, warm, progress))
 
     def write_back(self) -> None:
         self.kernel.write_back()

@@ -36,6 +36,8 @@ class StackedBatches:
         self.values = joined([*(job.rows.data for job in jobs), spare.astype(np.float32)])
         self.labels = joined([job.labels for job in jobs])
         self.row_weights = joined([job.class_weights(recipe)[job.labels] for job in jobs]).float()
+        estimates = [job.estimates for job in jobs if job.estimates is not None]
+        self.told = {"estimates": joined(estimates)} if estimates else {}
         if reach := recipe.shift:
             self.shifted = joined([shifted_columns(jobs[0].model.image, self.features, reach)])
 
@@ -54,8 +56,8 @@ class StackedBatches:
         self.order[:, : self.row_count] = self.keys.argsort(-1) + offsets
         self.position.zero_()
 
-    def next(self, size: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """x [r, b, d], and each row's label, its share of the batch's mean, and its key [r, b]."""
+    def next(self, size: int) -> tuple[Tensor, Tensor, Tensor, dict[str, Tensor], Tensor]:
+        """x [r, b, d]; and each row's label, share of the mean, further values and key [r, b]."""
         slots = self.position + self.slots[:size]
         self.position += size
         real = slots < self.row_count
@@ -74,4 +76,5 @@ class StackedBatches:
             present, columns = present & (columns >= 0), columns.clamp_min(0)
         x = values.new_zeros(*rows.shape, self.features)
         x.scatter_add_(-1, columns, torch.where(present, values, 0))
-        return x, self.labels[rows], self.row_weights[rows] * (real / real.sum()), keys
+        told = {name: each[rows] for name, each in self.told.items()}
+        return x, self.labels[rows], self.row_weights[rows] * (real / real.sum()), told, keys

@@ -28,6 +28,7 @@ from moebench.model.networks import PLAIN_NETWORKS, ConvNetwork, TabularNetwork
 from moebench.model.objectives import objective_of
 from moebench.settings.train import TrainSettings
 
+Named = dict[str, Tensor]
 _STEPS_PER_REPORT = 16
 _ROWS_FOR_STATISTICS, _ROWS_AT_ONCE = 4096, 256
 
@@ -57,6 +58,7 @@ class StackedEngine(Engine):
                 takes_one = self.is_stacked or model.is_plain
                 self.batch_sizes[-1:] = [rest] if rest > 1 or takes_one else []
             self.warm = torch.zeros((), dtype=torch.bool, device=device)
+            self.progress = torch.zeros((), device=device)
             self.counters = counters_of(self.template)
             self.replay = self._captured() if is_cuda and is_plain else None
 
@@ -64,7 +66,8 @@ class StackedEngine(Engine):
     def stack_key(job: Job, recipe: TrainSettings) -> object:
         gate, objective = job.model.gate, objective_of(recipe)
         sizes = job.rows.shape, gate.hidden, gate.experts, job.model.task
-        epsilon = None if job.model.is_plain and objective.is_built_in else gate.epsilon
+        takes_any = job.model.is_plain and objective.is_built_in and job.estimates is None
+        epsilon = None if takes_any else gate.epsilon
         behaviour = behaviour_of(job.model, objective)
         return id(job) if behaviour is None else (sizes, epsilon, behaviour)
 
@@ -131,6 +134,7 @@ class StackedEngine(Engine):
     def _start_epoch(self, epoch: int) -> None:
         self.batches.shuffle(epoch)
         self.warm.fill_(self.recipe.warms_up(epoch))
+        self.progress.fill_(self.recipe.progress(epoch))
         factors = self.recipe.rate_factors(epoch, self.batches.row_count)
         self.factors.copy_(torch.from_numpy(factors))
 
@@ -150,26 +154,27 @@ class StackedEngine(Engine):
             "gate.network.kept": torch.cat([kept[..., :hidden], kept[..., hidden:] * shown], -1)
         }
 
-    def _total(self, weights: dict[str, Tensor], x: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+    def _total(self, weights: Named, x: Tensor, y: Tensor, shares: Tensor, told: Named) -> Tensor:
         is_warm = self.warm if self.recipe.warmup else None
         is_lone_rest = len(y) == 1 < self.batches.size  # which has no variance, nor any balance
         measure = partial(
             self.objective, weights=shares, is_warm=is_warm, penalise=not is_lone_rest
         )
-        return torch.func.functional_call(self.template, weights, (x, y, measure))
+        told = told | {"progress": self.progress}
+        return torch.func.functional_call(self.template, weights, (x, y, measure), told)
 
     def _step(self, size: int) -> None:
         factor = self.factors.index_select(0, self.batches.position[None] // self.batches.size)[0]
-        x, y, shares, keys = self.batches.next(size)
+        x, y, shares, told, keys = self.batches.next(size)
         with torch.enable_grad():
             leaves = {
                 name: w.detach().requires_grad_() for name, w in self.optimiser.weights.items()
             }
             weights = self.weights | leaves | self._kept_units(keys)
             if self.is_stacked:
-                total = torch.vmap(self._total)(weights, x, y, shares).sum()
+                total = torch.vmap(self._total)(weights, x, y, shares, told).sum()
             else:
-                total = self._total({k: w[0] for k, w in weights.items()}, x[0], y[0], shares[0])
+                total = self._total(_first(weights), x[0], y[0], shares[0], _first(told))
             gradients = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
         self.optimiser.step(dict(zip(leaves, gradients, strict=True)), factor, x)
 
@@ -191,6 +196,10 @@ class StackedEngine(Engine):
         for tensor, original in zip(state, saved, strict=True):
             tensor.copy_(original)
         return graph.replay
+
+
+def _first(stacked: Named) -> Named:
+    return {name: tensor[0] for name, tensor in stacked.items()}
 
 
 def _measure_batch_statistics(job: Job) -> None:

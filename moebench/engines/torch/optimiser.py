@@ -5,7 +5,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
-from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON, TrainSettings
+from moebench.settings.train import ADAM_BETA1, ADAM_EPSILON, TrainSettings
 
 
 class StackedOptimiser:
@@ -47,7 +47,7 @@ class StackedOptimiser:
         recipe, weight, move = self.recipe, self.weights[name], gradient
         rate = factor * (recipe.lr * (recipe.gate_lr_ratio if name.startswith("gate.") else 1))
         if name in self.moments:
-            (mean, variance), (beta1, beta2) = self.moments[name], ADAM_BETAS
+            (mean, variance), beta1, beta2 = self.moments[name], ADAM_BETA1, recipe.adam_beta2
             assign(mean, mean * beta1 + gradient * (1 - beta1))
             assign(variance, variance * beta2 + gradient * gradient * (1 - beta2))
             spread = (variance / (1 - beta2**self.steps)).sqrt() + ADAM_EPSILON

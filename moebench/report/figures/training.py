@@ -68,7 +68,8 @@ def learning_curves(panels: Panels) -> Chart:
     caption = (
         "Test loss (solid) and train loss (dashed) during training, on samples of the rows, as "
         "a mean over the epochs that all the runs reached. Where pilots chose several lengths, "
-        "the commonest is shown."
+        "the commonest is shown. Under a ranked gate the epochs are those of the experts or, "
+        "without LDP, of its first network."
     )
     chart = Chart("learning_curves", caption, "epoch", "loss", panels.of(traces), "count")
     return replace(chart, dashed_means="train loss")

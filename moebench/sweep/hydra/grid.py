@@ -153,7 +153,10 @@ class Sweep:
         self.jobs += jobs.values()
 
     def _note_ignored_keys(self) -> None:
-        alike = {(c.dataset, c.splitting, c.learner.model): c for c in self.cells}.values()
+        alike = {
+            (c.dataset, c.splitting, c.learner.model, c.learner.train.optimizer): c
+            for c in self.cells
+        }.values()
         for key in self.composer.typed:
             for choice in dict.fromkeys(filter(None, (cell.ignores(key) for cell in alike))):
                 self.notes.append(f"{key} does not apply to {choice}, and is left out there.")

@@ -45,6 +45,15 @@ def name_experts(weights: Weights, sizes: Sizes, b: Block, at: int) -> None:
 
 
 @inlined
+def name_alone(gradient: Weights, sizes: Sizes, b: Block, at: int) -> None:
+    """The cross-entropy is the guided objective's first term."""
+    for i in range(sizes.experts):
+        delta = load_wide(b.naming, i * BLOCK + at)
+        gradient.b3[0, i] += sum_of_lanes(delta)
+        store(b.scores, i * BLOCK + at, delta)
+
+
+@inlined
 def weigh_experts(
     weights: Weights,
     gradient: Weights,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from moebench.engines.base import Job
-from moebench.engines.gate_form import FROBENIUS, GateForm, gate_form
-from moebench.engines.numba.batch import layout
+from moebench.engines.gate_form import FROBENIUS, KNAPSACK, GateForm, gate_form
+from moebench.engines.numba.batch import layout, ranked
 from moebench.engines.numba.batch.experts import argmax_losses, softmax_losses, two_class_losses
-from moebench.engines.numba.batch.gate import name_experts, weigh_experts
+from moebench.engines.numba.batch.gate import name_alone, name_experts, weigh_experts
 from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights
 from moebench.engines.numba.batch.network import UnitDropout, backward, forward
 from moebench.engines.numba.batch.optimiser import (
@@ -22,7 +22,7 @@ from moebench.engines.numba.batch.rows import Rows, gather, prefetch_rows, rows_
 from moebench.engines.numba.compiling import SOURCE, Epochs, compiled
 from moebench.engines.numba.simd import WIDE_LANES, load_wide, store, sum_of_lanes
 from moebench.engines.shuffle import dropout_threshold
-from moebench.model.objectives import GuidedObjective, objective_of
+from moebench.model.objectives import FADING, GuidedObjective, objective_of
 from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
 
 
@@ -69,15 +69,18 @@ def _loop(source: str) -> Callable[..., Any]:
         _ = source
         sizes, form, gradient, w3 = given.sizes, given.form, optimiser.gradient, weights.w3
         total, batches = epochs.orders.shape[1], epochs.rate_factors.shape[1]
+        is_ranked = form.kind == KNAPSACK
         for epoch in range(len(epochs.orders)):
             order, keys = epochs.orders[epoch], epochs.keys[epoch]
             softening = WARMUP_SOFTENING if epochs.warm[epoch] else 0.0
             is_guided = given.is_guided and not epochs.warm[epoch]
+            fade = (1 - epochs.progress[epoch]) ** FADING
             for batch in range(batches):
                 first, stop = batch * given.batch_size, min((batch + 1) * given.batch_size, total)
                 w3_square, w3_shrink, known = 0.0, 0.0, 0
                 for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):
                     w3_square += np.float64(sum_of_lanes(load_wide(w3, j) * load_wide(w3, j)))
+                raised = ranked.place_floors(weights, sizes, b, form) if is_ranked else 0.0
                 for start in range(first, stop, BLOCK):
                     end = min(start + BLOCK, stop)
                     count = end - start
@@ -87,8 +90,14 @@ def _loop(source: str) -> Callable[..., Any]:
                         known = list_features(optimiser, rows, sizes, b, count, known)
                     forward(weights, sizes, rows, b, count, given.dropout)
                     for at in range(0, count, WIDE_LANES):
+                        if is_ranked:
+                            ranked.rank_experts(gradient, sizes, b, at, form, raised, fade)
+                            continue
                         if is_guided:
                             name_experts(weights, sizes, b, at)
+                        if not sizes.margins:
+                            name_alone(gradient, sizes, b, at)
+                            continue
                         if sizes.classes == 2:
                             two_class_losses(sizes, b, at, is_guided)
                         elif is_guided:

@@ -11,6 +11,7 @@ import torch
 
 from moebench.engines.numba.simd import WIDE_LANES, aligned_zeros, padded
 from moebench.model.argmax import NODES, coarse_rule
+from moebench.model.knapsack import Knapsack
 from moebench.model.mixture import Mixture
 
 BLOCK = 64  # rows
@@ -36,7 +37,8 @@ class Weights(NamedTuple):
     w2: np.ndarray
     b2: np.ndarray
     w3: np.ndarray
-    b3: np.ndarray
+    b3: np.ndarray  # or a knapsack's `share_bias`
+    raised: np.ndarray  # its `raised_bias`
 
 
 class Block(NamedTuple):
@@ -51,7 +53,7 @@ class Block(NamedTuple):
     odds: np.ndarray  # the gate's softmax, not yet divided by its sum
     naming: np.ndarray  # what the guided objective's first term adds to the scores' delta
     losses: np.ndarray  # of each expert
-    is_label: np.ndarray  # for each class
+    is_label: np.ndarray  # for each class; under a knapsack, b
     over_norm: np.ndarray  # 1/‖x‖, negated for the first of two classes
     shares: np.ndarray  # of the batch's mean; 0 for padding
     keys: np.ndarray  # for dropout
@@ -59,13 +61,15 @@ class Block(NamedTuple):
     u_shrink: np.ndarray  # the multiple of u that Frobenius' norm takes from its delta
     by_row: np.ndarray  # [BLOCK, outputs] room for a transposed copy
     zeros: np.ndarray  # [outputs]
+    floors: np.ndarray  # [experts] a knapsack's π
     rule: np.ndarray  # [2, NODES] the quadrature's nodes and weights
     by_node: np.ndarray  # [classes + 1, NODES, lanes] each class's hazards, then the integrand
 
 
 def sizes_of(model: Mixture, dense: int, ramps: int) -> Sizes:
-    assert model.linear
-    (margins, features), gate = model.linear.weight.shape, model.gate
+    """A ranked gate's first stage has no margins, and its second no hidden units."""
+    gate, margins = model.gate, len(model.linear.weight) if model.linear else 0
+    features = gate.in_features
     start = padded(gate.hidden, WIDE_LANES)
     counts = gate.hidden, gate.experts, model.task.classes, margins
     return Sizes(
@@ -76,9 +80,8 @@ def sizes_of(model: Mixture, dense: int, ramps: int) -> Sizes:
 def zero_weights(sizes: Sizes) -> Weights:
     h, n = sizes.first_margin, padded(sizes.experts, WIDE_LANES)
     first = sizes.dense + sizes.ramps + sizes.sparse, sizes.outputs
-    return Weights(
-        *(aligned_zeros(*shape) for shape in (first, (1, h), (h, h), (1, h), (h, n), (1, n)))
-    )
+    shapes = first, (1, h), (h, h), (1, h), (h, n), (1, n), (1, WIDE_LANES)
+    return Weights(*(aligned_zeros(*shape) for shape in shapes))
 
 
 def new_block(sizes: Sizes) -> Block:
@@ -93,8 +96,9 @@ def new_block(sizes: Sizes) -> Block:
         keys=np.zeros(BLOCK, np.uint32),
         squares=aligned_zeros(BLOCK),
         u_shrink=aligned_zeros(BLOCK),
-        by_row=aligned_zeros(BLOCK, max(sizes.outputs, padded(sizes.dense, WIDE_LANES))),
+        by_row=aligned_zeros(BLOCK, padded(max(sizes.outputs, sizes.dense, n), WIDE_LANES)),
         zeros=aligned_zeros(sizes.outputs),
+        floors=aligned_zeros(n),
         rule=torch.stack(coarse_rule(torch.zeros((), dtype=torch.float32, device="cpu"))).numpy(),
         by_node=aligned_zeros(sizes.classes + 1, NODES, WIDE_LANES),
     )
@@ -104,18 +108,22 @@ def copy_weights(
     model: Mixture, weights: Weights, inputs: np.ndarray, ramps: np.ndarray, into_model: bool
 ) -> None:
     """`inputs` has the feature in each row of `weights.first`, and −1 for each of the `ramps`."""
-    assert model.linear
-    gate, experts, start, whole = model.gate, model.linear.weight, len(weights.w2), slice(None)
+    gate, start, whole = model.gate, len(weights.w2), slice(None)
     units, is_feature = weights.first[:, : gate.hidden], inputs >= 0
     # A parameter and which of its inputs, then an array and which of its rows.
-    parts: list[tuple[Any, ...]] = [
-        (gate.layer1.weight, inputs[is_feature], units, is_feature),
-        (experts, inputs[is_feature], weights.first[:, start : start + len(experts)], is_feature),
-    ]
+    parts: list[tuple[Any, ...]] = []
+    if model.linear:
+        margins = weights.first[:, start : start + len(model.linear.weight)]
+        parts.append((model.linear.weight, inputs[is_feature], margins, is_feature))
     if len(ramps):
         parts.append((gate.network.ramp_weight, ramps, units, ~is_feature))
-    upper = gate.layer1.bias, *gate.layer2.parameters(), *gate.layer3.parameters()
-    for parameter, packed in zip(upper, weights[1:], strict=True):
+    if isinstance(gate, Knapsack):
+        upper: Any = zip(gate.parameters(), (weights.b3, weights.raised), strict=True)
+    else:
+        parts.append((gate.layer1.weight, inputs[is_feature], units, is_feature))
+        layers = gate.layer1.bias, *gate.layer2.parameters(), *gate.layer3.parameters()
+        upper = zip(layers, weights[1:-1], strict=True)
+    for parameter, packed in upper:
         rows = parameter.shape[1] if parameter.ndim == 2 else 1
         parts.append((parameter, whole, packed[:rows, : len(parameter)], whole))
     for parameter, theirs, packed, ours in parts:

@@ -17,14 +17,13 @@ from moebench.engines.numba.simd import (
     store,
     sum_of_lanes,
 )
-from moebench.settings.train import ADAM_BETAS, ADAM_EPSILON, TrainSettings
-
-_BETA1, _BETA2 = ADAM_BETAS
+from moebench.settings.train import ADAM_BETA1, ADAM_EPSILON, TrainSettings
 
 
 class Optimiser(NamedTuple):
     adam: bool
     lazy: bool  # the first layer's rows move only where the batch has the feature
+    beta2: float
     gate_rate: float
     expert_rate: float
     decay: float  # times the rate
@@ -41,6 +40,7 @@ def new_optimiser(recipe: TrainSettings, sizes: Sizes, rows: int) -> Optimiser:
     return Optimiser(
         recipe.optimizer != "sgd",
         recipe.optimizer == "lazy_adam",
+        float(recipe.adam_beta2),
         float(recipe.lr * recipe.gate_lr_ratio),
         float(recipe.lr),
         float(recipe.weight_decay),
@@ -80,14 +80,16 @@ def apply_gradient(
     weights: Weights, optimiser: Optimiser, sizes: Sizes, known: int, step: int, factor: float
 ) -> None:
     """Moves the weights, and clears the gradient and the `known` features that are listed."""
-    mean_scale, variance_scale = 1 / (1 - _BETA1**step), 1 / (1 - _BETA2**step)
+    beta2 = optimiser.beta2
+    mean_scale, variance_scale = 1 / (1 - ADAM_BETA1**step), 1 / (1 - beta2**step)
     gate_rate, expert_rate = factor * optimiser.gate_rate, factor * optimiser.expert_rate
     left = 1 - factor * optimiser.run_decay
     for part in range(len(weights)):
         array, gradient = weights[part], optimiser.gradient[part]
         means, variances = optimiser.mean[part], optimiser.variance[part]
         is_lazy, width = optimiser.lazy and part == 0, array.shape[1]
-        gate_kept = 1.0 if part % 2 else left - gate_rate * optimiser.decay  # biases never decay
+        is_bias = part > 0 and len(array) == 1  # which never decays
+        gate_kept = 1.0 if is_bias else left - gate_rate * optimiser.decay
         for k in range(known if is_lazy else len(array)):
             start = (np.int64(optimiser.listed[k]) if is_lazy else k) * width
             ahead = np.int64(optimiser.listed[min(k + 2, known)]) * width - start if is_lazy else 0
@@ -102,8 +104,8 @@ def apply_gradient(
                 # All loads come first: a store would hold up those at the same place in a page.
                 move, weight = load_wide(gradient, j), load_wide(array, j)
                 if optimiser.adam:
-                    mean = load_wide(means, j) * _BETA1 + move * (1 - _BETA1)
-                    variance = load_wide(variances, j) * _BETA2 + move * move * (1 - _BETA2)
+                    mean = load_wide(means, j) * ADAM_BETA1 + move * (1 - ADAM_BETA1)
+                    variance = load_wide(variances, j) * beta2 + move * move * (1 - beta2)
                     store(means, j, mean)
                     store(variances, j, variance)
                     spread = square_root(variance * variance_scale) + ADAM_EPSILON

@@ -38,6 +38,7 @@ class Rows(NamedTuple):
     values: np.ndarray
     over_norm: np.ndarray
     labels: np.ndarray
+    estimates: np.ndarray  # [rows, classes], or no rows
     class_weights: np.ndarray
     inputs: np.ndarray  # the feature in each row of `Weights.first`, or −1 for a ramp
     ramp_numbers: np.ndarray  # in the model
@@ -77,6 +78,7 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
         np.ascontiguousarray(rest.data, np.float32),
         job.label_over_norm(),
         job.labels.astype(np.uint32),
+        np.zeros((0, 0), np.float32) if job.estimates is None else job.estimates,
         job.class_weights(recipe),
         np.concatenate([dense, np.full(len(used), -1), sparse]),
         used,
@@ -104,6 +106,8 @@ def gather(
         row, is_real = chosen[min(at, count - 1)], at < count
         label = rows.labels[row]
         b.is_label[label, at], b.keys[at] = 1, keys[row]
+        for k in range(rows.estimates.shape[1]):
+            b.is_label[k, at] = rows.estimates[row, k]
         b.over_norm[at] = rows.over_norm[row] * is_real
         b.shares[at] = share * rows.class_weights[label] * is_real
         for j in range(0, length, WIDE_LANES):
