@@ -162,15 +162,16 @@ def test_a_run_of_the_first_release_keeps_its_cell(moebench):
 
 
 def test_runs_of_the_second_release_share_their_cells_with_new_ones(moebench):
-    line = f"--config-dir {PRESETS.with_name('release-0.2')} -m epsilon=2,inf model.epsilons=[1,inf]"
-    line += " model=paper,tuned_v2,aggregate,linear_v2,logistic model.members=tuned_v2"
+    line = f"--config-dir {PRESETS.with_name('release-0.2')} -m epsilon=2,inf"
+    line += " model=paper,tuned_v2,linear_v2,logistic"
     new = moebench(f"{line} model.hidden=2 model.experts=2 train.epochs=2 runs=2", out="new").csv()
     then = pd.read_csv(PRESETS / "runs.csv")
     merged = moebench(f"report {PRESETS} new")
     cells = merged.csv("summary.csv")
     assert list(cells)[:4] == ["dataset", "model", "epsilon", "runs"]
-    assert len(cells) == 9 and list(cells.runs) == [2 - (m == "tuned_v1") for m in cells.model]
-    assert set(merged.csv().run_id) == {*new.run_id, *then.run_id[then.model == "tuned_v1"]}
+    old = ("tuned_v1", "aggregate")
+    assert len(cells) == 9 and list(cells.runs) == [2 - (m in old) for m in cells.model]
+    assert set(merged.csv().run_id) == {*new.run_id, *then.run_id[then.model.isin(old)]}
 
 
 def test_an_old_folder_takes_in_its_own_runs_under_new_ids(moebench):
