@@ -29,6 +29,7 @@ from tests.engines.test_fused import (
     random_rows,
     weights_of,
 )
+from tests.engines.test_ranked import FOR_EXPERTS, experts_job
 
 pytestmark = [
     pytest.mark.gpu,
@@ -93,13 +94,23 @@ def test_the_cuda_graph_trains_as_the_cpu_does(gate, epsilon, recipe):
             np.testing.assert_allclose(weights[name], expected[name], 0, 5e-5, err_msg=name)
 
 
-def test_the_cuda_graph_trains_the_tuned_recipe_at_every_epsilon():
+def test_the_cuda_graph_trains_the_guided_objective_at_every_epsilon():
     recipe = replace(GUIDED, lr=1e-3)
     cases = enumerate([0, 2, math.inf])
     jobs = [reference.new_job("response", e, seed=seed, network="tabular") for seed, e in cases]
     on_cuda, on_cpu = copy.deepcopy(jobs), copy.deepcopy(jobs)
     train(on_cuda, recipe, StackedEngine, CUDA)
     train(on_cpu, recipe, StackedEngine, "cpu")
+    for found, expected in zip(on_cuda, on_cpu, strict=True):
+        weights = found.model.state_dict(), expected.model.state_dict()
+        torch.testing.assert_close(*weights, rtol=0, atol=5e-5)
+
+
+@pytest.mark.parametrize("epsilon", [0.5, 5, math.inf])
+def test_the_cuda_graph_trains_a_ranked_gates_experts(epsilon):
+    on_cuda, on_cpu = ([experts_job(epsilon, seed, classes=4) for seed in (0, 1)] for _ in (0, 1))
+    for jobs, device in ((on_cuda, CUDA), (on_cpu, "cpu")):
+        train(jobs, replace(FOR_EXPERTS, optimizer="sgd", lr=0.5), StackedEngine, device)
     for found, expected in zip(on_cuda, on_cpu, strict=True):
         weights = found.model.state_dict(), expected.model.state_dict()
         torch.testing.assert_close(*weights, rtol=0, atol=5e-5)
