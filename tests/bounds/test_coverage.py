@@ -80,7 +80,8 @@ class FairDie(FairCoin):
 SMALL = {"epsilon": 0.1, "experts": 2, "hidden": 4, "scale": "none", "delta": DELTA}
 PAPER = {**SMALL, "preset": "paper", "epochs": 3}
 CERTIFIED = {**SMALL, "preset": "certified", "epochs": 3, "sharpen": 1}
-RANKED = {**SMALL, "gate": "ranked", "epochs": 3, "dropout": 0, "lr": 0.2, "sharpen": 1}
+RANKED = {**SMALL, "gate": "ranked", "network": "mlp", "networks": 1, "dropout": 0}
+RANKED |= {"epochs": 3, "lr": 0.2, "sharpen": 1}
 MEMORISING = {**PAPER, "epsilon": 0.02, "epochs": 20, "lr": 1.0}
 
 
@@ -125,7 +126,7 @@ CASES = [
     (FiveSectors, RANKED, KL_BOUNDS),
     (FairDie, RANKED | {"preset": "certified", "epsilon": 2}, KL_BOUNDS | {"bound_split"}),
 ]
-QUICK_CASES = [CASES[0], CASES[6], CASES[8], CASES[10], CASES[13]]
+QUICK_CASES = [CASES[0], CASES[6], CASES[8], CASES[14]]
 
 
 @pytest.mark.parametrize(

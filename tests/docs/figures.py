@@ -21,7 +21,10 @@ NAMES = {
 }
 PAPERS_SETS = list(NAMES)[:6]
 CONFIRMING = ["bank", "mushroom", "pendigits", "phishing", "splice", "vehicle"]
-CONTENDERS = ("`boosting`", "`tuned`, No LDP", "`tuned`, ε = 5", "`linear`")
+RIVALS = ("`boosting`", "`catboost`")
+TUNED = tuple(f"`tuned`, {epsilon_name(epsilon)}" for epsilon in (math.inf, 5, 2, 0.5))
+CONTENDERS = (*RIVALS, *TUNED, "`linear`")
+PARTS = ["All 17 tables", "11 of development", "6 unseen"]
 
 
 def by_data_set(runs, column, sets, digits=4):
@@ -44,7 +47,7 @@ def papers_best(sets):
 
 
 def tuned():
-    return read("gates").query("model == 'tuned' and `model.gate` == 'response'")
+    return read("gates").query("model == 'tuned'")
 
 
 def certified():
@@ -81,7 +84,7 @@ def models():
     rows += [["`paper`, ε = 5", *by_data_set(runs.query("model == 'paper'"), "test_loss", sets)]]
     cells = runs.query("model in ('tuned', 'unguided')").groupby(["model", "model.gate", "epsilon"])
     for (model, gate, epsilon), cell in cells:
-        name = f"`{model}`, {'' if gate == 'response' else f'`{gate}`, '}{epsilon_name(epsilon)}"
+        name = f"`{model}`, {'' if gate in ('response', 'ranked') else f'`{gate}`, '}{epsilon_name(epsilon)}"
         rows.append([name, *by_data_set(cell, "test_loss", sets)])
     for name in ("linear", "logistic", "boosting", "mlp"):
         rows.append([f"`{name}`", *by_data_set(runs[runs.model == name], "test_loss", sets)])
@@ -98,16 +101,31 @@ def _beside_boosting(column):
     return runs.assign(name=names).pivot_table(column, "dataset", "name")
 
 
-def scores():
-    def row(title, column, name):
-        means = _beside_boosting(column) + 0.01
-        logs = np.log(means[name] / means["`boosting`"])
-        parts = logs, logs.drop(CONFIRMING), logs[CONFIRMING]
-        return [f"{name}: {title}", *(f"{math.exp(part.mean()):.2f}" for part in parts)]
+def _means_of_parts(by_table):
+    return [part.mean() for part in (by_table, by_table.drop(CONFIRMING), by_table[CONFIRMING])]
 
-    rows = [row("test loss", "test_loss", name) for name in CONTENDERS[1:]]
-    rows += [row("log loss", "log_loss", name) for name in CONTENDERS[1:]]
-    return table(["Score", "All 17 tables", "11 of development", "6 unseen"], rows)
+
+def scores():
+    def row(title, column, name, rival=RIVALS[0]):
+        means = _beside_boosting(column) + 0.01
+        logs = _means_of_parts(np.log(means[name] / means[rival]))
+        return [f"{name} over {rival}: {title}", *(f"{math.exp(log):.2f}" for log in logs)]
+
+    names = (*TUNED[:2], "`linear`")
+    rows = [row("test loss", "test_loss", name) for name in names]
+    rows += [row("test loss", "test_loss", TUNED[0], RIVALS[1])]
+    rows += [row("log loss", "log_loss", name) for name in names]
+    rows += [row("log loss", "log_loss", TUNED[0], RIVALS[1])]
+    return table(["Score", *PARTS], rows)
+
+
+def price_of_ldp():
+    means = _beside_boosting("test_loss")
+    rows = [
+        [name, *(f"{price:.4f}" for price in _means_of_parts(means[name] - means[TUNED[0]]))]
+        for name in (*TUNED[1:], "`linear`")
+    ]
+    return table(["Mean test loss above No LDP", *PARTS], rows)
 
 
 def losses_beside_boosting():
@@ -289,6 +307,10 @@ def bench_batch():
     return _bench("batch")
 
 
+def bench_fit():
+    return _bench("fit")
+
+
 def bench_scaling():
     return _bench("scaling")
 
@@ -313,6 +335,7 @@ QUOTED = {
     "docs/performance.md": [
         bench_step,
         bench_batch,
+        bench_fit,
         bench_scaling,
         bench_classes,
         bench_start_up,
@@ -322,7 +345,7 @@ QUOTED = {
     "README.md": [main_job, headline, tally, certificates.headline],
     "docs/reproduction.md": [tally, agreement, label_leak, unused_epsilon, without_ldp],
     "docs/data.md": [ads_both_ways],
-    "docs/models.md": [scores, losses_beside_boosting, images, models],
+    "docs/models.md": [scores, price_of_ldp, losses_beside_boosting, images, models],
     "docs/certificates.md": [
         bounds_against_epsilon,
         bounds_against_experts,
@@ -334,6 +357,7 @@ QUOTED = {
     ],
     "docs/findings.md": [
         findings.against_no_ldp,
+        findings.against_response,
         findings.errors,
         findings.gaps,
         findings.squared_losses,
