@@ -84,7 +84,8 @@ def models():
     rows += [["`paper`, ε = 5", *by_data_set(runs.query("model == 'paper'"), "test_loss", sets)]]
     cells = runs.query("model in ('tuned', 'unguided')").groupby(["model", "model.gate", "epsilon"])
     for (model, gate, epsilon), cell in cells:
-        name = f"`{model}`, {'' if gate in ('response', 'ranked') else f'`{gate}`, '}{epsilon_name(epsilon)}"
+        named = "" if gate in ("response", "ranked") else f"`{gate}`, "
+        name = f"`{model}`, {named}{epsilon_name(epsilon)}"
         rows.append([name, *by_data_set(cell, "test_loss", sets)])
     for name in ("linear", "logistic", "boosting", "mlp"):
         rows.append([f"`{name}`", *by_data_set(runs[runs.model == name], "test_loss", sets)])
