@@ -168,7 +168,10 @@ class MixtureFit(Fit):
                 check_mixture(copy.deepcopy(job.model), x)
 
     def _try_users_functions(self) -> None:
-        objective = objective_of(self.learner.train)
+        recipe = self.learner.train
+        if self.learner.is_ranked:
+            recipe = self.learner.recipe_for_experts(self.jobs[0].rows.shape, recipe)
+        objective = objective_of(recipe)
         for job in () if objective.is_built_in else self.jobs:
             x = torch.from_numpy(
                 job.rows[: min(_TRIED_ROWS, self.learner.train.batch_size)].toarray()

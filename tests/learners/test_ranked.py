@@ -24,6 +24,10 @@ def corners(count, seed):
     return signs + 0.1 * random.normal(size=(count, 2)), signs.prod(1) > 0
 
 
+def gentle_ridge(batch):
+    return 1e-6 * batch.mixture.experts.weight.square().sum()
+
+
 def rings(count, seed):
     x = np.random.default_rng(seed).normal(size=(count, 2))
     return x, np.digitize(np.hypot(*x.T), [0.9, 1.5])
@@ -97,10 +101,10 @@ def test_the_certified_gate_reads_the_priors_and_not_the_experts_that_moved():
         {"expert": parts.Logits},
         {"network": parts.Normalised},
         {"objective": "likelihood"},
+        {"penalty": gentle_ridge},
         {"objective": "loss", "warmup": 0.5},
         {"experts": 2, "intercept": False},
     ],
-    ids=str,
 )
 @pytest.mark.parametrize("epsilon", [3, None])
 def test_it_takes_any_parts_and_is_saved_whole(settings, epsilon, tmp_path):
@@ -110,7 +114,9 @@ def test_it_takes_any_parts_and_is_saved_whole(settings, epsilon, tmp_path):
     assert model.probit_loss(x, y) < 0.35
     assert check_gate(model.gate_, any_weights=False) <= (epsilon or math.inf) + 1e-12
     model.save(tmp_path)
-    loaded = LDPMixtureClassifier.load(tmp_path, trusted=[parts.Logits, parts.Normalised])
+    loaded = LDPMixtureClassifier.load(
+        tmp_path, trusted=[parts.Logits, parts.Normalised, gentle_ridge]
+    )
     assert (loaded.answer_proba(x) == model.answer_proba(x)).all()
     assert (loaded.predict_proba(x) == model.predict_proba(x)).all()
 
