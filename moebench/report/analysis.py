@@ -1,17 +1,14 @@
 """What the files, the page and the terminal all show of a plan and its records."""
 
-from moebench.report.cells import cells_of, with_one_softmax
+from moebench.report.cells import cells_of, compares_routers, with_one_softmax
 from moebench.report.contenders import contender_titles
 from moebench.report.layout import lay_out
 from moebench.report.majority import majority_warnings
 from moebench.report.metric import functions_of, table_metric
 from moebench.report.selection import chosen_cells
 from moebench.report.statistics.comparison import compare_with_published
-from moebench.report.statistics.differences import (
-    differences_from_no_ldp,
-    leader_finding,
-    pairs_of_models,
-)
+from moebench.report.statistics.differences import differences_from_no_ldp
+from moebench.report.statistics.pairs import leader_findings, paired_families
 from moebench.report.statistics.ranks import rank_contenders
 from moebench.results.folder import Results
 
@@ -27,8 +24,9 @@ class Analysis:
         self.layout = lay_out(self.cells, self.options)
         self.comparisons = compare_with_published(with_one_softmax(self.planned))
         self.differences = differences_from_no_ldp(self.cells, self.metric)
-        self.pairs = pairs_of_models(self.cells, self.metric)
+        self.pairs = paired_families(self.cells, self.metric)
         self.names = contender_titles(self.cells)
-        self.leaders = [(f[0].cell.data_title, leader_finding(f, self.names)) for f in self.pairs]
+        self.leaders = leader_findings(self.cells, self.pairs, self.names)
+        self.compares_routers = compares_routers(self.cells)
         self.ranking = rank_contenders(self.cells, self.metric)
         self.warnings = majority_warnings(self.cells, self.names)  # the plan has the others

@@ -8,7 +8,19 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from moebench.core.strictness import with_caveat
-from moebench.report.gates import GATE, SOFTMAX, as_run, is_gate_replaced, is_of_gate, without_gate
+from moebench.report.gates import (
+    GATE,
+    SOFTMAX,
+    TOP_K,
+    K,
+    as_run,
+    averages,
+    is_gate_replaced,
+    is_of_gate,
+    router_of,
+    without_gate,
+)
+from moebench.report.keys import owners
 from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import PATH_KEYS, canonical, cell_key
@@ -90,17 +102,26 @@ class CellRuns:
         return is_shared or not has & {"test_size", "folds", "dataset.task"}
 
     @property
-    def is_deterministic(self) -> bool:
-        """Whether the model is a rival from scikit-learn, whose loss is its 0-1 error."""
+    def is_rival(self) -> bool:
         return any(record.engine == RIVALS_ENGINE for record in self.records.values())
 
+    @property
+    def averages(self) -> bool:
+        """Whether any of its runs averages its experts; `select` may have chosen the mixing."""
+        return any(averages(entry.settings) for entry in self.entries)
+
     def labels(self, keys: Iterable[str]) -> list[Label]:
-        """Without an ε, or a gate's argument, that it does not have."""
-        return [
+        """Without an ε, or another choice's key, that it does not have. Top-k comes with its k."""
+        labels = [
             (key, self.settings.get(key))
             for key in keys
-            if key in self.settings or not (key == "epsilon" or is_of_gate(key))
+            if key in self.settings
+            or not (key == "epsilon" or is_of_gate(key) or owners(key, self.model_keys))
         ]
+        if (GATE, TOP_K) in labels and K in self.settings and K not in self.model_keys:
+            labels = [label for label in labels if label[0] != K]
+            labels.insert(labels.index((GATE, TOP_K)) + 1, (K, self.settings[K]))
+        return labels
 
     def values(self, metric: str) -> list[float]:
         return [r.metrics[metric] for r in self.records.values() if metric in r.metrics]
@@ -161,7 +182,7 @@ def labelled(cells: list[CellRuns]) -> list[CellRuns]:
             for cell in same_name:  # a run's settings leave them out at 0
                 cell.settings.setdefault(key, 0.0)
         for same_model in grouped(same_name, lambda cell: cell.model):
-            keys = varied(same_model)
+            keys = telling_keys(same_model)
             # Augmented results are not comparable with others, so they always say so.
             if any(cell.settings.get("train.shift") for cell in same_model):
                 keys = sorted({*keys, "train.shift"})
@@ -200,6 +221,16 @@ def with_one_softmax(cells: list[CellRuns]) -> list[CellRuns]:
 def swept_keys(cells: Iterable[CellRuns]) -> list[str]:
     """The keys, beyond data set, model and ε, that label any of the cells."""
     return sorted({key for cell in cells for key in (*cell.data_keys, *cell.model_keys)})
+
+
+def compares_routers(cells: list[CellRuns]) -> bool:
+    """Whether mixtures on one data set differ in their gate, mixing or routing penalties."""
+    planned = [alias for cell in cells for alias in cell.aliases or [cell]]
+    mixtures = [c for c in planned if GATE in c.settings and is_lone_mixture(c.settings)]
+    return any(
+        len({canonical(router_of(cell.settings)) for cell in some}) > 1
+        for some in grouped(mixtures, lambda cell: cell.data_title)
+    )
 
 
 def has_validation(cells: list[CellRuns]) -> bool:
@@ -289,6 +320,17 @@ def is_about_data(key: str) -> bool:
 def varied(cells: list[CellRuns]) -> list[str]:
     keys = sorted({key for cell in cells for key in cell.settings})
     return [key for key in keys if len({canonical(c.settings.get(key)) for c in cells}) > 1]
+
+
+def telling_keys(cells: list[CellRuns]) -> list[str]:
+    """What varies, less the keys that only follow from their owner, as `k` may from the gate."""
+    keys = varied(cells)
+
+    def follows(key: str, owner: str) -> bool:
+        alike = grouped(cells, lambda cell: canonical(cell.settings.get(owner)))
+        return all(len({canonical(c.settings.get(key)) for c in some}) == 1 for some in alike)
+
+    return [key for key in keys if not any(follows(key, owner) for owner in owners(key, keys))]
 
 
 def _data_keys(cells: list[CellRuns]) -> list[str]:

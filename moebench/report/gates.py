@@ -3,15 +3,28 @@
 from functools import cache
 from typing import Any
 
+from moebench.report.keys import belongs_to
 from moebench.settings.presets import CONF, preset
 
 GATE, SOFTMAX, RANKED = "model.gate", "softmax", "ranked"
+TOP_K, K = "top_k", "model.gate.k"
+MIXING = "model.mixing"
+_OF_ROUTER = (MIXING, "train.balance", "train.entropy", "train.z_loss")
 Settings = dict[str, Any]
 
 
 def is_of_gate(key: str) -> bool:
-    """The gate's name, or one of its arguments."""
-    return key == GATE or key.startswith(f"{GATE}.")
+    """The gate's name, one of its arguments, or a key that only some gates read."""
+    return belongs_to(key, GATE)
+
+
+def router_of(settings: Settings) -> Settings:
+    """The gate as it was named, the mixing and the penalties on the routing."""
+    return {key: value for key, value in settings.items() if is_of_gate(key) or key in _OF_ROUTER}
+
+
+def averages(settings: Settings) -> bool:
+    return settings.get(MIXING) == "average"
 
 
 def without_gate(settings: Settings) -> Settings:

@@ -11,7 +11,7 @@ from moebench.settings.table import TableSettings
 
 SIDES = ("train", "val", "test")
 LOSSES = ("loss", "error", "squared_loss")
-DIAGNOSTICS = ("epsilon_observed", "epsilon_certified", "effective_experts")
+DIAGNOSTICS = ("epsilon_observed", "epsilon_certified", "effective_experts", "experts_per_row")
 Functions = Mapping[str, Any]  # what each name among `metrics` stands for, as settings spell it
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from moebench.report.gates import GATE, SOFTMAX, TOP_K, K
 from moebench.report.text import listed, setting_text
 from moebench.results.merge import canonical
 
+WORD = "word"  # the key of a label that is no setting, and is shown as it is
 LABEL_LEAK = "heart_label_leak"
 LABEL_LEAK_NOTE = (
     "Heart (label leak) is a diagnostic: the label is among the features, so its figures say "
@@ -13,7 +15,7 @@ LABEL_LEAK_NOTE = (
 )
 
 _MODEL_ORDER = (  # with the names that stored folders may have
-    *("paper", "tuned", "tuned_v1", "certified", "certified_v1", "aggregate", "conv"),
+    *("paper", "tuned", "tuned_v1", "certified", "certified_v1", "aggregate", "conv", "moe"),
     *("linear", "linear_v1"),
     *("logistic", "boosting", "catboost", "mlp", "forest", "svm", "majority"),
 )
@@ -27,6 +29,7 @@ _TITLES = {
     "fashion_mnist": "Fashion-MNIST",
     **{f"mnist_{a}v{b}": f"MNIST {a} vs {b}" for a in range(10) for b in range(10)},
 }
+_GATE_TITLES = {SOFTMAX: "Softmax", "switch": "Switch", TOP_K: "Top-k"}
 
 
 def title(key: str, value: Any) -> str:
@@ -34,8 +37,10 @@ def title(key: str, value: Any) -> str:
     text = setting_text(value)
     if key == "dataset":
         return _TITLES.get(text, text)
-    if key == "model":
+    if key in ("model", WORD):
         return text
+    if key == GATE and text in _GATE_TITLES:
+        return _GATE_TITLES[text]
     if key == "epsilon":
         return "No LDP" if text == "inf" else f"ε = {text}"
     if key == "train_size" and value is None:
@@ -43,8 +48,19 @@ def title(key: str, value: Any) -> str:
     return f"{key.split('.', 1)[-1]} = {text}"
 
 
+def title_parts(settings: Iterable[tuple[str, Any]]) -> list[str]:
+    """A title for each setting, but one for `top_k` and its k: "Top-2"."""
+    labels = list(settings)
+    k = dict(labels).get(K) if (GATE, TOP_K) in labels else None
+    return [
+        f"Top-{k}" if k and key == GATE else title(key, value)
+        for key, value in labels
+        if not (k and key == K)
+    ]
+
+
 def titles(settings: Iterable[tuple[str, Any]]) -> str:
-    return ", ".join(title(key, value) for key, value in settings)
+    return ", ".join(title_parts(settings))
 
 
 def listed_titles(names: Sequence[str]) -> str:

@@ -56,12 +56,13 @@ def repeats_note(cells: Iterable[CellRuns]) -> str:
     )
 
 
-def zero_one_note(cells: Iterable[CellRuns]) -> str:
-    """Why deterministic baselines may stand beside mixtures; empty if there is none."""
-    names = listed(list(dict.fromkeys(cell.model for cell in cells if cell.is_deterministic)))
-    return names and (
-        f"For {names} the loss is the 0-1 error, which is what the probit loss is for the "
-        "randomised mixture."
+def zero_one_note(cells: list[CellRuns]) -> str:
+    """Why models that draw no answer may stand beside those that do; empty if there is none."""
+    names = list(dict.fromkeys(cell.model for cell in cells if cell.is_rival))
+    names += ["a mixture that averages its experts"] * any(cell.averages for cell in cells)
+    return bool(names) * (
+        f"For {listed(names)} the loss is the 0-1 error; for a randomised mixture, the expected "
+        "0-1 error."
     )
 
 

@@ -15,11 +15,12 @@ from moebench.report.certificates import BOUNDS
 from moebench.report.figures.experts import routed_runs
 from moebench.report.figures.plot import Chart, Diagram, loss_chart_name
 from moebench.report.layout import lay_out
-from moebench.report.names import title, titles
+from moebench.report.names import title, title_parts, titles
 from moebench.report.statistics import comparison
 from moebench.report.statistics.differences import finding
 from moebench.report.statistics.significance import p_text
 from moebench.report.tables.content import bounds_table, compact_table, main_table, summary_table
+from moebench.report.tables.routers import routers_by_data_set, routers_table
 from moebench.report.tables.table import ReportTable
 from moebench.report.text import listed, setting_text
 from moebench.settings.table import TableSettings
@@ -36,7 +37,8 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
         # The page's own markup is of a subclass of str, and keeps its line ends.
         finalize=lambda value: without_controls(value) if type(value) is str else value,
     )
-    environment.globals.update(title=title, titles=titles, counted=counted, p_text=p_text, zip=zip)
+    environment.globals.update(title=title, titles=titles, title_parts=title_parts)
+    environment.globals.update(counted=counted, p_text=p_text, zip=zip)
     template = environment.from_string(folder.joinpath("page.html").read_text("utf-8"))
 
     results, cells, planned = analysis.results, analysis.cells, analysis.planned
@@ -48,6 +50,8 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
         ranking=analysis.ranking,
         leaders=analysis.leaders,
         overall=_overall_table(analysis, table),
+        routers=routers_table(analysis),
+        routers_by_data_set=routers_by_data_set(analysis),
         findings=_findings(analysis),
         digits=analysis.options.decimals,
         table=table,
@@ -80,7 +84,7 @@ def _overview(cells: list[CellRuns]) -> str:
 
 def _overall_table(analysis: Analysis, main: ReportTable) -> ReportTable | None:
     """All the models side by side, whatever layout the main table has."""
-    if not (analysis.ranking or analysis.pairs):
+    if not (analysis.ranking or analysis.leaders):
         return None
     if main.is_compact:
         return main

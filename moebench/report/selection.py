@@ -7,9 +7,17 @@ from typing import Any
 
 from moebench.bounds import binomial_bound
 from moebench.core.errors import UserError, did_you_mean
-from moebench.report.cells import CellRuns, grouped, labelled, record_with_caveat, varied
+from moebench.report.cells import (
+    CellRuns,
+    grouped,
+    labelled,
+    record_with_caveat,
+    telling_keys,
+    varied,
+)
 from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
 from moebench.report.gates import as_run
+from moebench.report.keys import belongs_to
 from moebench.report.names import title
 from moebench.report.text import listed, setting_text
 from moebench.results.merge import canonical
@@ -58,8 +66,8 @@ def selection_hint(cells: list[CellRuns]) -> str:
 
 
 def is_selected(key: str, keys: Iterable[str]) -> bool:
-    """A component's arguments go with it."""
-    return any(key == each or key.startswith(f"{each}.") for each in keys)
+    """What belongs to a key goes with it."""
+    return any(belongs_to(key, each) for each in keys)
 
 
 def chosen_cells(cells: list[CellRuns], keys: Sequence[str]) -> list[CellRuns]:
@@ -140,7 +148,7 @@ def _chosen(candidates: list[CellRuns], keys: Sequence[str]) -> CellRuns:
         else:
             best = next(cell for cell in candidates if (cell, seed) in planned)
         entries.append(planned[best, seed])
-    differing = varied(candidates)
+    differing = telling_keys(candidates)
     # A component whose arguments alone were chosen is no choice itself.
     components = {key.rpartition(".")[0] for key in own_keys}
     shown = [key for key in own_keys if key in differing or key in {*keys} - components]

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import cells_of, is_aggregate, swept_keys
+from moebench.report.cells import cells_of, compares_routers, is_aggregate, swept_keys
 from moebench.report.figures.plot import loss_chart_name
 from moebench.report.statistics import comparison
 from moebench.report.statistics.ranks import LEAST_DATA_SETS
 from moebench.report.tables import comparison_sheets, sheets
 from moebench.report.tables.content import bounds_table, main_table
 from moebench.report.tables.latex import tabular
+from moebench.report.tables.routers import routers_sheet, routers_table
 from moebench.report.text import csv_text
 from moebench.results.folder import Results
 from moebench.results.ownership import remove_ours, write_ours
@@ -37,20 +38,23 @@ _ALWAYS = (
     *("table.csv", "table.tex", "bounds.csv", "bounds.tex"),
 )
 _COMPARISON = ("comparison.csv", "comparison.md")
-_SOMETIMES = (*_COMPARISON, "weights.csv", "selection.csv", "pairs.csv", "ranks.csv")
+_ROUTERS = ("routers.csv", "routers.tex")
+_SOMETIMES = (*_COMPARISON, *_ROUTERS, "weights.csv", "selection.csv", "pairs.csv", "ranks.csv")
 _DRAWN_FROM = ("summary.csv", "table.csv", "bounds.csv")
 
 
 def report_files(results: Results, draw: bool) -> list[str]:
     """The files that `write_report` may write once the planned runs have finished."""
     settings, cells = [entry.settings for entry in results.entries], cells_of(results)
+    data_sets = {cell.data_title for cell in cells}
     return [
         *_ALWAYS,
         *(_COMPARISON if any("protocol" in each for each in settings) else ()),
         *["weights.csv"] * any(map(is_aggregate, settings)),
         *["selection.csv"] * bool(results.select),
-        *["pairs.csv"] * (len({cell.method for cell in cells}) > 1),
-        *["ranks.csv"] * (len({cell.data_title for cell in cells}) >= LEAST_DATA_SETS),
+        *["pairs.csv"] * (len(cells) > len(data_sets)),
+        *(_ROUTERS if compares_routers(cells) else ()),
+        *["ranks.csv"] * (len(data_sets) >= LEAST_DATA_SETS),
         *(_drawn(map(loss_chart_name, swept_keys(cells))) if draw else ()),
     ]
 
@@ -89,6 +93,10 @@ def _tables(analysis: Analysis) -> dict[str, str]:
         csv_files["pairs.csv"] = comparison_sheets.pairs_sheet(analysis)
     if analysis.ranking:
         csv_files["ranks.csv"] = comparison_sheets.ranks_sheet(analysis.ranking)
+    if analysis.compares_routers:
+        csv_files["routers.csv"] = routers_sheet(analysis)
+    if routers := routers_table(analysis):
+        others["routers.tex"] = tabular(routers)
     return others | {name: csv_text(*sheet) for name, sheet in csv_files.items()}
 
 

@@ -44,6 +44,14 @@ def settings(dataset="heart", model="paper", epsilon=2.0, **others):
     return values | {key.replace("__", "."): value for key, value in others.items()}
 
 
+def routed(gate, epsilon=None, dataset="heart", **others):
+    """The settings of `model=moe` under a gate."""
+    own = {"model__gate": gate, "model__mixing": "average", "train__balance": 0.0, "val_size": 0.2}
+    own |= {"model__gate__k": 2, "model__gate__noise": 0.0} if gate == "top_k" else {}
+    cell = settings(dataset, "moe", epsilon or 2.0, **own | others)
+    return {key: value for key, value in cell.items() if epsilon or key != "epsilon"}
+
+
 def add_cell(results, cell, losses, *, data_id=None, first_seed=0, numerics="n1", **metrics):
     """Add a run for each test loss; a text in place of a loss is the reason of a failure."""
     data_id = _digest(cell["dataset"]) if data_id is None else data_id

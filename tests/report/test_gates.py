@@ -76,7 +76,7 @@ def test_it_is_the_no_ldp_of_each_gates_row_and_else_a_gate_of_its_own():
         ("Heart, gate = response", "ε = 2"): 0.2,
     }
     assert grid(sweep(BOTH), columns="model.gate") == {
-        ("Heart, No LDP", "gate = softmax"): 0.1,
+        ("Heart, No LDP", "Softmax"): 0.1,
         ("Heart, ε = 2", "gate = box"): 0.3,
         ("Heart, ε = 2", "gate = response"): 0.2,
     }
@@ -86,11 +86,11 @@ def test_it_is_one_contender_under_all_its_names():
     results = sweep(BOTH | {("softmax", None): 0.15}, datasets="abcdefghij")
     standings = Analysis(results).ranking.standings
     assert [(each.contender.title, each.mean_rank) for each in standings] == [
-        ("gate = softmax, No LDP", 1),
+        ("Softmax, No LDP", 1),
         ("gate = response, ε = 2", 2),
         ("gate = box, ε = 2", 3),
     ]
-    assert not Analysis(results).pairs
+    assert [len(family) for family in Analysis(results).pairs] == [3] * 10
 
 
 def test_a_gate_that_failed_at_infinity_is_listed_and_leaves_no_gap(tmp_path):
@@ -150,17 +150,18 @@ def test_a_gate_without_epsilon_stands_beside_the_others_as_a_rival_does(tmp_pat
     assert grid(results) == {
         ("Heart, gate = response", "ε = 2"): 0.3,
         ("Heart, gate = response", "ε = 5"): 0.2,
-        ("Heart", "tuned, gate = softmax"): 0.1,
+        ("Heart", "tuned, Softmax"): 0.1,
     }
-    columns = ["gate = response, ε = 2", "gate = response, ε = 5", "gate = softmax"]
+    columns = ["gate = response, ε = 2", "gate = response, ε = 5", "Softmax"]
     assert [column for _, column in grid(results, style="compact")] == columns
     assert written(results, tmp_path, "pairs.csv", "epsilon", "other_epsilon", "winner") == [
-        ("2", "", "gate = softmax"),
-        ("5", "", "gate = softmax"),
+        ("2", "5", "gate = response, ε = 5"),
+        ("2", "", "Softmax"),
+        ("5", "", "Softmax"),
     ]
     assert "pairs.csv" in report_files(results, draw=False)
     loss = next(chart for chart in charts_of(Analysis(results)) if chart.name == "loss")
-    assert list(loss.panels[0].levels) == ["tuned, gate = softmax, test"]
+    assert list(loss.panels[0].levels) == ["tuned, Softmax, test"]
 
 
 @pytest.mark.parametrize("seed", range(20))

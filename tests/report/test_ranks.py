@@ -125,7 +125,11 @@ def test_pairs_csv_holds_model_against_model_on_the_same_splits(tmp_path):
     add_cell(results, settings(model="svm", epsilon=None, test_size=0.5), worse.tolist())
     write_report(Analysis(results), tmp_path, draw=False)
     rows = read_csv(tmp_path / "pairs.csv")
-    assert [(r["epsilon"], r["other_model"]) for r in rows] == [("inf", "mlp"), ("2", "mlp")]
+    assert [(r["epsilon"], r["other_model"]) for r in rows] == [
+        ("inf", "paper"),
+        ("inf", "mlp"),
+        ("2", "mlp"),
+    ]
     t = stats.ttest_rel(base, worse).statistic / np.sqrt(1 + 4 * 75 / 225)
-    assert float(rows[1]["p_holm"]) == pytest.approx(2 * 2 * stats.t.cdf(t, 3))
-    assert (rows[1]["verdict"], rows[1]["winner"]) == ("lower", "paper, ε = 2")
+    assert float(rows[2]["p_holm"]) == pytest.approx(3 * 2 * stats.t.cdf(t, 3))
+    assert (rows[2]["verdict"], rows[2]["winner"]) == ("lower", "paper, ε = 2")

@@ -112,7 +112,10 @@ def test_comparison_with_the_paper(tmp_path):
     assert single["agrees"] == ""
     files = contents(tmp_path)
     assert b"1 of 2 test losses agree" in files["comparison.md"]
-    assert {name for name in files if b"0.03238" in files[name]} == files.keys() - ALWAYS
+    assert {name for name in files if b"0.03238" in files[name]} == {
+        "comparison.csv",
+        "comparison.md",
+    }
 
 
 def test_weights_and_what_is_said_of_baselines(tmp_path):

@@ -9,6 +9,7 @@ from moebench.report.certificates import BOUNDS, is_strict
 from moebench.report.contenders import contenders_of
 from moebench.report.figures.plot import Chart, Panel, Point, Trace
 from moebench.report.gates import GATE
+from moebench.report.keys import belongs_to
 from moebench.report.names import sort_key, titles
 from moebench.report.text import setting_text
 from moebench.results.merge import canonical
@@ -118,7 +119,15 @@ def _series(key: str, cells: list[CellRuns]) -> list[Series]:
         return series_along_epsilon(cells)
     # Here none is a value too, as of a tree's depth.
     having = (c for c in cells if c.labels([key]) and key in (*c.model_keys, *SPLIT_KEYS))
-    return grouped(having, lambda cell: canonical({**cell.settings, key: None}))
+
+    def rest(cell: CellRuns) -> tuple:
+        """Without the key, and what only follows from it."""
+        kept = {
+            k: v for k, v in cell.settings.items() if k in cell.model_keys or not belongs_to(k, key)
+        }
+        return canonical(kept | {key: None})
+
+    return grouped(having, rest)
 
 
 def main_series(key: str, cells: list[CellRuns]) -> list[Series]:

@@ -1,20 +1,19 @@
-"""Paired comparisons of a metric: against No LDP, against a row's best, and between models."""
+"""Paired comparisons of a metric: the test, against No LDP, and against a row's best."""
 
 import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
 
 from moebench.report.cells import CellRuns, grouped, series_along_epsilon
 from moebench.report.metric import SIDES, TEST_LOSS, TableMetric
-from moebench.report.names import listed_titles
 from moebench.report.statistics.significance import (
     LEVEL,
     TTest,
     corrected_t_test,
     holm,
     shared_rows_t_test,
+    variance,
 )
 from moebench.report.text import listed, setting_text
 
@@ -57,7 +56,7 @@ def compare(pairs: Iterable[tuple[CellRuns, CellRuns]], metric: TableMetric) -> 
     tests = {pair: t for pair in gaps if (t := _test(pair[0], metric, shared[pair], gaps[pair]))}
     adjusted = dict(zip(tests, holm([test.p_value for test in tests.values()]), strict=True))
     return [
-        Difference(*p, metric, len(each), statistics.mean(each), tests.get(p), adjusted.get(p))
+        Difference(*p, metric, len(each), statistics.fmean(each), tests.get(p), adjusted.get(p))
         for p, each in gaps.items()
     ]
 
@@ -75,7 +74,7 @@ def _test(
         return corrected_t_test(gaps, _overlap(cell, metric.side)) if _is_testable(gaps) else None
     if len(gaps) < 2 or not metric.is_test_error_rate:  # nothing else limits the rows' noise
         return None
-    first, second = map(statistics.mean, zip(*values, strict=True))
+    first, second = map(statistics.fmean, zip(*values, strict=True))
     # Rows of one group may all err together.
     draws = (r.details.get("test_groups") or r.metrics["n_test"] for r in cell.records.values())
     return shared_rows_t_test(gaps, (first, second), int(min(draws)))
@@ -86,7 +85,7 @@ def _is_testable(gaps: list[float]) -> bool:
 
     Their variance of zero would make any gap certain.
     """
-    return len(gaps) > 1 and statistics.stdev(gaps) >= _CONSTANT * abs(statistics.mean(gaps))
+    return len(gaps) > 1 and variance(gaps) >= (_CONSTANT * statistics.fmean(gaps)) ** 2
 
 
 def _overlap(cell: CellRuns, side: str) -> float:
@@ -106,15 +105,6 @@ def differences_from_no_ldp(
         for series in series_along_epsilon(cells)
         for reference in series
         if reference.epsilon == math.inf
-    ]
-    return [family for family in families if family]
-
-
-def pairs_of_models(cells: list[CellRuns], metric: TableMetric) -> list[list[Difference]]:
-    """A family for each data set: every two cells of different methods on the same splits."""
-    families = [
-        compare([(a, b) for a, b in combinations(compared, 2) if a.method != b.method], metric)
-        for compared in grouped(cells, lambda cell: (cell.data_title, cell.splits))
     ]
     return [family for family in families if family]
 
@@ -165,28 +155,3 @@ def finding(family: list[Difference]) -> str:
         )
     untested = where("untested")
     return sentence + (f"; ε = {untested} could not be tested." if untested else ".")
-
-
-def leader_finding(family: list[Difference], names: dict[CellRuns, str]) -> str:
-    """One sentence on the cell with the best mean against the other models on its data set."""
-    metric = family[0].metric
-    cells = dict.fromkeys(cell for each in family for cell in (each.cell, each.reference))
-    leader = min(cells, key=metric.mean_loss)
-    outcomes: dict[str, list[str]] = {
-        "beats": [],
-        "is beaten, on the seeds that both finished, by": [],
-        "does not differ clearly from": [],
-        "could not be tested against": [],
-    }
-    beaten, beating, unclear, untested = outcomes.values()
-    for each in family:
-        if leader in (each.cell, each.reference):
-            other = each.reference if each.cell is leader else each.cell
-            undecided = unclear if each.test else untested
-            {leader: beaten, other: beating, None: undecided}[each.winner].append(names[other])
-    clauses = [f"{phrase} {listed_titles(some)}" for phrase, some in outcomes.items() if some]
-    is_shared = sum(metric.mean_loss(cell) == metric.mean_loss(leader) for cell in cells) > 1
-    return (
-        f"{listed_titles([names[leader]])} {'shares' if is_shared else 'has'} the {metric.best} "
-        f"mean {metric.title}; it {', and '.join(clauses)}."
-    )

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -129,7 +130,7 @@ def rank_contenders(cells: list[CellRuns], metric: TableMetric) -> Ranking | Non
     contender_of = {cell: contender for contender in contenders for cell in contender.cells}
     data_sets = by_source(cells)
     means = [_means(same_data, contender_of, metric) for same_data in data_sets]
-    ranked = _fullest_table(contenders, means)
+    ranked = fullest_table(contenders, means, LEAST_DATA_SETS)
     if not ranked:
         return None
     whole = [pair for pair in zip(data_sets, means, strict=True) if pair[1].keys() >= {*ranked}]
@@ -161,15 +162,20 @@ def _means(
     }
 
 
-def _fullest_table(contenders: list[Contender], means: list[Means]) -> list[Contender]:
-    """The contenders that give the largest table without a gap. No result has a say in it."""
+def fullest_table(
+    contenders: list[Contender], present: Sequence[Collection[Contender]], least: int
+) -> list[Contender]:
+    """The contenders that give the largest table without a gap. No result has a say in it.
+
+    `present` has those of each data set, and the table must have `least` data sets.
+    """
 
     def size(some: list[Contender]) -> int:
-        data_sets = sum(each.keys() >= {*some} for each in means)
-        return len(some) * data_sets if len(some) > 1 and data_sets >= LEAST_DATA_SETS else 0
+        data_sets = sum(all(c in each for c in some) for each in present)
+        return len(some) * data_sets if len(some) > 1 and data_sets >= least else 0
 
-    options = [[c for c in contenders if c in each] for each in means]
-    options.append([c for c in contenders if all(c in each for each in means if each)])
+    options = [[c for c in contenders if c in each] for each in present]
+    options.append([c for c in contenders if all(c in each for each in present if each)])
     best = max(options, key=size)
     return best if size(best) else []
 

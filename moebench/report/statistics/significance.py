@@ -37,6 +37,12 @@ class TTest:
         return self.difference - half, self.difference + half
 
 
+def variance(values: Sequence[float]) -> float:
+    """The sample variance. That of `statistics` takes fractions, too slow for a grid's pairs."""
+    mean = statistics.fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
 def corrected_t_test(differences: Sequence[float], test_to_train: float) -> TTest:
     """Nadeau and Bengio's test of two or more paired differences over random splits or folds.
 
@@ -44,8 +50,8 @@ def corrected_t_test(differences: Sequence[float], test_to_train: float) -> TTes
     where independent samples would give s²/J. With k folds, n_test/n_train is 1/(k − 1).
     """
     pairs = len(differences)
-    variance = (1 / pairs + test_to_train) * statistics.variance(differences)
-    return TTest(statistics.mean(differences), math.sqrt(variance), pairs - 1)
+    of_mean = (1 / pairs + test_to_train) * variance(differences)
+    return TTest(statistics.fmean(differences), math.sqrt(of_mean), pairs - 1)
 
 
 def shared_rows_t_test(
@@ -56,8 +62,8 @@ def shared_rows_t_test(
     Their spread shows the noise of training, and nothing of the rows' own. For two losses a and b
     in [0, 1], (a − b)² ≤ a + b, so the mean losses put a ceiling on that.
     """
-    pairs, mean = len(differences), statistics.mean(differences)
-    of_training = statistics.variance(differences) / pairs
+    pairs, mean = len(differences), statistics.fmean(differences)
+    of_training = variance(differences) / pairs
     of_rows = max(0.0, sum(mean_losses) - mean**2) / max(1, rows - 1)
     return _summed(mean, (of_training, pairs - 1), (of_rows, max(1, rows - 1)))
 

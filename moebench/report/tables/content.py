@@ -117,11 +117,14 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
     """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
     first, cells = _metric_lines(row, metric, digits), list(filter(None, row.cells))
     metrics = ["train_loss", "val_loss", "test_loss", *further_metrics(cells)]
+    # The paper's mixtures all draw one expert, and their summary stays short.
+    is_routed = any(cell.averages or cell.has_gate_without_epsilon for cell in cells)
     further = [
         *_choices(row),
         *(_line(row, _mean, name, digits) for name in metrics),
         _line(row, _mean, "epsilon_observed", 3, "observed ε"),
         _line(row, _mean, "effective_experts", 2, "effective experts"),
+        *[_line(row, _mean, "experts_per_row", 2, "experts a row")] * is_routed,
         *(_line(row, _headline, name, digits) for name in reversed(HEADLINES)),
     ]
     if members := dict.fromkeys(member for cell in cells for member in cell.member_weights()):

@@ -6,7 +6,7 @@ from itertools import groupby
 from moebench.report.cells import Label
 from moebench.report.certificates import BOUNDS
 from moebench.report.contenders import Contender
-from moebench.report.names import title, titles
+from moebench.report.names import title, title_parts, titles
 from moebench.report.tables.latex_text import latex
 from moebench.report.tables.table import Block, ReportTable, Value
 
@@ -36,7 +36,8 @@ def _compact(table: ReportTable) -> list[str]:
         rf"\begin{{tabular}}{{@{{}}l*{{{count}}}{{@{{\hspace{{0.8em}}}}r}}@{{\,}}}}",
         r"\toprule",
     ]
-    lines += [_row(["Dataset" * is_by_data_set, *map(_stacked, table.columns)]), r"\midrule"]
+    corner = latex(table.heading) or "Dataset" * is_by_data_set
+    lines += [_row([corner, *map(_stacked, table.columns)]), r"\midrule"]
     for name, block in zip(names, table.blocks, strict=True):
         lines.append(_row([latex(name), *map(_value, block.lines[0].values)]))
     for line in table.foot:
@@ -46,7 +47,7 @@ def _compact(table: ReportTable) -> list[str]:
 
 
 def _stacked(column: Contender) -> str:
-    parts = [latex(title(*label)) for label in column.labels]
+    parts = list(map(latex, title_parts(column.labels)))
     return parts[0] if len(parts) == 1 else r"\shortstack[r]{" + r"\\".join(parts) + "}"
 
 
@@ -89,10 +90,9 @@ def _line_name(name: str) -> str:
 
 def _spread(labels: list[Label], height: int) -> list[str]:
     """The labels over a block's lines, as Table 1 does, to keep the column narrow."""
+    names = {title(*label) for label in labels if label[0] == "dataset"}
     pieces = [
-        piece
-        for key, value in labels
-        for piece in (_wrapped(title(key, value)) if key == "dataset" else [title(key, value)])
+        p for part in title_parts(labels) for p in (_wrapped(part) if part in names else [part])
     ]
     if len(pieces) > height:
         joint = " " if len(labels) == 1 else ", "

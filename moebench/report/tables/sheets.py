@@ -30,6 +30,7 @@ METRICS = (
     "test_error",
     "epsilon_observed",
     "effective_experts",
+    "experts_per_row",
     "seconds",
     "epsilon_certified",
     "bound_catoni",

@@ -47,6 +47,7 @@ class ReportTable:
     is_compact: bool = False  # then each block is one line
     foot: list[Line] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # on the table as a whole
+    heading: str = ""  # of a compact table whose columns are several figures, not one metric
 
     @property
     def bold_note(self) -> str:

@@ -12,8 +12,9 @@ from moebench.core.text import printable_in
 from moebench.report.analysis import Analysis
 from moebench.report.cells import CellRuns
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
-from moebench.report.names import titles
+from moebench.report.names import title_parts, titles
 from moebench.report.tables.content import compact_certificates, main_table, summary_table
+from moebench.report.tables.routers import routers_table
 from moebench.report.tables.table import Line, ReportTable, Value
 
 BEST = "*"
@@ -29,6 +30,7 @@ def print_summary(analysis: Analysis, console: Console) -> None:
         tables = list(filter(None, [main_table(analysis), compact_certificates(analysis)]))
     else:
         tables = [summary_table(analysis)]
+    tables += filter(None, [routers_table(analysis)])
     for table in tables:
         _print_table(console, table)
 
@@ -69,11 +71,12 @@ def _print_table(console: Console, table: ReportTable) -> None:
     showable = partial(printable_in, console.encoding)
     sections = _sections(table)
     every = [line for _, _, lines in sections for line in lines]
-    headings = Line("", [Value(column.title) for column in table.columns])
+    stacks = [title_parts(c.labels) if table.heading else [c.title] for c in table.columns]
+    headings = [Line("", list(map(Value, words))) for words in zip(*stacks, strict=True)]
     name_width = max(cell_len(showable(line.name)) for line in every + table.foot)
     widths = [
         max(cell_len(showable(value.with_spread)) for value in column)
-        for column in zip(*(line.values for line in (headings, *every)), strict=True)
+        for column in zip(*(line.values for line in (*headings, *every)), strict=True)
     ]
 
     def width(page: list[int]) -> int:
@@ -98,7 +101,7 @@ def _print_table(console: Console, table: ReportTable) -> None:
             pages[-1].append(index)
         texts = [Text(showable(heading), style="bold")]
         for page in pages:
-            texts.append(text_of(headings, page))
+            texts += [text_of(line, page) for line in headings]
             for part in filter(None, [lines, table.foot]):
                 texts.append(Text(showable("─" * width(page)), style="dim"))
                 texts += [text_of(ln, page) for ln in part if any(ln.values[i].text for i in page)]
@@ -112,7 +115,7 @@ def _sections(table: ReportTable) -> list[tuple[str, list[int], list[Line]]]:
     """The heading of each, its columns, and its lines under the names that are shown."""
     if table.is_compact:
         lines = [Line(titles(block.labels), block.lines[0].values) for block in table.blocks]
-        return [(table.metric.title, list(range(len(table.columns))), lines)]
+        return [(table.heading or table.metric.title, list(range(len(table.columns))), lines)]
     return [
         (
             titles(block.labels),

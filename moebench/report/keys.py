@@ -1,0 +1,12 @@
+"""Which keys belong to another: a component's arguments, and what only one choice reads."""
+
+_OWNERS = {"model.networks": "model.gate", "train.adam_beta2": "train.optimizer"}
+
+
+def belongs_to(key: str, owner: str) -> bool:
+    """True of the owner itself too."""
+    return owner in (key, _OWNERS.get(key)) or key.startswith(f"{owner}.")
+
+
+def owners(key: str, among: list[str]) -> list[str]:
+    return [other for other in among if other != key and belongs_to(key, other)]
