@@ -65,7 +65,7 @@ def test_the_files_call_it_the_softmax(tmp_path):
     rows = written(results, tmp_path, "differences.csv", "model.gate", "difference")
     assert {gate: round(float(gap), 2) for gate, gap in rows} == {"box": 0.2, "response": 0.1}
     assert f"{NOTE} box and response." in (tmp_path / "table.csv").read_text()
-    assert "softmax runs in place of" in (tmp_path / "table.tex").read_text()
+    assert r"$\infty$ (No LDP) the softmax runs in place" in (tmp_path / "table.tex").read_text()
 
 
 def test_it_is_the_no_ldp_of_each_gates_row_and_else_a_gate_of_its_own():

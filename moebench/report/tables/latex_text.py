@@ -22,6 +22,7 @@ _LATEX_SYMBOLS = {
     "^": r"\textasciicircum{}",
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
+    "∞": r"$\infty$",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
     "–": "--",
