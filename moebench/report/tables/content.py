@@ -117,7 +117,7 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
     """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
     first, cells = _metric_lines(row, metric, digits), list(filter(None, row.cells))
     metrics = ["train_loss", "val_loss", "test_loss", *further_metrics(cells)]
-    # The paper's mixtures all draw one expert, and their summary stays short.
+    # Only where sparsity is in question, so that the usual summary stays short.
     is_routed = any(cell.averages or cell.has_gate_without_epsilon for cell in cells)
     further = [
         *_choices(row),

@@ -19,7 +19,7 @@ _LOG_LOSS, _BOUND = "test_neg_log_loss", "bound_validation"
 _HEADINGS = {  # of two lines each, so that the table fits a terminal
     "test_loss": ("test", "loss"),
     _LOG_LOSS: ("log", "loss"),
-    _BOUND: ("validation", "bound"),
+    _BOUND: ("val.", "bound"),
     "effective_experts": ("effective", "experts"),
     "experts_per_row": ("experts", "a row"),
 }
