@@ -46,11 +46,14 @@ def main(argv: list[str]) -> int:
         "model": listing("model", "paper"),
         "experiment": listing("experiment", "null"),
         "epsilon": "2; any number from 0 up; inf for no LDP",
-        "model.gate": "frobenius, box, response, ranked, softmax, or your own, as mylab.MyGate",
+        "model.gate": "frobenius, box, response, ranked; softmax, top_k and switch, which have no "
+        "epsilon; or your own, as mylab.MyGate",
+        "model.mixing": "draw one expert, or average them",
         "train.objective": "loss, likelihood, guided, or your own, such as mylab.focal",
-        "train.penalty": "null, or your own function, which is added to the objective",
+        "train.penalty": "null, or your own function, which is added to the objective; the usual "
+        "ones have weights: train.balance, train.entropy, train.z_loss",
         "model.network": "mlp, tabular, conv (for images, with dataset.image=[28,28]), or your own",
-        "model.expert": "linear, mlp, constant, or your own; so too dataset.loader",
+        "model.expert": "linear, logistic, mlp, constant, or your own; so too dataset.loader",
         "model.estimator": "with model=estimator, any classifier, such as sklearn.svm.SVC; a "
         "rival's parameters are written model.estimator.NAME",
         "metrics": "further columns, such as [roc_auc,f1,mylab.my_bound]",

@@ -12,7 +12,7 @@ from moebench.core.components import Component
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.model import DEFAULTS
 from moebench.settings.parts import name_of
-from moebench.settings.train import TrainSettings
+from moebench.settings.train import PENALTIES, TrainSettings
 from moebench.tasks.classification import Classification
 
 ANY = ()
@@ -46,7 +46,10 @@ class Kernel:
 
 
 TRITON = Kernel(
-    {"model.gate": ("box", "response", "softmax"), "train.epochs": ANY, "train.lr": ANY},
+    {
+        "model.gate": ("box", "response", "softmax"),
+        **{f"train.{name}": ANY for name in ("epochs", "lr", "gate_scale")},
+    },
     most_classes=2,
 )
 # numba's two: one takes plain SGD steps on single rows, and the other takes batches.
@@ -68,14 +71,18 @@ BATCH = Kernel(
         "train.schedule": ("cosine", "one_cycle"),
     }
 )
-# The batch kernel again, in the two stages of a ranked gate.
-RANKED = Kernel(
+# The batch kernel again: in the two stages of a ranked gate, and by the likelihood.
+_OF_ANY_OBJECTIVE = {
+    k: v for k, v in BATCH.has.items() if k not in ("model.gate", "train.objective", "train.warmup")
+}
+RANKED = Kernel(_OF_ANY_OBJECTIVE, instead={"model.gate": "ranked", "train.objective": "guided"})
+LIKELIHOOD = Kernel(
     {
-        k: v
-        for k, v in BATCH.has.items()
-        if k not in ("model.gate", "train.objective", "train.warmup")
+        **_OF_ANY_OBJECTIVE,
+        **{f"train.{name}": ANY for name in PENALTIES},
+        "model.gate": (*BATCH.has["model.gate"], "top_k", "switch"),
     },
-    instead={"model.gate": "ranked", "train.objective": "guided"},
+    instead={"model.expert": "logistic", "train.objective": "likelihood"},
 )
 
 
@@ -83,4 +90,10 @@ def lacking_on_cpu(learner: LearnerSettings) -> list[str]:
     """What keeps these settings from numba's kernels."""
     if learner.is_ranked:
         return [f"{each} under model.gate=ranked" for each in RANKED.lacks(learner)]
-    return BATCH.lacks(learner)
+    objective = name_of(learner.train.objective)
+    kernel = LIKELIHOOD if objective == "likelihood" else BATCH
+    known = {*BATCH.lacks(learner)} & {*LIKELIHOOD.lacks(learner)}
+    return [
+        each if each in known else f"{each} under train.objective={objective}"
+        for each in kernel.lacks(learner)
+    ]

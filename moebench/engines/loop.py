@@ -36,6 +36,8 @@ def train(
     """Train the jobs' models in place. Returns the seconds spent on training alone."""
     stacks = defaultdict(list)
     for job in jobs:
+        if recipe.gate_scale != 1:
+            job.model.gate.layer3.weight.detach().mul_(recipe.gate_scale)
         stacks[engine.stack_key(job, recipe)].append(job)
     watcher = watcher or Watcher()
     return sum(_train_or_split(stack, recipe, engine, device, watcher) for stack in stacks.values())

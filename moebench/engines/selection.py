@@ -108,8 +108,8 @@ def _fault(choice: Choice, learner: LearnerSettings) -> str | None:
 
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
         model = build_mixture(learner, shape[1], epsilon, seed=0).adapt_to(rows)
-        if model.linear:
-            model.linear.weight.detach().mul_(20)  # experts that differ give the gate a gradient
+        if experts := model.by_margins:
+            experts.weight.detach().mul_(20)  # experts that differ give the gate a gradient
         start = [parameter.detach().clone() for parameter in model.parameters()]
         stages = [(Job(model, rows, labels, 0), learner.train)]
         if model.ranked:

@@ -8,6 +8,7 @@ from typing import Any
 
 _LOW_32_BITS = 0xFFFFFFFF
 FIRST_UNIT = 2**31  # to dropout, the network's units and ramps are the columns from here on
+FIRST_NOISE = 3 * 2**30  # likewise, two draws for the noise on each expert's score
 
 
 def epoch_orders(seeds: Any, epochs: Any, rows: Any) -> Any:

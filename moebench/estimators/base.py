@@ -87,6 +87,11 @@ class BaseMixture(BaseEstimator, ABC):
     networks: int | None = None
     robust_features: bool | None = None
     adam_beta2: float | None = None
+    gate_scale: float | str | None = None
+    mixing: str | None = None
+    balance: float | None = None
+    entropy: float | None = None
+    z_loss: float | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on an array, a sparse matrix or a data frame, and its labels."""
@@ -287,7 +292,7 @@ def _preset_of(learner: LearnerSettings) -> str:
     """The preset from which these settings can be reached."""
     if learner.model.kind in ("certified", "aggregate"):
         return str(learner.model.kind)
-    return learner.model.name if learner.model.name in ("paper", "conv") else "tuned"
+    return learner.model.name if learner.model.name in ("paper", "conv", "moe") else "tuned"
 
 
 def _parameter(setting: Any) -> Any:

@@ -29,22 +29,23 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         No expert's probability may differ by more than e^ε between two inputs. None or
         ``float("inf")`` means no limit.
     preset : str, default="tuned"
-        The recipe, as the command line's key `model` names it: "tuned", "paper", "certified",
-        "aggregate" or "conv".
+        The recipe, as the command line's key `model` names it: "tuned", "moe", "paper",
+        "certified", "aggregate" or "conv".
     experts : int or "auto", optional
         The number of experts. "auto" is one for each class, up to 32; for "ranked", at least 16.
     hidden : int, optional
         The width of the gate's network.
     gate : str, class or mapping, optional
-        "ranked", "frobenius", "box", "response", "softmax", or a subclass of `moebench.Gate`. This
-        and the next two take a class, its path, or ``{"_target_": class, "argument": value}``.
-        "softmax", like any gate that defines `log_weights`, has no ε and is not private.
+        "ranked", "frobenius", "box", "response", "softmax", "top_k", "switch", or a subclass of
+        `moebench.Gate`. This and the next two take a class, its path, or a mapping such as
+        ``{"_target_": "top_k", "k": 4}``. The last three of ours, like any gate that defines
+        `log_weights`, have no ε and are not private.
     network : str, class or mapping, optional
         "mlp", "tabular", "conv", or a module built as ``cls(in_features, hidden)`` that gives
         [rows, hidden].
     expert : str, class or mapping, optional
-        "linear", "mlp", "constant", or a module built as ``cls(in_features, experts, classes)``
-        that gives the log-probability of each answer, [rows, experts, classes].
+        "linear", "logistic", "mlp", "constant", or a module built as ``cls(in_features, experts,
+        classes)`` that gives the log-probability of each answer, [rows, experts, classes].
     intercept : bool, optional
         Whether to add a constant feature, as the last.
     prior_share : float or "auto", optional
@@ -109,6 +110,17 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         columns grow only as a logarithm far from their medians.
     adam_beta2 : float, optional
         How slowly Adam forgets the squares of its gradients.
+    gate_scale : float or "auto", optional
+        The factor on the gate's last weights at the start. "auto" lets pilot runs choose.
+    mixing : {"draw", "average"}, optional
+        Whether one expert is drawn and answers, or the answer is the likeliest class of their
+        weighted mean. The paper's bounds hold only for "draw".
+    balance : float, optional
+        The weight of the penalty on an uneven load of the experts; usually 0.01.
+    entropy : float, optional
+        The weight of the reward for the entropy of the gate.
+    z_loss : float, optional
+        The weight of the penalty on large scores of the gate; usually 0.001.
 
     Attributes
     ----------
@@ -123,7 +135,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     experts_ : torch.nn.Module or None
         The trained experts, likewise.
     expert_weights_ : ndarray of shape (experts, features) or None
-        The means w_i of linear experts, over the preprocessed features. None for other experts.
+        The w_i of linear or logistic experts, over the preprocessed features. None for others.
         With more than two classes this and `priors_` are (experts, classes, features).
     priors_ : ndarray of shape (experts, features) or None
         The prior means v_i that "certified" learned for linear experts. Otherwise None: they are 0.
@@ -140,7 +152,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         """The probability that the label is each of `classes_`: the experts', weighed by g(x).
 
         A "ranked" gate is averaged over its networks' doubt about the label, within the same ε.
-        The objective "loss" does not train for it. Under that one, it is `answer_proba`.
+        The objective "loss" does not train for it. Under that one, it is that of a drawn answer.
         """
         raw = self._checked(X)
         return self._predictor.label_probabilities(raw)[:, np.argsort(self._answers)]

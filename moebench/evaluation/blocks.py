@@ -15,16 +15,25 @@ _CELLS_PER_BLOCK = 2**19  # keeps memory flat however many rows there are
 
 def blocks(mixture: Mixture, rows: csr_array) -> Iterator[tuple[slice, Mixture, Tensor]]:
     """Some consecutive rows at a time: which they are, the mixture in float64, and its input."""
-    precise, gate = in_float64(mixture), mixture.gate
-    width = gate.experts * mixture.task.classes + gate.hidden
+    precise = in_float64(mixture)
+    for some in slices(rows.shape[0], block_rows(mixture, mixture.gate.experts)):
+        yield some, precise, input_of(mixture, rows[some], torch.float64)
+
+
+def block_rows(mixture: Mixture, experts: int) -> int:
+    """How many a block holds, if so many experts are evaluated on it."""
+    gate = mixture.gate
+    width = max(gate.experts, experts * mixture.task.classes) + gate.hidden
     if mixture.tabular:
         width += len(mixture.tabular.ramps.columns)
-    if not (mixture.is_plain and mixture.linear):
-        width += rows.shape[1] + 32 * gate.experts
-    size = max(1, _CELLS_PER_BLOCK // width)
-    for start in range(0, rows.shape[0], size):
-        some = slice(start, start + size)
-        yield some, precise, input_of(mixture, rows[some], torch.float64)
+    if not (mixture.is_plain and mixture.by_margins):
+        width += gate.in_features + 32 * experts
+    return _CELLS_PER_BLOCK // width
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    size = max(1, size)
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def input_of(mixture: Mixture, rows: csr_array, dtype: torch.dtype) -> Tensor:

@@ -6,7 +6,8 @@ import torch
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 
-from moebench.evaluation.probabilities import as_trained
+from moebench.evaluation.blocks import blocks
+from moebench.evaluation.probabilities import unsharpened
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import Objective
 
@@ -19,8 +20,8 @@ def calibrate(mixture: Mixture, rows: csr_array, objective: Objective, sharpened
     gate, sample = mixture.ranked, rows[:: math.ceil(rows.shape[0] / _ROWS)]
     assert gate
     seen = [
-        (precise.ranked.label_probabilities(x), by_expert)
-        for _, precise, x, by_expert in as_trained(mixture, sample, objective, sharpened)
+        (precise.ranked.label_probabilities(x), objective.label_probabilities(precise.pool, x))
+        for _, precise, x in blocks(unsharpened(mixture, sharpened), sample)
         if precise.ranked
     ]
     estimates, by_expert = map(torch.cat, zip(*seen, strict=True))

@@ -56,7 +56,7 @@ def certify(
     mean_kl, mean_complexity = summary.least_penalties
     found: dict[str, float] = {}
     sample: dict[str, Any] = {"rows": count, "delta": delta}
-    if count < LEAST_ROWS or kls is None:
+    if count < LEAST_ROWS or kls is None or mixture.averages:  # all are about a drawn expert
         return Certificate(summary, kls, found)
     if held_out and "bound_split" in mixture.task.bounds:
         found["bound_split"] = bounds.split_bound(risk, kl=kls.sum(), **sample)

@@ -5,8 +5,10 @@ import math
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from torch import Tensor
 
 from moebench.evaluation.blocks import input_of
+from moebench.evaluation.probabilities import mixed
 from moebench.model.mixture import Mixture
 
 _ROWS = 256  # of each side
@@ -26,11 +28,18 @@ class LearningCurve:
 
     @torch.no_grad()
     def at_checkpoint(self, epoch: int) -> None:
-        losses = {side: float(self.mixture(*sample).mean()) for side, sample in self.sides.items()}
+        losses = {side: self._loss(*sample) for side, sample in self.sides.items()}
         if all(map(math.isfinite, losses.values())):  # a diverged run fails when it is evaluated
             self.points["epoch"].append(epoch)
             for side, loss in losses.items():
                 self.points[f"{side}_loss"].append(loss)
+
+    def _loss(self, x: Tensor, y: Tensor) -> float:
+        mixture = self.mixture
+        if not mixture.averages:
+            return float(mixture(x, y).mean())
+        answers = mixture.answers(mixed(mixture.gate.log_probabilities(x), mixture.pool.answers(x)))
+        return float(mixture.task.losses(answers, y.numpy()).mean())
 
 
 def sample(count: int) -> np.ndarray:

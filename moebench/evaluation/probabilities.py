@@ -1,45 +1,55 @@
 """A trained mixture's probabilities of its answers, and of the labels: [rows, classes]."""
 
 import copy
-from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from moebench.evaluation.blocks import blocks
+from moebench.evaluation.sparse import Measure, mix_chosen
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import Objective
 
 
 def answer_probabilities(mixture: Mixture, rows: csr_array) -> np.ndarray:
-    found = np.empty((rows.shape[0], mixture.task.classes))
-    for some, precise, x in blocks(mixture, rows):
-        found[some] = mixed(precise.gate.log_probabilities(x), precise.pool.answers(x))
-    return found
+    return mixture.answers(_mix(mixture, rows, lambda pool, x: pool.answers(x)))
 
 
 def label_probabilities(
     mixture: Mixture, rows: csr_array, objective: Objective, sharpened: float
 ) -> np.ndarray:
     """By g(x), and by the experts as the objective trained them, before sharpening."""
+    if not objective.fits_labels:
+        return _mix(mixture, rows, objective.label_probabilities)
+    mixture = unsharpened(mixture, sharpened)
+    mixture.gate.estimate_labels()
+    if not mixture.ranked:
+        found = _mix(mixture, rows, objective.label_probabilities)
+        left = 1 - found.sum(1, keepdims=True) if mixture.gate.guesses else 0
+        return found + left / mixture.task.classes
     found = np.empty((rows.shape[0], mixture.task.classes))
-    for some, precise, x, by_expert in as_trained(mixture, rows, objective, sharpened):
-        if ranked := precise.ranked:
-            found[some] = ranked.mix(ranked.label_probabilities(x), by_expert)
-        else:
-            found[some] = mixed(precise.gate.log_probabilities(x), by_expert)
+    for some, precise, x in blocks(mixture, rows):
+        assert precise.ranked
+        by_expert = objective.label_probabilities(precise.pool, x)
+        found[some] = precise.ranked.mix(precise.ranked.label_probabilities(x), by_expert)
     return found
 
 
-def as_trained(
-    mixture: Mixture, rows: csr_array, objective: Objective, sharpened: float
-) -> Iterator[tuple[slice, Mixture, Tensor, Tensor]]:
-    """`blocks`, each with every expert's probability of each label."""
+def unsharpened(mixture: Mixture, sharpened: float) -> Mixture:
+    """A copy whose experts are as they were trained."""
     mixture = copy.deepcopy(mixture).requires_grad_(False)
     mixture.pool.sharpen(1 / sharpened)
+    return mixture
+
+
+def _mix(mixture: Mixture, rows: csr_array, measure: Measure) -> np.ndarray:
+    if mixture.is_sparse:
+        return mix_chosen(mixture, rows, measure).clip(0, 1)
+    found = np.empty((rows.shape[0], mixture.task.classes))
     for some, precise, x in blocks(mixture, rows):
-        yield some, precise, x, objective.label_probabilities(precise.pool, x)
+        found[some] = mixed(precise.gate.log_probabilities(x), measure(precise.pool, x))
+    return found
 
 
 def label_estimates(mixture: Mixture, rows: csr_array) -> np.ndarray:

@@ -17,6 +17,7 @@ from moebench.tasks.base import Scores
 class Summary:
     scores: Scores
     expert_losses: np.ndarray  # each expert's plain mean loss, not weighted by the gate
+    experts_per_row: float  # that a prediction evaluates
     mean_gate: np.ndarray
     least_log_gate: np.ndarray
     most_log_gate: np.ndarray
@@ -42,6 +43,7 @@ def summarise(
     expert_losses, mean_gate = np.zeros(experts), np.zeros(experts)
     least, most = np.full(experts, np.inf), np.full(experts, -np.inf)
     least_penalties = np.full(penalties.shape[1], np.inf)
+    weighted = 0
     for some, precise, x in blocks(mixture, rows):
         logs = precise.gate.log_probabilities(x)
         log_gate, gate = logs.numpy(), logs.exp().numpy()
@@ -51,7 +53,18 @@ def summarise(
             wrong_share(answers, torch.from_numpy(labels[some])).clamp(0, 1).sum(0).numpy()
         )
         mean_gate += gate.sum(0)
+        weighted += int(np.count_nonzero(gate))
         least, most = np.minimum(least, log_gate.min(0)), np.maximum(most, log_gate.max(0))
         least_penalties = np.minimum(least_penalties, (gate @ penalties).min(0))
-    totals = (expert_losses / count, mean_gate / count)
-    return Summary(mixture.task.scores(found, labels), *totals, least, most, least_penalties)
+    totals = (expert_losses / count, _evaluated(mixture, weighted / count), mean_gate / count)
+    scores = mixture.task.scores(mixture.answers(found), labels)
+    return Summary(scores, *totals, least, most, least_penalties)
+
+
+def _evaluated(mixture: Mixture, weighted: float) -> float:
+    """A ranked gate evaluates every expert in order to choose one."""
+    if mixture.ranked or not mixture.pool.is_separable:
+        return float(mixture.gate.experts)
+    if not mixture.averages:
+        return 1.0
+    return float(weighted if mixture.is_sparse else mixture.gate.experts)

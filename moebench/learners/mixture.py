@@ -83,7 +83,7 @@ class MixtureFit(Fit):
     def note_choice(self, recipe: TrainSettings) -> None:
         """What the pilot runs chose."""
         diagnostics = self.predictor.diagnostics
-        for key in ("dropout", "epochs"):
+        for key in ("dropout", "epochs", "gate_scale"):
             if getattr(self.learner.train, key) == "auto":
                 diagnostics[f"{key}_chosen"] = getattr(recipe, key)
 
@@ -153,6 +153,7 @@ class MixtureFit(Fit):
         if learner.epsilon is not None and math.isfinite(summary.epsilon_observed):
             diagnostics["epsilon_observed"] = summary.epsilon_observed
         diagnostics["effective_experts"] = summary.effective_experts
+        diagnostics["experts_per_row"] = summary.experts_per_row
         shares = sorted(summary.mean_gate, reverse=True)
         is_softmax = learner.epsilon == math.inf and not learner.is_ranked
         self.predictor.details |= {

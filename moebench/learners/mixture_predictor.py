@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from moebench.core.errors import UserError, counted
 from moebench.data.preprocessing import Preprocessor
-from moebench.evaluation.blocks import blocks
+from moebench.evaluation.blocks import blocks, slices
 from moebench.evaluation.probabilities import answer_probabilities, label_probabilities
 from moebench.evaluation.routing import routing
+from moebench.evaluation.sparse import mix_by
 from moebench.learners.predictor import Predictor
 from moebench.model.building import build_mixture
 from moebench.model.float32 import full_float32
@@ -53,7 +54,7 @@ class MixturePredictor(Predictor):
 
     @property
     def has_two_probabilities(self) -> bool:
-        return objective_of(self.learner.train).fits_labels
+        return self.learner.averages or objective_of(self.learner.train).fits_labels
 
     def answers_of(self, rows: csr_array) -> np.ndarray:
         """`answer_probabilities` of rows that are already `features`."""
@@ -64,8 +65,6 @@ class MixturePredictor(Predictor):
 
     def label_probabilities(self, raw: Any) -> np.ndarray:
         rows, objective = self.features(raw), objective_of(recipe := self.learner.train)
-        if not objective.fits_labels:
-            return self.answers_of(rows)
         return self._over_members(
             lambda member: label_probabilities(member, rows, objective, recipe.sharpen)
         )
@@ -94,18 +93,19 @@ class MixturePredictor(Predictor):
 
     def linear_weights(self) -> np.ndarray | None:
         """[experts, features], or [experts, classes, features] for more than two."""
-        linear = [member.linear for member in self.members if member.linear]
+        linear = [member.by_margins for member in self.members if member.by_margins]
         weights = [experts.weight.detach().unflatten(0, experts.shape) for experts in linear]
         return torch.cat(weights).numpy() if weights else None
 
     def sample_answers(self, rows: csr_array, random: np.random.RandomState) -> np.ndarray:
-        """The class that each row's draw answers. Only the drawn linear expert is evaluated."""
-        totals, count = self.gate_probabilities(rows).cumsum(1), rows.shape[0]
+        """The class that each row's draw answers. Only the drawn expert need be evaluated."""
+        count, task = rows.shape[0], self.learner.task
+        if self.learner.averages:  # at most a member is drawn
+            return task.draw(self.answers_of(rows), random.random_sample(count))
+        totals = self.gate_probabilities(rows).cumsum(1)
         drawn = (random.random_sample((count, 1)) * totals[:, -1:] >= totals[:, :-1]).sum(1)
-        if (experts := self.linear_weights()) is None:
-            answers = self._by_expert(rows, lambda some, mixture, x: mixture.pool.answers(x))
-            uniform = random.random_sample(count)
-            return self.learner.task.draw(answers[np.arange(count), drawn], uniform)
+        if not self.members[0].linear or (experts := self.linear_weights()) is None:
+            return task.draw(self._answers_of_drawn(rows, drawn), random.random_sample(count))
         cells = rows.tocoo()
         values = cells.data.astype(np.float64)
         norms = np.sqrt(np.bincount(cells.row, values**2, count))
@@ -118,6 +118,19 @@ class MixturePredictor(Predictor):
         if experts.ndim == 2:
             return (scores(experts) > 0).astype(np.int64)
         return np.argmax([scores(means) for means in experts.swapaxes(0, 1)], axis=0)
+
+    @full_float32()
+    def _answers_of_drawn(self, rows: csr_array, drawn: np.ndarray) -> np.ndarray:
+        every, experts = np.arange(len(drawn)), self.learner.experts
+        if not self.members[0].pool.is_separable:
+            return self._by_expert(rows, lambda some, each, x: each.pool.answers(x))[every, drawn]
+        shape = len(drawn), len(self.members) * experts
+        chosen = csc_array((np.ones(len(drawn)), (every, drawn)), shape)
+        parts = [
+            mix_by(member, rows, chosen[:, own], lambda pool, x: pool.answers(x))
+            for member, own in zip(self.members, slices(shape[1], experts), strict=True)
+        ]
+        return _refuse_nan(np.sum(parts, 0))
 
     @full_float32()
     def _over_members(self, measure: Callable[[Mixture], np.ndarray]) -> np.ndarray:

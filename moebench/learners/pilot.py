@@ -1,4 +1,4 @@
-"""`train.dropout=auto` and `train.epochs=auto`: pilot runs on the training rows settle them.
+"""The `train.*` keys that are `auto`: pilot runs on the training rows settle them.
 
 Dropout helps where features are redundant, as pixels are, and does harm where each one counts, as
 the squares of a board game do. Few rows with noisy labels also call for a short run.

@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 
 from moebench.core.components import is_ours
-from moebench.core.errors import IncompleteError, UserError
+from moebench.core.errors import IncompleteError, UserError, counted
 from moebench.data.extent import Extent
 from moebench.engines.kernels import SINGLE, lacking_on_cpu
 from moebench.learners.shares import shares_of
@@ -46,6 +46,7 @@ def notes(learner: LearnerSettings) -> list[str]:
             f"At ε = ∞, {gate} is the plain softmax, as every gate with an ε is. A gate without "
             "one defines log_weights."
         )
+    found += _notes_on_routing(learner)
     sharpens, is_users = learner.train.sharpen != 1, name_of(gate) not in BUILT_IN[gate.key]
     if sharpens and is_users and not has_epsilon(gate) and is_ours(gate.target.sharpen):
         found.append(f"train.sharpen leaves {gate} alone, as it defines no sharpen(factor).")
@@ -55,6 +56,24 @@ def notes(learner: LearnerSettings) -> list[str]:
         if has_kl(expert.target):
             found.append(f"train.sharpen leaves {expert} alone, so that its kl() stays true.")
     return found
+
+
+def _notes_on_routing(learner: LearnerSettings) -> list[str]:
+    recipe, is_private = learner.train, any(map(math.isfinite, learner.epsilons))
+    is_users = name_of(recipe.objective) not in BUILT_IN[recipe.objective.key]
+    notes = {
+        "Under model.mixing=average the paper's bounds do not hold, and ε limits little: large "
+        "experts can amplify a small change in the gate. To study ε, add model.mixing=draw"
+        f"{' train.sharpen=30' * (recipe.sharpen == 1)}.": learner.averages and is_private,
+        "With model.gate.k=1 the one weight is always 1, so only a penalty can train the gate. "
+        "model.gate=switch is top-1 routing that learns.": learner.top_k == 1,
+        "train.balance evens the loads within a batch, and train.batch_size=1 has one row, so it "
+        "only flattens the gate.": recipe.balance and recipe.batch_size == 1,
+        f"In training, the weights of model.gate=switch sum to less than 1. {recipe.objective} "
+        "should start from batch.mixture_log_likelihood or batch.mixture_loss, which count the "
+        "rest.": is_users and name_of(learner.model.gate) == "switch",
+    }
+    return [text for text, applies in notes.items() if applies]
 
 
 def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: Limits) -> None:
@@ -97,6 +116,11 @@ def _check_sizes(learner: LearnerSettings, width: int, limits: Limits) -> None:
         f"model.experts={experts} and model.hidden={hidden}",
     )
     limits.check("weights", weights, f"{sizes} give {weights:,} weights")
+    if learner.top_k and learner.top_k > experts:
+        raise UserError(
+            f"model.gate.k={learner.top_k} is more than the {counted(experts, 'expert')}. Lower "
+            "it, or raise model.experts."
+        )
     if name_of(learner.model.expert) == "constant" and experts < classes:
         raise UserError(
             f"model.expert=constant needs an expert for each of the {classes} classes, and has "
@@ -184,7 +208,7 @@ def _seconds_an_example(learner: LearnerSettings, extent: Extent, engine: str) -
             1, 16 / recipe.batch_size
         )
         each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
-    if name_of(recipe.objective) != "guided":
+    if name_of(recipe.objective) != "guided" and name_of(learner.model.expert) == "linear":
         each += (learner.weight_vectors - learner.experts) * _PER_RIVAL_CLASS
     if engine == "torch" or lacking_on_cpu(learner):
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size

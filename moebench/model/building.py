@@ -37,7 +37,7 @@ def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed:
             if learner.image and model.network.takes("image"):
                 shape["image"] = learner.image
             gate.network = _built_part(model.network, nn.Module, **shape)
-    return Mixture(learner.task, gate, experts, learner.image).float().eval()
+    return _joined(learner, gate, experts)
 
 
 def network_seeds(learner: LearnerSettings, seed: int) -> list[int]:
@@ -58,7 +58,11 @@ def _ranked_mixture(learner: LearnerSettings, features: int, epsilon: float, see
         knapsack = Knapsack(**sizes, epsilon=epsilon)
     parts = {"classifiers": classifiers, "knapsack": knapsack, "ranked": experts}
     gate = _built_part(learner.model.gate, Gate, **parts)
-    return Mixture(learner.task, gate, experts, learner.image).float().eval()
+    return _joined(learner, gate, experts)
+
+
+def _joined(learner: LearnerSettings, gate: Gate, experts: nn.Module) -> Mixture:
+    return Mixture(learner.task, gate, experts, learner.image, learner.averages).float().eval()
 
 
 def _built_gate(part: Component, sizes: dict[str, int], epsilon: float, hidden: int) -> Gate:

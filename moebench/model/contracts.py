@@ -10,7 +10,7 @@ from moebench.core.components import check_call
 from moebench.core.errors import ComponentError, described
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
-from moebench.model.pool import has_kl
+from moebench.model.pool import has_forward_expert, has_kl
 from moebench.model.ranked import RankedGate
 
 _ROUNDING = 1e-3  # of a probability computed in float32, in batches of different sizes
@@ -27,6 +27,8 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
     if not mixture.linear:
         shape = {"rows": len(x), "experts": count, "classes": mixture.task.classes}
         _check_distribution(subject, experts, x, **shape)
+    if has_forward_expert(experts):
+        _check_each_alone(f"{subject}: forward_expert", experts, x)
     if has_kl(experts):
         kl: Any = experts.kl
         check_call(f"{subject}: kl", kl)
@@ -67,9 +69,19 @@ def check_gate_outputs(gate: Gate, x: Tensor) -> None:
         )
 
 
-def tried(subject: str, function: Callable[[Any], Any], argument: Any) -> Any:
+def _check_each_alone(subject: str, experts: Any, x: Tensor) -> None:
+    check_call(subject, experts.forward_expert, "x", "expert")
+    for expert, together in enumerate(experts(x).unbind(1)):
+        for some in (slice(None), slice(1)):
+            alone, wanted = tried(subject, experts.forward_expert, x[some], expert), together[some]
+            check_shape(subject, alone, rows=len(wanted), classes=wanted.shape[1])
+            if not torch.allclose(alone.exp(), wanted.exp(), rtol=0, atol=_ROUNDING):
+                raise ComponentError(f"{subject}(x, {expert}) must equal forward(x)[:, {expert}].")
+
+
+def tried(subject: str, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        return function(argument)
+        return function(*arguments)
     except Exception as error:  # a user's code may raise anything
         raise ComponentError(f"{subject} fails. {described(error)}") from error
 

@@ -1,10 +1,13 @@
 """All the experts of a mixture, as one module.
 
 Each takes rows [rows, in_features], and gives the log-probability of each answer,
-[rows, experts, classes]. Of two classes, 0 is the negative one.
+[rows, experts, classes]. Of two classes, 0 is the negative one. `forward_expert` gives that of one
+expert, [rows, classes], and evaluates no other.
 """
 
+import copy
 import math
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -14,19 +17,57 @@ from moebench.model.argmax import LOGIT_SCALE, normal_tail
 from moebench.model.pool import ExpertPool, ModulePool
 
 
-class LinearExperts(nn.Module, ExpertPool):
+class MarginExperts(nn.Module):
+    """Expert i has weights w_ic for each class c. For two classes, one w_i is all that is kept."""
+
+    def __init__(self, in_features: int, experts: int, classes: int = 2) -> None:
+        super().__init__()
+        self.classes = classes
+        self.shape: tuple[int, ...] = (experts,) if classes == 2 else (experts, classes)
+        self.weight = nn.Linear(in_features, math.prod(self.shape), bias=False).weight
+
+    def margins(self, x: Tensor) -> Tensor:
+        """⟨w, x⟩ / ‖x‖, [rows, *shape]. A row of zeros has margin 0."""
+        wide = x.double()  # the squares of an unscaled row may leave float32
+        norms = (wide * wide).sum(-1).to_dense().sqrt() if x.is_sparse else wide.norm(dim=-1)
+        margins = x @ self.weight.T / torch.where(norms > 0, norms, 1).to(x.dtype)[..., None]
+        return margins.unflatten(-1, self.shape)
+
+    def log_softmax(self, x: Tensor) -> Tensor:
+        """Scaled to be close to the answers of `LinearExperts`, but less sure far from a tie."""
+        margins = self.margins(x)
+        if self.classes == 2:
+            margins = torch.stack([-margins, margins], -1) / math.sqrt(2)
+        return (LOGIT_SCALE * margins).log_softmax(-1)
+
+    def only(self, expert: int) -> Self:
+        """That expert by itself, for prediction."""
+        alone, weight = copy.copy(self), self.weight.unflatten(0, (self.shape[0], -1))[expert]
+        alone._parameters = {"weight": nn.Parameter(weight.detach(), requires_grad=False)}
+        alone.shape = (1, *self.shape[1:])
+        return alone
+
+
+class LogisticExperts(MarginExperts):
+    """Each is a logistic regression on x/‖x‖, as in Jordan and Jacobs (1994). It has no KL."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.log_softmax(x)
+
+    def forward_expert(self, x: Tensor, expert: int) -> Tensor:
+        return self.only(expert).log_softmax(x)[..., 0, :]
+
+
+class LinearExperts(MarginExperts, ExpertPool):
     """Expert i draws w_c ~ N(w_ic, I) for each class, and answers with the largest ⟨w_c, x⟩.
 
-    For two classes that is sign⟨w, x⟩ with one w ~ N(w_i, I), which is all that is kept.
+    For two classes that is sign⟨w, x⟩ with one w ~ N(w_i, I).
     """
 
     prior: Tensor | None  # the means of priors that were learned; otherwise they are 0
 
     def __init__(self, in_features: int, experts: int, classes: int = 2) -> None:
-        super().__init__()
-        self.classes = classes
-        self.shape = (experts,) if classes == 2 else (experts, classes)
-        self.weight = nn.Linear(in_features, math.prod(self.shape), bias=False).weight
+        super().__init__(in_features, experts, classes)
         self.register_buffer("prior", None)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -36,13 +77,6 @@ class LinearExperts(nn.Module, ExpertPool):
         each = torch.arange(self.classes, device=x.device)
         wins = 1 - argmax.losing_probability(margins[..., None, :], each)
         return wins.clamp_min(torch.finfo(wins.dtype).tiny).log().log_softmax(-1)
-
-    def margins(self, x: Tensor) -> Tensor:
-        """⟨w, x⟩ / ‖x‖, [rows, *shape]. A row of zeros has margin 0."""
-        wide = x.double()  # the squares of an unscaled row may leave float32
-        norms = (wide * wide).sum(-1).to_dense().sqrt() if x.is_sparse else wide.norm(dim=-1)
-        margins = x @ self.weight.T / torch.where(norms > 0, norms, 1).to(x.dtype)[..., None]
-        return margins.unflatten(-1, self.shape)
 
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
         """The probit loss to train by, [rows, experts]."""
@@ -54,13 +88,6 @@ class LinearExperts(nn.Module, ExpertPool):
         if self.classes == 2:
             return torch.special.log_ndtr((2 * y - 1)[..., None] * self.margins(x))
         return argmax.log_winning_probability(self.margins(x), y[..., None])
-
-    def log_softmax(self, x: Tensor) -> Tensor:
-        """Far from the boundary it is less sure than the answers are."""
-        margins = self.margins(x)
-        if self.classes == 2:
-            margins = torch.stack([-margins, margins], -1) / math.sqrt(2)
-        return (LOGIT_SCALE * margins).log_softmax(-1)
 
     def answers(self, x: Tensor) -> Tensor:
         margins = self.margins(x)
@@ -102,10 +129,18 @@ class MLPExperts(nn.Module):
         self.second_bias = nn.Parameter(torch.zeros(experts, classes))
 
     def forward(self, x: Tensor) -> Tensor:
-        experts, hidden, _ = self.second.shape
-        units = ((x @ self.first + self.first_bias) / math.sqrt(len(self.first))).relu()
-        scores = (units.unflatten(-1, (experts, hidden, 1)) * self.second).sum(-2)
-        return ((scores + self.second_bias) / hidden).log_softmax(-1)
+        return self._of(x, 0, len(self.second))
+
+    def forward_expert(self, x: Tensor, expert: int) -> Tensor:
+        return self._of(x, expert, expert + 1)[..., 0, :]
+
+    def _of(self, x: Tensor, first: int, stop: int) -> Tensor:
+        hidden = self.second.shape[1]
+        own = slice(first * hidden, stop * hidden)
+        units = (x @ self.first[:, own] + self.first_bias[own]) / math.sqrt(len(self.first))
+        units = units.relu().unflatten(-1, (stop - first, hidden))
+        scores = torch.einsum("...ih,ihc->...ic", units, self.second[first:stop])
+        return ((scores + self.second_bias[first:stop]) / hidden).log_softmax(-1)
 
 
 class ConstantExperts(nn.Module):
@@ -120,6 +155,9 @@ class ConstantExperts(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.answers.expand(*x.shape[:-1], -1, -1)
+
+    def forward_expert(self, x: Tensor, expert: int) -> Tensor:
+        return self.answers[expert].expand(*x.shape[:-1], -1)
 
 
 def pool_of(experts: nn.Module, sharpness: Tensor | None) -> ExpertPool:

@@ -40,6 +40,7 @@ class Gate(nn.Module):
     """
 
     has_epsilon: ClassVar[bool] = True
+    chosen: int = 0  # how many experts each row gets, where our gate leaves the others out
 
     def __init__(
         self, in_features: int, experts: int, epsilon: float | None = None, hidden: int = 64
@@ -71,6 +72,16 @@ class Gate(nn.Module):
     @property
     def is_private(self) -> bool:
         return self.has_epsilon and not math.isinf(self.epsilon)
+
+    @property
+    def may_leave_out(self) -> bool:
+        """Whether it may give an expert no weight, so that the expert need not be evaluated."""
+        return not self.has_epsilon and type(self) is not SoftmaxGate
+
+    @property
+    def guesses(self) -> bool:
+        """Whether its weights now sum to less than 1, and leave the rest to a blind guess."""
+        return False
 
     @property
     def layer1(self) -> Any:
@@ -109,6 +120,9 @@ class Gate(nn.Module):
         """Multiplies W3 and b3, where they are known to be the scores of a softmax."""
         if self.has_epsilon and not self.is_private:
             self._scale_scores(factor)
+
+    def estimate_labels(self) -> None:
+        """From now on it serves the probabilities of the labels, and not the answers."""
 
     def certified_epsilon(self) -> float:
         """An ε that is proved to hold for every input, with the present weights."""

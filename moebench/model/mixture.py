@@ -4,7 +4,9 @@ Shapes: d features, n experts, K classes; leading dimensions are rows. Labels ar
 """
 
 import functools
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from torch import Tensor, nn
 
 from moebench.core.components import is_ours
 from moebench.core.images import Image
-from moebench.model.experts import LinearExperts, pool_of
+from moebench.model.experts import LinearExperts, LogisticExperts, MarginExperts, pool_of
 from moebench.model.gates import Gate
 from moebench.model.networks import PLAIN_NETWORKS, TabularNetwork
 from moebench.model.pool import ExpertPool, has_kl
@@ -22,13 +24,19 @@ from moebench.tasks.base import Task
 
 
 class Mixture(nn.Module):
-    """Draws an expert i ~ g(x), and lets it draw an answer. It knows nothing of what trains it."""
+    """Draws an expert i ~ g(x), and lets it draw an answer. It knows nothing of what trains it.
+
+    One that `averages` draws nothing, and gives the best answer by Σ_i g_i p_i.
+    """
 
     sharpness: Tensor | None
 
-    def __init__(self, task: Task, gate: Gate, experts: nn.Module, image: Image = ()) -> None:
+    def __init__(
+        self, task: Task, gate: Gate, experts: nn.Module, image: Image = (), averages: bool = False
+    ) -> None:
         super().__init__()
         self.task, self.gate, self.experts, self.image = task, gate, experts, image
+        self.averages = averages
         self.register_buffer("sharpness", None if has_kl(experts) else torch.ones(()))
 
     @property
@@ -39,6 +47,17 @@ class Mixture(nn.Module):
     def linear(self) -> LinearExperts | None:
         """The experts, if they are the paper's."""
         return self.experts if type(self.experts) is LinearExperts else None
+
+    @property
+    def by_margins(self) -> MarginExperts | None:
+        """The experts, if they are linear or logistic."""
+        experts: Any = self.experts
+        return experts if type(experts) in (LinearExperts, LogisticExperts) else None
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it evaluates only the experts to which the gate gives some weight."""
+        return self.gate.may_leave_out and self.pool.is_separable
 
     @property
     def tabular(self) -> TabularNetwork | None:
@@ -64,6 +83,10 @@ class Mixture(nn.Module):
         if isinstance(self.gate.network, TabularNetwork):
             self.gate.network.ramps.place(rows, labels)
         return self
+
+    def answers(self, mixed: np.ndarray) -> np.ndarray:
+        """The law of its answer on each row, from Σ_i g_i p_i."""
+        return self.task.decide(mixed) if self.averages else mixed
 
     def batch(self, x: Tensor, y: Tensor, **told: Tensor) -> "Batch":
         return Batch(self, x, y, **told)
@@ -93,14 +116,20 @@ class Mixture(nn.Module):
 class Batch:
     """Rows `x` and their labels `y`, as an objective or a penalty sees them.
 
-    `scores`, `log_gate`, `log_likelihood` and `loss` are [rows, experts]. `progress` is the share
-    of the training that is done in the middle of this epoch.
+    `scores`, `log_gate`, `log_router`, `log_likelihood` and `loss` are [rows, experts]. `progress`
+    is the share of the training that is done in the middle of this epoch.
     """
 
     def __init__(
-        self, mixture: Mixture, x: Tensor, y: Tensor, progress: Tensor | float = 0
+        self,
+        mixture: Mixture,
+        x: Tensor,
+        y: Tensor,
+        progress: Tensor | float = 0,
+        is_real: Tensor | None = None,
     ) -> None:
         self.mixture, self.x, self.y, self.progress = mixture, x, y, progress
+        self._is_real = is_real  # for our own functions, an engine may fill up the last batch
         gate, pool = mixture.gate, mixture.pool
         # Each is computed at most once. Not by `cached_property`, whose lock all threads share.
         self._u = functools.cache(lambda: gate.network(x))
@@ -119,6 +148,11 @@ class Batch:
         return self.mixture.gate.layer3(self._u())
 
     @property
+    def log_router(self) -> Tensor:
+        """ln g before any noise is added or expert left out: without ε, ln softmax(`scores`)."""
+        return self.log_gate if self.mixture.gate.has_epsilon else self.scores.log_softmax(-1)
+
+    @property
     def log_likelihood(self) -> Tensor:
         """ln of each expert's probability of the label."""
         return self._log_likelihood()
@@ -131,4 +165,25 @@ class Batch:
     @property
     def mixture_loss(self) -> Tensor:
         """[rows]."""
-        return (self.log_gate.exp() * self.loss).sum(-1)
+        return (self.log_gate.exp() * self.loss).sum(-1) + self.loss_of_guess
+
+    @property
+    def loss_of_guess(self) -> Tensor | float:
+        """What the weight costs that a Switch gate gives to no expert."""
+        if not self.mixture.gate.guesses:
+            return 0.0
+        return (1 - self.log_gate.exp().sum(-1)) * (1 - 1 / self.mixture.task.classes)
+
+    @property
+    def mixture_log_likelihood(self) -> Tensor:
+        """ln Σ_i g_i p_i(y), [rows], with that guess."""
+        joint = self.log_gate + self.log_likelihood
+        if self.mixture.gate.guesses:
+            guess = self.log_router - math.log(self.mixture.task.classes)
+            joint = torch.where(self.log_gate > -torch.inf, joint, guess)
+        return joint.logsumexp(-1)
+
+    def mean(self, by_row: Tensor) -> Tensor:
+        if self._is_real is None:
+            return by_row.mean(0)
+        return (self._is_real / self._is_real.sum()).to(by_row.dtype) @ by_row

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from moebench.core.components import Component, check_call, is_ours
+from moebench.core.components import check_call, is_ours
 from moebench.core.errors import ComponentError
+from moebench.model import penalties
 from moebench.model.contracts import check_shape, tried
 from moebench.model.mixture import Batch, Mixture
 from moebench.model.pool import ExpertPool, at_label
@@ -26,7 +27,7 @@ def loss(batch: Batch) -> Tensor:
 
 
 def likelihood(batch: Batch) -> Tensor:
-    return -(batch.log_gate + batch.log_likelihood).logsumexp(-1)
+    return -batch.mixture_log_likelihood
 
 
 def warm_up(batch: Batch) -> Tensor:
@@ -43,7 +44,8 @@ def guided(batch: Batch) -> Tensor:
     is_own = at_label(_stands_for(batch.mixture, batch.y.device), batch.y) > 0
     naming = scores.logsumexp(-1) - scores.masked_fill(~is_own, -torch.inf).logsumexp(-1)
     log_right = at_label(batch.mixture.pool.log_softmax(batch.x), batch.y)
-    return naming - (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
+    own = (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
+    return naming - own + batch.loss_of_guess
 
 
 def cross_entropy(batch: Batch) -> Tensor:
@@ -69,14 +71,17 @@ def _stands_for(mixture: Mixture, device: torch.device) -> Tensor:
 
 
 class Objective:
-    """`train.objective` with `train.penalty`, and what follows from the choice."""
+    """`train.objective` with its penalties, and what follows from the choice."""
 
     fits_labels = True  # whether the experts, before sharpening, give the label's probability
     pilot_rows = 4000  # the most that a pilot run uses
     pilots_sharpened = True  # whether pilots are compared as they would answer
     pilot_margin = 1.5  # the standard errors by which a later candidate's pilot must do better
 
-    def __init__(self, function: Component, penalty: Component | None) -> None:
+    def __init__(self, train: TrainSettings) -> None:
+        function = parse_part("train.objective", train.objective)
+        penalty = train.penalty and parse_part("train.penalty", train.penalty)
+        self.usual = [(getattr(penalties, name), w) for name, w in train.penalties.items()]
         self.parts = [function, penalty] if penalty else [function]
         for part in self.parts:
             check_call(str(part), part.factory(), "batch")
@@ -85,7 +90,7 @@ class Objective:
 
     @property
     def is_built_in(self) -> bool:
-        """Whether it treats each row alone, and does nothing that a CUDA graph cannot."""
+        """Whether it takes a batch that is filled up, and does nothing that a CUDA graph cannot."""
         return not self.penalty and is_ours(self.parts[0].target)
 
     def __call__(
@@ -96,6 +101,8 @@ class Objective:
         if is_warm is not None:
             of_rows = torch.where(is_warm, warm_up(batch), of_rows)
         total = (of_rows * weights).sum()
+        for usual, weight in self.usual:
+            total = total + weight * usual(batch)
         return total + self.penalty(batch) if self.penalty and penalise else total
 
     def label_probabilities(self, pool: ExpertPool, x: Tensor) -> Tensor:
@@ -130,11 +137,18 @@ class LossObjective(Objective):
     fits_labels = False
 
 
-class GuidedObjective(Objective):
+class LikelihoodObjective(Objective):
     pilot_rows = 32_000  # its gate overfits fewer, and would ask for more dropout than all need
     pilots_sharpened = False
     pilot_margin = 0.0  # the log loss is steady enough to compare as it is
 
+    def pilot_losses(self, mixture: Mixture, x: Tensor, y: Tensor) -> np.ndarray:
+        mixture.gate.estimate_labels()
+        right = mixture.batch(x, y).mixture_log_likelihood.exp()
+        return -(right + _LEAST_PROBABILITY).log().numpy()
+
+
+class GuidedObjective(LikelihoodObjective):
     def label_probabilities(self, pool: ExpertPool, x: Tensor) -> Tensor:
         return pool.log_softmax(x).exp()
 
@@ -147,7 +161,9 @@ class GuidedObjective(Objective):
 
 
 def objective_of(train: TrainSettings) -> Objective:
-    function = parse_part("train.objective", train.objective)
-    kinds = {"loss": LossObjective, "guided": GuidedObjective, CROSS_ENTROPY: GuidedObjective}
-    kind = kinds.get(name_of(function), Objective)
-    return kind(function, train.penalty and parse_part("train.penalty", train.penalty))
+    kinds = {
+        "loss": LossObjective,
+        "likelihood": LikelihoodObjective,
+        **dict.fromkeys(("guided", CROSS_ENTROPY), GuidedObjective),
+    }
+    return kinds.get(name_of(parse_part("train.objective", train.objective)), Objective)(train)

@@ -39,6 +39,15 @@ class ExpertPool(ABC):
     def log_softmax(self, x: Tensor) -> Tensor:
         """The answers as a softmax, in logs, [..., n, K]. It may only be close to them."""
 
+    @property
+    def is_separable(self) -> bool:
+        """Whether one expert can be evaluated without the others."""
+        return True
+
+    @abstractmethod
+    def only(self, expert: int) -> "ExpertPool":
+        """A pool of that one, if they are separable."""
+
     @abstractmethod
     def kl(self) -> Tensor | None:
         """Each expert's divergence from its prior; None if they have no posterior."""
@@ -68,6 +77,13 @@ class ModulePool(ExpertPool):
         logs: Tensor = self.module(x).clamp_min(-1e4)  # −inf would turn the gradient into NaN
         return (logs if self.sharpness is None else logs * self.sharpness).log_softmax(-1)
 
+    @property
+    def is_separable(self) -> bool:
+        return has_forward_expert(self.module)
+
+    def only(self, expert: int) -> ExpertPool:
+        return ModulePool(lambda x: self.module.forward_expert(x, expert)[:, None], self.sharpness)
+
     def kl(self) -> Tensor | None:
         return self.module.kl() if self.sharpness is None else None
 
@@ -78,7 +94,16 @@ class ModulePool(ExpertPool):
 
 def has_kl(kind: Any) -> bool:
     """Whether such experts have a posterior. Our KL is not true of a class derived from ours."""
-    return hasattr(kind, "kl") and (is_ours(kind) or not is_ours(kind.kl))
+    return _has_own(kind, "kl")
+
+
+def has_forward_expert(kind: Any) -> bool:
+    """Ours does not pass to a derived class either, whose `forward` may be another."""
+    return _has_own(kind, "forward_expert")
+
+
+def _has_own(kind: Any, method: str) -> bool:
+    return hasattr(kind, method) and (is_ours(kind) or not is_ours(getattr(kind, method)))
 
 
 def wrong_share(answers: Tensor, y: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """A frozen copy of a gate or a mixture that computes in float64, as the bounds need."""
 
 import copy
-from typing import TypeVar
+import functools
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from moebench.core.components import is_ours
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 from moebench.model.networks import PLAIN_NETWORKS
+from moebench.model.pool import has_forward_expert
 from moebench.model.ranked import RankedGate
 
 Model = TypeVar("Model", Gate, Mixture)
@@ -36,7 +38,12 @@ class _Widened(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.call = module.__call__  # not the module itself, which `double` would convert
+        if has_forward_expert(module):
+            self.forward_expert = functools.partial(self._widened, module.forward_expert)
         self.takes = next(module.parameters(), torch.zeros(())).dtype
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.call(x.to(self.takes)).double()
+        return self._widened(self.call, x)
+
+    def _widened(self, call: Any, x: Tensor, *others: int) -> Tensor:
+        return call(x.to(self.takes), *others).double()

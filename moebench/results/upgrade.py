@@ -12,7 +12,17 @@ _LATER_KEYS: dict[str, dict[str, Any]] = {
     "dataset.deduplicate": {"dataset.repeats": "unknown"},
     "dataset.path": {"dataset.max_bytes": 4_000_000_000},
     "dataset.task": {"dataset.deactivated": False},
-    "model.gate": {"model.network": "mlp", "model.expert": "linear"},
+    "model.gate": {
+        "model.network": "mlp",
+        "model.expert": "linear",
+        "model.mixing": "draw",
+    },
+    "train.gate_lr_ratio": {
+        "train.balance": 0.0,
+        "train.entropy": 0.0,
+        "train.z_loss": 0.0,
+        "train.gate_scale": 1.0,
+    },
     "model.intercept": {"model.robust_features": False},
     "train.lr": {"train.shift": 0, "train.objective": "loss", "train.run_decay": 0.0},
 }

@@ -21,7 +21,7 @@ from moebench.settings.parts import (
     name_of,
     parse_part,
 )
-from moebench.settings.train import TrainSettings
+from moebench.settings.train import PENALTIES, TrainSettings
 from moebench.tasks.base import Task
 from moebench.tasks.classification import Classification
 
@@ -31,14 +31,16 @@ _EXACT = 1024.0  # a sharpening that makes a softmax an argmax, and is undone wi
 _PARTS = ("model.gate", "model.network", "model.expert")
 _TRAIN = tuple(key for key in DEFAULTS if key.startswith("train."))
 _FEATURES = ("model.intercept", "model.robust_features")
-_MIXTURE = (*_PARTS, "model.networks", "model.experts", "model.hidden", *_FEATURES, *_TRAIN)
+_SIZES = ("model.networks", "model.experts", "model.hidden")
+_MIXTURE = (*_PARTS, "model.mixing", *_SIZES, *_FEATURES, *_TRAIN)
+_OF_A_GATE = tuple(f"train.{name}" for name in ("gate_lr_ratio", "gate_scale", *PENALTIES))
 _DEFAULT_PARTS = {key: CHECKS[key](key, DEFAULTS[key]) for key in (*_PARTS, "train.objective")}
 _OF_EVERY_KIND = ("model.name", "model.kind", "model.version", "bounds.delta")
 _OF_KIND = {
     "mixture": _MIXTURE,
     "certified": (*_MIXTURE, "model.prior_share"),
     "aggregate": ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share"),
-    "linear": (*_FEATURES, *(key for key in _TRAIN if key != "train.gate_lr_ratio")),
+    "linear": (*_FEATURES, *(key for key in _TRAIN if key not in _OF_A_GATE)),
     "estimator": ("model.estimator", "model.sparse", "train.class_weight"),
 }
 
@@ -75,7 +77,9 @@ class LearnerSettings:
         if kind in ("mixture", "certified") and has_epsilon(gate):
             epsilon = checks.epsilon("epsilon", given["epsilon"])
         model, train = section(found, "model"), section(found, "train")
-        return cls(ModelSettings(**model), TrainSettings(**train), epsilon, found["bounds.delta"])
+        parsed = cls(ModelSettings(**model), TrainSettings(**train), epsilon, found["bounds.delta"])
+        _refuse_clashes(parsed)
+        return parsed
 
     def for_data(self, classes: int, image: Image) -> Self:
         return replace(self, task=Classification(classes), image=image)
@@ -91,7 +95,8 @@ class LearnerSettings:
             self.model, kind="mixture", experts=self.task.classes, networks=1, **changes
         )
         objective = parse_part("train.objective", CROSS_ENTROPY)
-        train = replace(self.train, objective=objective, penalty=None, warmup=0.0, sharpen=_EXACT)
+        plain: dict[str, Any] = dict.fromkeys(("warmup", *PENALTIES), 0.0)
+        train = replace(self.train, objective=objective, penalty=None, sharpen=_EXACT, **plain)
         return replace(self, model=replace(model, epsilons=()), train=train, epsilon=None)
 
     def recipe_for_experts(
@@ -105,16 +110,16 @@ class LearnerSettings:
 
     def trains_experts(self, epsilon: float) -> bool:
         """Without LDP a ranked gate needs only an expert for each class, who always answers it."""
-        is_ours = name_of(self.train.objective) == "guided" and not self.train.penalty
+        is_penalised = self.train.penalty or self.train.penalties
+        is_ours = name_of(self.train.objective) == "guided" and not is_penalised
         can_stand = name_of(self.model.expert) == "linear" and self.model.intercept
         is_free = self.is_ranked and epsilon == math.inf and not self.train.warmup
         return not (is_free and is_ours and can_stand and self.experts >= self.task.classes)
 
     def candidates(self, rows: int) -> list[TrainSettings]:
         """The recipes that pilot runs choose among."""
-        if self.is_ranked:
-            return self.of_network().train.candidates_for_networks(rows)
-        return self.train.candidates(rows)
+        recipe = self.of_network().train if self.is_ranked else self.train
+        return recipe.candidates(rows, name_of(recipe.objective) in ("likelihood", CROSS_ENTROPY))
 
     def applicable(self) -> dict[str, Any]:
         """The checked value of each key that applies."""
@@ -160,6 +165,16 @@ class LearnerSettings:
         return name_of(self.model.gate) == "ranked"
 
     @property
+    def averages(self) -> bool:
+        return self.model.mixing == "average"
+
+    @property
+    def top_k(self) -> int | None:
+        """The k of that gate."""
+        gate = self.model.gate
+        return json.loads(gate.arguments)["k"] if name_of(gate) == "top_k" else None
+
+    @property
     def is_certified(self) -> bool:
         """Whether it, or each of its members, is trained for the split bound."""
         return "certified" in (self.model.kind, self.model.member_kind)
@@ -193,6 +208,19 @@ class LearnerSettings:
             return 0
         given = json.loads(self.model.network.arguments).get("ramps")
         return given if isinstance(given, int) else RAMPS
+
+
+def _refuse_clashes(learner: LearnerSettings) -> None:
+    if learner.is_certified and learner.averages:
+        raise UserError(
+            "model=certified trains for the split bound, which does not hold under "
+            "model.mixing=average. Keep draw, or take bound_validation from val_size=0.2."
+        )
+    if learner.is_ranked and learner.train.z_loss:
+        raise UserError(
+            "model.gate=ranked has no scores for train.z_loss: its networks are trained "
+            "beforehand, on the labels alone. Set train.z_loss=0, or choose another gate."
+        )
 
 
 def _keys(kind: str, member_kind: Any) -> dict[str, None]:

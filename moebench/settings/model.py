@@ -10,8 +10,8 @@ from typing import Any
 from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import IncompleteError, UserError
-from moebench.settings.parts import parse_part
-from moebench.settings.train import OPTIMIZERS, SCHEDULES, TrainSettings
+from moebench.settings.parts import parse_gate, parse_part
+from moebench.settings.train import OPTIMIZERS, PENALTIES, SCHEDULES, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class ModelSettings:
     network: Any = "mlp"
     networks: int = 1  # that a ranked gate averages
     expert: Any = "linear"
+    mixing: str = "draw"
     intercept: bool = False
     robust_features: bool = False
     prior_share: float | str = "auto"
@@ -78,7 +79,9 @@ CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
     **dict.fromkeys(("model.version", "model.hidden", "model.networks"), checks.whole(1)),
     "model.experts": checks.auto_or(checks.whole(1)),
-    **dict.fromkeys(("model.gate", "model.network", "model.expert"), parse_part),
+    "model.gate": parse_gate,
+    **dict.fromkeys(("model.network", "model.expert"), parse_part),
+    "model.mixing": checks.one_of(("draw", "average")),
     **dict.fromkeys(("model.intercept", "model.robust_features"), checks.switch),
     "model.prior_share": checks.auto_or(checks.fraction),
     "model.member_kind": checks.one_of(MEMBER_KINDS),
@@ -92,6 +95,7 @@ CHECKS: dict[str, checks.Check] = {
     "train.optimizer": checks.one_of(OPTIMIZERS),
     "train.adam_beta2": checks.fraction,
     "train.gate_lr_ratio": checks.nonnegative,
+    "train.gate_scale": checks.auto_or(checks.positive),
     "train.schedule": checks.one_of(SCHEDULES),
     "train.weight_decay": checks.nonnegative,
     "train.warmup": checks.unit_interval,
@@ -102,4 +106,5 @@ CHECKS: dict[str, checks.Check] = {
     "train.objective": parse_part,
     "train.penalty": lambda key, value: None if value in (None, "none") else parse_part(key, value),
     "train.run_decay": checks.nonnegative,
+    **{f"train.{name}": checks.nonnegative for name in PENALTIES},
 }

@@ -1,10 +1,13 @@
 """The built-in parts of a mixture, by the names that settings give them."""
 
+import json
 from typing import Any
 
-from moebench.core.components import Component
+from moebench.core import checks
+from moebench.core.components import TARGET, Component
+from moebench.core.errors import UserError
 
-RAMPS = 192
+RAMPS, TOP_K = 192, 2
 BUILT_IN = {
     "model.gate": {
         "frobenius": "moebench.model.gates.FrobeniusGate",
@@ -12,6 +15,8 @@ BUILT_IN = {
         "response": "moebench.model.gates.ResponseGate",
         "ranked": "moebench.model.ranked.RankedGate",
         "softmax": "moebench.model.gates.SoftmaxGate",
+        "top_k": "moebench.model.sparse_gates.TopKGate",
+        "switch": "moebench.model.sparse_gates.SwitchGate",
     },
     "model.network": {
         "mlp": "moebench.model.networks.MLPNetwork",
@@ -20,6 +25,7 @@ BUILT_IN = {
     },
     "model.expert": {
         "linear": "moebench.model.experts.LinearExperts",
+        "logistic": "moebench.model.experts.LogisticExperts",
         "mlp": "moebench.model.experts.MLPExperts",
         "constant": "moebench.model.experts.ConstantExperts",
     },
@@ -30,7 +36,7 @@ BUILT_IN = {
     },
     "train.penalty": {},
 }
-_GATES_WITHOUT_EPSILON = ("softmax",)
+_GATES_WITHOUT_EPSILON = ("softmax", "top_k", "switch")
 # The objectives of a ranked gate's two stages, which no user needs to name.
 CROSS_ENTROPY = "moebench.model.objectives.cross_entropy"
 RANKED_LOSS = "moebench.model.objectives.ranked_loss"
@@ -38,6 +44,19 @@ RANKED_LOSS = "moebench.model.objectives.ranked_loss"
 
 def parse_part(key: str, value: Any) -> Component:
     return value if isinstance(value, Component) else Component.parse(key, value, BUILT_IN[key])
+
+
+def parse_gate(key: str, value: Any) -> Component:
+    """`top_k` gets all its arguments, so that equal gates have equal settings."""
+    gate = parse_part(key, value)
+    if name_of(gate) != "top_k":
+        return gate
+    given = json.loads(gate.arguments)
+    k, noise = given.pop("k", TOP_K), given.pop("noise", 0.0)
+    if given:
+        raise UserError(f"{key}=top_k takes k and noise, but no {min(given)}.")
+    noise = checks.nonnegative(f"{key}.noise", float(noise) if isinstance(noise, bool) else noise)
+    return parse_part(key, {TARGET: "top_k", "k": checks.whole(1)(f"{key}.k", k), "noise": noise})
 
 
 def name_of(part: Component) -> str:

@@ -19,7 +19,7 @@ from moebench.settings.model import MEMBER_KINDS, ModelSettings, kind_of
 from moebench.settings.train import TrainSettings
 
 CONF = Path(str(files("moebench.conf"))).resolve()
-_MEMBERS = ("tuned", "paper", "certified", "conv")
+_MEMBERS = ("tuned", "moe", "paper", "certified", "conv")
 _OF_AGGREGATE = ("name", "kind", "members", "epsilons", "weighing_share")
 
 

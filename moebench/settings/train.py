@@ -16,11 +16,16 @@ AUTOMATIC_DROPOUT = 0.4  # what `train.dropout=auto` takes, unless pilot runs do
 
 OPTIMIZERS = ("sgd", "adam", "lazy_adam")
 SCHEDULES = ("constant", "cosine", "one_cycle")
+PENALTIES = ("balance", "entropy", "z_loss")
 
 _MOST_EPOCHS, _ROWS_FOR_MOST_EPOCHS = 100, 6000
-_SHORTER = 8  # times: the other length that `train.epochs=auto` tries
-# What a ranked gate's networks try: how many times shorter, and with how much dropout.
-_FOR_NETWORKS = ((3, 0.15), (1, 0.0), (_SHORTER, 0.3))
+# What pilots try: how many times shorter, and with how much dropout. The log loss never asks for a
+# long run with dropout.
+_USUAL = ((1, AUTOMATIC_DROPOUT), (1, 0.0), (8, AUTOMATIC_DROPOUT), (8, 0.0))
+_BY_LOG_LOSS = ((3, 0.15), (1, 0.0), (8, 0.3))
+# A gate that divides the rows from the start gives each expert a region of its own. One that does
+# not may learn the labels itself, with experts that each stand for a class.
+_GATE_SCALES = (1.0, 30.0)
 _ROWS_FOR_EXPERTS, _MOST_EPOCHS_FOR_EXPERTS = 2**19, 500  # passed in all, under a ranked gate
 _AMPLE_ROWS_A_FEATURE = 20
 _RISE = 0.1  # the share of `one_cycle` in which the rates rise
@@ -46,6 +51,15 @@ class TrainSettings:
     objective: Any = "loss"  # what is minimised after the warm-up
     penalty: Any = None  # added to it throughout
     run_decay: float = 0.0  # weight decay that is stated for the whole run, whatever the rates
+    gate_scale: Any = 1.0  # on W3 at the start; or "auto"
+    balance: float = 0.0
+    entropy: float = 0.0
+    z_loss: float = 0.0
+
+    @property
+    def penalties(self) -> dict[str, float]:
+        """The weights of those usual ones that are switched on."""
+        return {name: getattr(self, name) for name in PENALTIES if getattr(self, name)}
 
     def most_epochs(self, rows: int) -> int:
         """`auto` gives a larger table fewer epochs, though more steps."""
@@ -53,20 +67,14 @@ class TrainSettings:
             return int(self.epochs)
         return max(2, round(_MOST_EPOCHS * min(1, _ROWS_FOR_MOST_EPOCHS / rows) ** 0.75))
 
-    def candidates(self, rows: int) -> list[Self]:
+    def candidates(self, rows: int, by_log_loss: bool = False) -> list[Self]:
         """What each `auto` may become on so many rows. Pilot runs choose."""
-        dropouts = [AUTOMATIC_DROPOUT, 0.0] if self.dropout == "auto" else [self.dropout]
-        most = self.most_epochs(rows)
-        lengths = [most, math.ceil(most / _SHORTER)] if self.epochs == "auto" else [most]
-        return [replace(self, epochs=epochs, dropout=p) for epochs in lengths for p in dropouts]
-
-    def candidates_for_networks(self, rows: int) -> list[Self]:
-        """The same for a ranked gate's networks, which never need a long run with dropout."""
         most, found = self.most_epochs(rows), []
-        for shorter, share in _FOR_NETWORKS:
-            epochs = math.ceil(most / shorter) if self.epochs == "auto" else most
-            dropout = share if self.dropout == "auto" else self.dropout
-            found.append(replace(self, epochs=epochs, dropout=dropout))
+        for scale in _GATE_SCALES if self.gate_scale == "auto" else [self.gate_scale]:
+            for shorter, share in _BY_LOG_LOSS if by_log_loss else _USUAL:
+                epochs = math.ceil(most / shorter) if self.epochs == "auto" else most
+                dropout = share if self.dropout == "auto" else self.dropout
+                found.append(replace(self, epochs=epochs, dropout=dropout, gate_scale=scale))
         return list(dict.fromkeys(found))
 
     def settled_for_experts(self, rows: int, features: int, of_networks: float) -> Self:
@@ -77,7 +85,9 @@ class TrainSettings:
         enough = min(math.ceil(_ROWS_FOR_EXPERTS / rows), _MOST_EPOCHS_FOR_EXPERTS)
         epochs = max(self.most_epochs(rows), enough if self.epochs == "auto" else 0)
         is_needless = self.dropout == "auto" and rows >= _AMPLE_ROWS_A_FEATURE * features
-        return replace(self, epochs=epochs, dropout=0.0 if is_needless else of_networks)
+        return replace(
+            self, epochs=epochs, dropout=0.0 if is_needless else of_networks, gate_scale=1.0
+        )
 
     def progress(self, epoch: int) -> float:
         return (epoch + 0.5) / self.epochs

@@ -19,7 +19,8 @@ def rehearse(runs: Iterable[Run]) -> None:
     for run in {id(run.cell): run for run in runs}.values():
         learner, parts = run.learner, tuple(run.cell.components)
         alike = parts, learner.model.kind, learner.epsilon == math.inf, learner.task, learner.image
-        if not all(part.is_built_in and part.value == part.name for part in parts):
+        # The arguments of `top_k` are checked with the settings.
+        if not all(p.is_built_in and p.name in (p.value, "top_k") for p in parts):
             unalike.setdefault(alike, run)
     with messages.doing("Trying the components on a few rows"):
         for run in unalike.values():

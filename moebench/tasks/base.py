@@ -34,6 +34,10 @@ class Task(ABC):
         """The one best answer for each row."""
 
     @abstractmethod
+    def decide(self, answers: np.ndarray) -> np.ndarray:
+        """The answers of a model that always gives that best one. NaN stays NaN."""
+
+    @abstractmethod
     def draw(self, answers: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """An answer for each row, from a draw in [0, 1)."""
 

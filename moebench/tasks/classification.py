@@ -39,6 +39,9 @@ class Classification(Task):
         """The first of the classes that lead but for rounding, as all do on a row of zeros."""
         return (answers >= answers.max(1, keepdims=True) - 2e-12).argmax(1)
 
+    def decide(self, answers: np.ndarray) -> np.ndarray:
+        return np.eye(self.classes)[self.predict(answers)] + 0 * answers
+
     def draw(self, answers: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """The last class takes the lowest draws."""
         return (uniform[:, None] < answers[:, :0:-1].cumsum(1)).sum(1)

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from moebench.engines.base import Job
-from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, row_keys, scramble
-from moebench.model import objectives
+from moebench.engines.shuffle import FIRST_NOISE, FIRST_UNIT, dropout_threshold, row_keys, scramble
+from moebench.model import objectives, penalties
 from moebench.settings.train import WARMUP_SOFTENING
 from tests.model.building import new_mixture
 
@@ -38,8 +38,13 @@ def new_job(
     return Job(model.adapt_to(matrix), matrix, labels, seed)
 
 
+def gaussian_draws(keys, experts):
+    uniform = (scramble(keys[:, None] + FIRST_NOISE + np.arange(2 * experts)) + 0.5) / 2**32
+    return np.sqrt(-2 * np.log(uniform[:, ::2])) * np.cos(2 * np.pi * uniform[:, 1::2])
+
+
 def trained_by_autograd(job, recipe):
-    model = copy.deepcopy(job.model).double()
+    model = copy.deepcopy(job.model).double().train()
     x, y = torch.tensor(job.rows.toarray()).double(), torch.tensor(job.labels)
     groups = [
         {
@@ -76,6 +81,9 @@ def trained_by_autograd(job, recipe):
                 shown = torch.tensor(kept)[batch][:, network.ramps.columns]
                 network.boost = 1 / (1 - recipe.dropout)
                 network.kept[:, len(network.ramp_weight) :] *= shown.double() * network.boost
+            if getattr(model.gate, "noise", 0):
+                draws = gaussian_draws(keys[batch.numpy()], model.gate.experts)
+                model.gate.draws = torch.tensor(draws)
             if recipe.schedule == "one_cycle":
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = rate * np.interp((step + 0.5) / steps, [0, 0.1, 1], [0, 1, 0])
@@ -91,7 +99,10 @@ def trained_by_autograd(job, recipe):
             if recipe.class_weight:
                 losses = losses * torch.tensor(compute_sample_weight("balanced", job.labels))[batch]
             optimiser.zero_grad()
-            losses.mean().backward()
+            total = losses.mean()
+            for name, weight in recipe.penalties.items():
+                total = total + weight * model(seen[batch], y[batch], getattr(penalties, name))
+            total.backward()
             absent = (seen[batch] == 0).all(0) & (recipe.optimizer == "lazy_adam")
             _step_except(optimiser, by_feature, absent)
         if recipe.schedule == "cosine":

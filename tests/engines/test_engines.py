@@ -167,9 +167,12 @@ def test_the_kernel_leaves_denormals_as_it_found_them():
 
 
 def test_a_step_of_the_general_engine_never_reads_a_value_on_the_host():
-    """Tensors without data raise wherever a GPU would have to synchronise."""
     jobs = [new_job(epsilon=seed, seed=seed, network="tabular") for seed in range(2)]
-    engine = StackedEngine(jobs, replace(GUIDED, warmup=0.5), "cpu")
+    assert_stays_on_the_device(StackedEngine(jobs, replace(GUIDED, warmup=0.5), "cpu"))
+
+
+def assert_stays_on_the_device(engine):
+    """Tensors without data raise wherever a GPU would have to synchronise."""
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         for name, value in vars(engine).items():
             fake = torch.utils._pytree.tree_map_only(torch.Tensor, mode.from_tensor, value)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 from moebench.engines.loop import train
 from moebench.engines.numba.engine import CompiledEngine
@@ -15,7 +14,7 @@ from moebench.model.stages import ExpertStage, network_stage
 from moebench.settings.parts import CROSS_ENTROPY, RANKED_LOSS
 from moebench.settings.train import TrainSettings
 from tests.engines.reference import new_job
-from tests.engines.test_engines import GUIDED, check, engines
+from tests.engines.test_engines import GUIDED, assert_stays_on_the_device, check, engines
 
 RECIPES = {
     "sgd": TrainSettings(epochs=3, batch_size=6, lr=0.5),
@@ -74,10 +73,4 @@ def test_the_experts_of_every_seed_train_as_one_stack():
 
 def test_their_step_never_reads_a_value_on_the_host():
     engine = StackedEngine([experts_job(1.0, seed) for seed in (0, 1)], FOR_EXPERTS, "cpu")
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        for name, value in vars(engine).items():
-            fake = torch.utils._pytree.tree_map_only(torch.Tensor, mode.from_tensor, value)
-            setattr(engine, name, fake)
-        engine.run_epochs(0, 1)
-        with pytest.raises(RuntimeError):
-            engine.weights["experts.weight"].sum().item()
+    assert_stays_on_the_device(engine)

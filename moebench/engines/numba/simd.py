@@ -147,10 +147,13 @@ def _where_positive(builder: Any, test: Any, value: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<=", test, zeros), zeros, value)
 
 
-def _square_root(builder: Any, value: Any) -> Any:
-    kind = ir.FunctionType(value.type, [value.type])
-    name = f"llvm.sqrt.v{value.type.count}f32"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+def _of_llvm(function: str) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        kind = ir.FunctionType(value.type, [value.type])
+        name = f"llvm.{function}.v{value.type.count}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+    return emit
 
 
 def _power_of_two(builder: Any, value: Any) -> Any:
@@ -182,7 +185,7 @@ def _across_lanes(combine: Callable[..., Any]) -> Any:
 maximum, minimum = _lanewise(_choice(">")), _lanewise(_choice("<"))
 where_positive = _lanewise(_where_positive)  # the second operand, or 0 where the first is ≤ 0
 copy_sign = _lanewise(_copy_sign)
-square_root = _unary(_square_root)
+square_root, logarithm = _unary(_of_llvm("sqrt")), _unary(_of_llvm("log"))
 low_bits_as_exponent = _unary(_power_of_two)
 sum_of_lanes = _across_lanes(lambda builder, first, second: builder.fadd(first, second))
 largest_lane = _across_lanes(_choice(">"))

@@ -77,4 +77,5 @@ class StackedBatches:
         x = values.new_zeros(*rows.shape, self.features)
         x.scatter_add_(-1, columns, torch.where(present, values, 0))
         told = {name: each[rows] for name, each in self.told.items()}
+        told["is_real"] = real.expand_as(rows)
         return x, self.labels[rows], self.row_weights[rows] * (real / real.sum()), told, keys

@@ -19,13 +19,21 @@ from torch import Tensor
 from moebench.core.errors import ComponentError
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.denormals import denormals_flushed
-from moebench.engines.shuffle import FIRST_UNIT, dropout_threshold, epoch_orders, row_keys, scramble
+from moebench.engines.shuffle import (
+    FIRST_NOISE,
+    FIRST_UNIT,
+    dropout_threshold,
+    epoch_orders,
+    row_keys,
+    scramble,
+)
 from moebench.engines.torch.batches import StackedBatches
 from moebench.engines.torch.optimiser import StackedOptimiser
 from moebench.engines.torch.stacking import GateOfAnyEpsilon, behaviour_of, counters_of
 from moebench.model.building import seeded
 from moebench.model.networks import PLAIN_NETWORKS, ConvNetwork, TabularNetwork
 from moebench.model.objectives import objective_of
+from moebench.model.sparse_gates import TopKGate
 from moebench.settings.train import TrainSettings
 
 Named = dict[str, Tensor]
@@ -112,7 +120,7 @@ class StackedEngine(Engine):
             for name in models[0]
         }
         trained = {name: self.weights[name] for name, w in models[0].items() if w.requires_grad}
-        by_feature = {"experts.weight"} if self.template.linear else set()
+        by_feature = {"experts.weight"} if self.template.by_margins else set()
         if type(network) in PLAIN_NETWORKS:
             by_feature.add("gate.network.layer1.weight")
         self.optimiser = StackedOptimiser(trained, by_feature, recipe, len(jobs[0].labels))
@@ -154,6 +162,17 @@ class StackedEngine(Engine):
             "gate.network.kept": torch.cat([kept[..., :hidden], kept[..., hidden:] * shown], -1)
         }
 
+    def _noise(self, keys: Tensor) -> dict[str, Tensor]:
+        """The draws of a top-k gate, by Box and Muller's method."""
+        gate = self.template.gate
+        if not (isinstance(gate, TopKGate) and gate.noise):
+            return {}
+        salts = FIRST_NOISE + 2 * torch.arange(gate.experts, device=keys.device)
+        radius, angle = (
+            (scramble(keys[..., None] + salts + j).double() + 0.5) / 2**32 for j in (0, 1)
+        )
+        return {"gate.draws": ((-2 * radius.log()).sqrt() * (math.tau * angle).cos()).float()}
+
     def _total(self, weights: Named, x: Tensor, y: Tensor, shares: Tensor, told: Named) -> Tensor:
         is_warm = self.warm if self.recipe.warmup else None
         is_lone_rest = len(y) == 1 < self.batches.size  # which has no variance, nor any balance
@@ -170,7 +189,7 @@ class StackedEngine(Engine):
             leaves = {
                 name: w.detach().requires_grad_() for name, w in self.optimiser.weights.items()
             }
-            weights = self.weights | leaves | self._kept_units(keys)
+            weights = self.weights | leaves | self._kept_units(keys) | self._noise(keys)
             if self.is_stacked:
                 total = torch.vmap(self._total)(weights, x, y, shares, told).sum()
             else:

@@ -44,6 +44,7 @@ METRICS = (
     "generic_floor",
     "dropout_chosen",
     "epochs_chosen",
+    "gate_scale_chosen",
     "ramps_placed",
     "train_squared_loss",
     "test_squared_loss",

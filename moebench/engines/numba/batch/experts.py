@@ -3,9 +3,11 @@
 Each function takes the block's rows from `at`. It fills `losses`, and replaces each ⟨w, x⟩ by the
 slope of its expert's loss in the margin ⟨w, x⟩/‖x‖, which the label signs if there are two classes.
 Under the guided objective the probabilities are a softmax's, and the slope is that of the log loss.
+So too `in_logs`, where `losses` gets ln of the probability of the label.
 """
 
 import math
+from typing import Any
 
 from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes
 from moebench.engines.numba.functions import exp_of_negative, normal_tail
@@ -14,6 +16,7 @@ from moebench.engines.numba.simd import (
     copy_sign,
     inlined,
     load_wide,
+    logarithm,
     maximum,
     minimum,
     splat_wide,
@@ -25,15 +28,34 @@ _PEAK = 1 / math.sqrt(2 * math.pi)  # of the normal density
 
 
 @inlined
-def two_class_losses(sizes: Sizes, b: Block, at: int, is_guided: bool) -> None:
+def scale_slopes(sizes: Sizes, b: Block, at: int, expert: int, factor: Any) -> None:
+    each = sizes.margins // sizes.experts
+    for margin in range(expert * each, (expert + 1) * each):
+        place = (sizes.first_margin + margin) * BLOCK + at
+        store(b.first, place, load_wide(b.first, place) * factor)
+
+
+@inlined
+def largest_margin(sizes: Sizes, b: Block, first: int) -> Any:
+    """Of the expert whose margins start at this place."""
+    peak = load_wide(b.first, first)
+    for k in range(1, sizes.classes):
+        peak = maximum(peak, load_wide(b.first, first + k * BLOCK))
+    return peak
+
+
+@inlined
+def two_class_losses(sizes: Sizes, b: Block, at: int, is_guided: bool, in_logs: bool) -> None:
     over_norm, scale = load_wide(b.over_norm, at), LOGIT_SCALE * math.sqrt(2)
     for expert in range(sizes.experts):
         place = (sizes.first_margin + expert) * BLOCK + at
         margin = load_wide(b.first, place) * over_norm
-        if is_guided:
+        if is_guided or in_logs:
             odds = exp_of_negative(copy_sign(margin, -1.0) * scale)
             loss = (0.5 - copy_sign(0.5, margin)) + copy_sign(odds / (odds + 1.0), margin)
             slope = loss * -scale
+            if in_logs:
+                loss = minimum(0.0, margin) * scale - logarithm(odds + 1.0)
         else:
             gaussian = exp_of_negative(margin * margin * -0.5)
             loss, slope = normal_tail(margin, gaussian), gaussian * -_PEAK
@@ -42,21 +64,23 @@ def two_class_losses(sizes: Sizes, b: Block, at: int, is_guided: bool) -> None:
 
 
 @inlined
-def softmax_losses(sizes: Sizes, b: Block, at: int) -> None:
+def softmax_losses(sizes: Sizes, b: Block, at: int, in_logs: bool) -> None:
     scale = load_wide(b.over_norm, at) * LOGIT_SCALE
     for expert in range(sizes.experts):
         first = (sizes.first_margin + expert * sizes.classes) * BLOCK + at
-        peak = load_wide(b.first, first)
-        for k in range(1, sizes.classes):
-            peak = maximum(peak, load_wide(b.first, first + k * BLOCK))
-        total, wrong = splat_wide(0), splat_wide(0)
+        peak = largest_margin(sizes, b, first)
+        total, wrong, of_label = splat_wide(0), splat_wide(0), splat_wide(0)
         for k in range(sizes.classes):
-            odds = exp_of_negative((load_wide(b.first, first + k * BLOCK) - peak) * scale)
+            logit = (load_wide(b.first, first + k * BLOCK) - peak) * scale
+            odds = exp_of_negative(logit)
+            of_label += logit * load_wide(b.is_label, k * BLOCK + at)
             other = odds - odds * load_wide(b.is_label, k * BLOCK + at)
             store(b.first, first + k * BLOCK, other)
             total += odds
             wrong += other
-        store(b.losses, expert * BLOCK + at, wrong / total)
+        store(
+            b.losses, expert * BLOCK + at, of_label - logarithm(total) if in_logs else wrong / total
+        )
         pull = LOGIT_SCALE / total
         for k in range(sizes.classes):
             own = wrong * load_wide(b.is_label, k * BLOCK + at)

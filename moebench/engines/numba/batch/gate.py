@@ -1,6 +1,9 @@
 """The gate's last layer and the objective on sixteen rows, forward and backward."""
 
+from typing import Any
+
 from moebench.engines.gate_form import BOX, FROBENIUS, GateForm
+from moebench.engines.numba.batch.experts import scale_slopes
 from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights
 from moebench.engines.numba.functions import exp_of_negative, tanh
 from moebench.engines.numba.simd import (
@@ -15,20 +18,20 @@ from moebench.engines.numba.simd import (
 )
 from moebench.model.gates import NEGLIGIBLE_NORM
 
-_NEVER = -1e30  # a score
+NEVER = -1e30  # a score
 
 
 @inlined
 def name_experts(weights: Weights, sizes: Sizes, b: Block, at: int) -> None:
     """Fills `naming` with the softmax of all scores, less that of the label's experts' alone."""
     groups = min(sizes.experts, sizes.classes)
-    peak, own_peak = splat_wide(_NEVER), splat_wide(_NEVER)
+    peak, own_peak = splat_wide(NEVER), splat_wide(NEVER)
     for i in range(sizes.experts):
         is_own = splat_wide(0)
         for k in range(i % groups, sizes.classes, groups):
             is_own += load_wide(b.is_label, k * BLOCK + at)
         score = load_wide(b.scores, i * BLOCK + at) + weights.b3[0, i]
-        own = score + (1.0 - is_own) * _NEVER
+        own = score + (1.0 - is_own) * NEVER
         store(b.odds, i * BLOCK + at, score)
         store(b.naming, i * BLOCK + at, own)
         peak, own_peak = maximum(peak, score), maximum(own_peak, own)
@@ -54,21 +57,10 @@ def name_alone(gradient: Weights, sizes: Sizes, b: Block, at: int) -> None:
 
 
 @inlined
-def weigh_experts(
-    weights: Weights,
-    gradient: Weights,
-    sizes: Sizes,
-    b: Block,
-    at: int,
-    form: GateForm,
-    w3_square: float,
-    softening: float,
-) -> float:
-    """Turns the scores and the experts' slopes into deltas, and adds to the gradient of b3.
-
-    The objective is −ln(1 + softening − loss), or the loss itself where `softening` is 0. Returns
-    the multiple of W3 that its Frobenius norm takes from its gradient.
-    """
+def place_logits(
+    weights: Weights, sizes: Sizes, b: Block, at: int, form: GateForm, w3_square: float
+) -> tuple[Any, Any, Any]:
+    """Fills `odds` with the logits. Returns their peak, their factor on the scores, and ‖u‖²."""
     gain, u_square = splat_wide(form.reach), splat_wide(0)
     if form.kind == FROBENIUS:
         for unit in range(sizes.hidden):
@@ -77,7 +69,7 @@ def weigh_experts(
         gain = where_positive(u_square - NEGLIGIBLE_NORM**2, gain / square_root(u_square))
         gain = gain * (w3_square**-0.5 if w3_square > NEGLIGIBLE_NORM**2 else 0.0)
 
-    peak = splat_wide(_NEVER)
+    peak = splat_wide(NEVER)
     for i in range(sizes.experts):
         score = load_wide(b.scores, i * BLOCK + at)
         if form.kind == BOX:
@@ -86,6 +78,17 @@ def weigh_experts(
         logit = score * gain + weights.b3[0, i]
         store(b.odds, i * BLOCK + at, logit)
         peak = maximum(peak, logit)
+    return peak, gain, u_square
+
+
+@inlined
+def weigh_losses(
+    sizes: Sizes, b: Block, at: int, form: GateForm, peak: Any, softening: float
+) -> None:
+    """Turns the logits and the experts' slopes into deltas.
+
+    The objective is −ln(1 + softening − loss), or the loss itself where `softening` is 0.
+    """
     total, weighted, plain = splat_wide(0), splat_wide(0), splat_wide(0)
     for i in range(sizes.experts):
         odds = exp_of_negative(load_wide(b.odds, i * BLOCK + at) - peak)
@@ -97,15 +100,33 @@ def weigh_experts(
     if softening:
         pull = pull / (1.0 - (mean_loss * form.share + plain * form.floor) + softening)
 
-    share, along = form.share / total, splat_wide(0)
-    expert_pull, each = pull * load_wide(b.over_norm, at), sizes.margins // sizes.experts
+    share, expert_pull = form.share / total, pull * load_wide(b.over_norm, at)
     for i in range(sizes.experts):
         place = i * BLOCK + at
-        chosen, score = load_wide(b.odds, place) * share, load_wide(b.scores, place)
-        factor = (chosen + form.floor) * expert_pull
-        for margin in range(sizes.first_margin + i * each, sizes.first_margin + (i + 1) * each):
-            store(b.first, margin * BLOCK + at, load_wide(b.first, margin * BLOCK + at) * factor)
-        delta = chosen * (load_wide(b.losses, place) - mean_loss) * pull
+        chosen = load_wide(b.odds, place) * share
+        scale_slopes(sizes, b, at, i, (chosen + form.floor) * expert_pull)
+        store(b.odds, place, chosen * (load_wide(b.losses, place) - mean_loss) * pull)
+
+
+@inlined
+def pass_to_scores(
+    gradient: Weights,
+    sizes: Sizes,
+    b: Block,
+    at: int,
+    form: GateForm,
+    gain: Any,
+    u_square: Any,
+    w3_square: float,
+) -> float:
+    """From the logits' deltas in `odds` to the scores', and to the gradient of b3.
+
+    Returns the multiple of W3 that its Frobenius norm takes from its gradient.
+    """
+    along = splat_wide(0)
+    for i in range(sizes.experts):
+        place = i * BLOCK + at
+        delta, score = load_wide(b.odds, place), load_wide(b.scores, place)
         naming = load_wide(b.naming, place)  # 0 until guided epochs begin, and no others follow
         gradient.b3[0, i] += sum_of_lanes(delta + naming)
         delta = delta * gain

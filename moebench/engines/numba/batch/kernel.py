@@ -7,9 +7,15 @@ import numpy as np
 
 from moebench.engines.base import Job
 from moebench.engines.gate_form import FROBENIUS, KNAPSACK, GateForm, gate_form
-from moebench.engines.numba.batch import layout, ranked
+from moebench.engines.numba.batch import layout, likelihood, ranked
 from moebench.engines.numba.batch.experts import argmax_losses, softmax_losses, two_class_losses
-from moebench.engines.numba.batch.gate import name_alone, name_experts, weigh_experts
+from moebench.engines.numba.batch.gate import (
+    name_alone,
+    name_experts,
+    pass_to_scores,
+    place_logits,
+    weigh_losses,
+)
 from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights
 from moebench.engines.numba.batch.network import UnitDropout, backward, forward
 from moebench.engines.numba.batch.optimiser import (
@@ -32,6 +38,7 @@ class Settings(NamedTuple):
     dropout: UnitDropout
     batch_size: int
     is_guided: bool
+    routing: likelihood.Routing
 
 
 class BatchKernel:
@@ -48,7 +55,8 @@ class BatchKernel:
         dropout = UnitDropout(dropout_threshold(share), 1 / (1 - share))
         form = gate_form(job.model.gate)
         is_guided = isinstance(objective_of(recipe), GuidedObjective)
-        self.settings = Settings(sizes, form, dropout, recipe.batch_size, is_guided)
+        routing = likelihood.routing_of(job.model, recipe)
+        self.settings = Settings(sizes, form, dropout, recipe.batch_size, is_guided, routing)
 
     def train(self, epochs: Epochs) -> None:
         _train(self.weights, self.optimiser, self.block, self.rows, self.settings, epochs)
@@ -69,7 +77,7 @@ def _loop(source: str) -> Callable[..., Any]:
         _ = source
         sizes, form, gradient, w3 = given.sizes, given.form, optimiser.gradient, weights.w3
         total, batches = epochs.orders.shape[1], epochs.rate_factors.shape[1]
-        is_ranked = form.kind == KNAPSACK
+        is_ranked, routing = form.kind == KNAPSACK, given.routing
         for epoch in range(len(epochs.orders)):
             order, keys = epochs.orders[epoch], epochs.keys[epoch]
             softening = WARMUP_SOFTENING if epochs.warm[epoch] else 0.0
@@ -81,14 +89,26 @@ def _loop(source: str) -> Callable[..., Any]:
                 for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):
                     w3_square += np.float64(sum_of_lanes(load_wide(w3, j) * load_wide(w3, j)))
                 raised = ranked.place_floors(weights, sizes, b, form) if is_ranked else 0.0
-                for start in range(first, stop, BLOCK):
+                # The balance needs the whole batch's loads first. So a step counts them from the
+                # last block to the first, whose forward pass then serves twice.
+                blocks = -(-(stop - first) // BLOCK)
+                for i in range(sizes.experts):
+                    b.loads[i] = 0
+                for turn in range(1 - blocks if routing.balance else 0, blocks):
+                    start = first + abs(turn) * BLOCK
                     end = min(start + BLOCK, stop)
-                    count = end - start
-                    gather(rows, sizes, b, order[start:end], keys, 1 / (stop - first))
+                    count, share = end - start, 1 / (stop - first)
+                    gather(rows, sizes, b, order[start:end], keys, share)
                     prefetch_rows(rows, order[end : end + count], keys)
                     if optimiser.lazy:
                         known = list_features(optimiser, rows, sizes, b, count, known)
                     forward(weights, sizes, rows, b, count, given.dropout)
+                    if routing.balance and turn <= 0:
+                        likelihood.add_loads(
+                            weights, sizes, b, count, form, routing, w3_square, share
+                        )
+                    if turn < 0:
+                        continue
                     for at in range(0, count, WIDE_LANES):
                         if is_ranked:
                             ranked.rank_experts(gradient, sizes, b, at, form, raised, fade)
@@ -99,13 +119,20 @@ def _loop(source: str) -> Callable[..., Any]:
                             name_alone(gradient, sizes, b, at)
                             continue
                         if sizes.classes == 2:
-                            two_class_losses(sizes, b, at, is_guided)
-                        elif is_guided:
-                            softmax_losses(sizes, b, at)
+                            two_class_losses(sizes, b, at, is_guided, routing.is_on)
+                        elif is_guided or routing.is_on:
+                            softmax_losses(sizes, b, at, routing.is_on)
                         else:
                             argmax_losses(sizes, b, at)
-                        w3_shrink += weigh_experts(
-                            weights, gradient, sizes, b, at, form, w3_square, softening
+                        if routing.z_loss:
+                            likelihood.shrink_scores(weights, sizes, b, at, routing.z_loss * share)
+                        peak, gain, u_square = place_logits(weights, sizes, b, at, form, w3_square)
+                        if routing.is_on:
+                            likelihood.weigh_experts(sizes, b, at, form, routing, share)
+                        else:
+                            weigh_losses(sizes, b, at, form, peak, softening)
+                        w3_shrink += pass_to_scores(
+                            gradient, sizes, b, at, form, gain, u_square, w3_square
                         )
                     backward(weights, gradient, sizes, rows, b, count, given.dropout)
                 for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):

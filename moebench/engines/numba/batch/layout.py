@@ -51,8 +51,11 @@ class Block(NamedTuple):
     hidden_delta: np.ndarray
     scores: np.ndarray  # W3 u, later its delta
     odds: np.ndarray  # the gate's softmax, not yet divided by its sum
-    naming: np.ndarray  # what the guided objective's first term adds to the scores' delta
-    losses: np.ndarray  # of each expert
+    naming: np.ndarray  # what `guided`'s first term, or the z-loss, adds to the scores' delta
+    losses: np.ndarray  # of each expert; under the likelihood, ln of its probability of the label
+    log_weights: np.ndarray  # under the likelihood, before a response gate's floor is added
+    log_gate: np.ndarray
+    pulls: np.ndarray  # there, the slope of the objective in `log_weights`
     is_label: np.ndarray  # for each class; under a knapsack, b
     over_norm: np.ndarray  # 1/‖x‖, negated for the first of two classes
     shares: np.ndarray  # of the batch's mean; 0 for padding
@@ -62,13 +65,14 @@ class Block(NamedTuple):
     by_row: np.ndarray  # [BLOCK, outputs] room for a transposed copy
     zeros: np.ndarray  # [outputs]
     floors: np.ndarray  # [experts] a knapsack's π
+    loads: np.ndarray  # [experts] the share of the batch whose top expert each is
     rule: np.ndarray  # [2, NODES] the quadrature's nodes and weights
     by_node: np.ndarray  # [classes + 1, NODES, lanes] each class's hazards, then the integrand
 
 
 def sizes_of(model: Mixture, dense: int, ramps: int) -> Sizes:
     """A ranked gate's first stage has no margins, and its second no hidden units."""
-    gate, margins = model.gate, len(model.linear.weight) if model.linear else 0
+    gate, margins = model.gate, len(model.by_margins.weight) if model.by_margins else 0
     features = gate.in_features
     start = padded(gate.hidden, WIDE_LANES)
     counts = gate.hidden, gate.experts, model.task.classes, margins
@@ -89,6 +93,7 @@ def new_block(sizes: Sizes) -> Block:
     units = {"x": inputs, "first": sizes.outputs, "is_label": sizes.classes}
     units |= dict.fromkeys(("u", "u_delta", "hidden_delta"), h)
     units |= dict.fromkeys(("scores", "odds", "naming", "losses"), n)
+    units |= dict.fromkeys(("log_weights", "log_gate", "pulls"), n)
     return Block(
         **{name: aligned_zeros(padded(count, WIDE_LANES), BLOCK) for name, count in units.items()},
         over_norm=aligned_zeros(BLOCK),
@@ -99,6 +104,7 @@ def new_block(sizes: Sizes) -> Block:
         by_row=aligned_zeros(BLOCK, padded(max(sizes.outputs, sizes.dense, n), WIDE_LANES)),
         zeros=aligned_zeros(sizes.outputs),
         floors=aligned_zeros(n),
+        loads=aligned_zeros(n),
         rule=torch.stack(coarse_rule(torch.zeros((), dtype=torch.float32, device="cpu"))).numpy(),
         by_node=aligned_zeros(sizes.classes + 1, NODES, WIDE_LANES),
     )
@@ -112,9 +118,9 @@ def copy_weights(
     units, is_feature = weights.first[:, : gate.hidden], inputs >= 0
     # A parameter and which of its inputs, then an array and which of its rows.
     parts: list[tuple[Any, ...]] = []
-    if model.linear:
-        margins = weights.first[:, start : start + len(model.linear.weight)]
-        parts.append((model.linear.weight, inputs[is_feature], margins, is_feature))
+    if experts := model.by_margins:
+        margins = weights.first[:, start : start + len(experts.weight)]
+        parts.append((experts.weight, inputs[is_feature], margins, is_feature))
     if len(ramps):
         parts.append((gate.network.ramp_weight, ramps, units, ~is_feature))
     if isinstance(gate, Knapsack):

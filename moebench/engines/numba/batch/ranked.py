@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from moebench.engines.gate_form import GateForm
+from moebench.engines.numba.batch.experts import largest_margin, scale_slopes
 from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights
 from moebench.engines.numba.functions import exp_of_negative
 from moebench.engines.numba.simd import (
@@ -76,9 +77,7 @@ def _right_of_many(sizes: Sizes, b: Block, at: int) -> None:
     scale = load_wide(b.over_norm, at) * LOGIT_SCALE
     for expert in range(sizes.experts):
         first = (sizes.first_margin + expert * sizes.classes) * BLOCK + at
-        peak = load_wide(b.first, first)
-        for k in range(1, sizes.classes):
-            peak = maximum(peak, load_wide(b.first, first + k * BLOCK))
+        peak = largest_margin(sizes, b, first)
         total, right = splat_wide(0), splat_wide(0)
         for k in range(sizes.classes):
             odds = exp_of_negative((load_wide(b.first, first + k * BLOCK) - peak) * scale)
@@ -108,7 +107,7 @@ def _fill_knapsack(
 
     total = form.floor + form.share * raised
     low, high = form.floor / total, form.share / total
-    shares, each = load_wide(b.shares, at), sizes.margins // sizes.experts
+    shares = load_wide(b.shares, at)
     pull, mean_loss = shares * load_wide(b.over_norm, at), splat_wide(0)
     least_room, last_loss = splat_wide(2), splat_wide(0)  # of the last expert that is raised
     for i in range(sizes.experts):
@@ -121,9 +120,7 @@ def _fill_knapsack(
         is_last = where_positive(room, where_positive(least_room - room, 1.0))
         least_room = least_room * (1.0 - is_last) + room * is_last
         last_loss = last_loss * (1.0 - is_last) + loss * is_last
-        factor = weight * pull * ((fade - 1) - fade / (right + LEAST_RIGHT))
-        for margin in range(sizes.first_margin + i * each, sizes.first_margin + (i + 1) * each):
-            store(b.first, margin * BLOCK + at, load_wide(b.first, margin * BLOCK + at) * factor)
+        scale_slopes(sizes, b, at, i, weight * pull * ((fade - 1) - fade / (right + LEAST_RIGHT)))
 
     # What a raised expert gains, the last one gives up.
     mean_slope = splat_wide(0)

@@ -1,0 +1,65 @@
+"""The field's sparse routers, which leave most experts out of each row. They have no ε."""
+
+import torch
+from torch import Tensor
+
+from moebench.core import checks
+from moebench.model.gates import SoftmaxGate
+from moebench.settings.parts import TOP_K
+
+
+class TopKGate(SoftmaxGate):
+    """A softmax over the k largest scores, after Shazeer et al., arXiv:1701.06538.
+
+    In training the scores get Gaussian noise, whose standard deviation is `noise`.
+    """
+
+    draws: Tensor | None  # standard normal, [rows, experts]. An engine sets them in training
+
+    def __init__(
+        self, in_features: int, experts: int, hidden: int = 64, k: int = TOP_K, noise: float = 0.0
+    ) -> None:
+        super().__init__(in_features, experts, hidden=hidden)
+        self.chosen = checks.whole(1, experts)("model.gate.k", k)
+        self.noise = checks.nonnegative("model.gate.noise", noise)
+        self.register_buffer("draws", None, persistent=False)
+
+    def log_weights(self, u: Tensor) -> Tensor:
+        scores = self.layer3(u)
+        if self.training and self.noise:
+            draws = torch.randn_like(scores) if self.draws is None else self.draws
+            scores = scores + self.noise * draws
+        return _keep_largest(scores, self.chosen)
+
+
+class SwitchGate(SoftmaxGate):
+    """The top expert answers alone: Fedus et al., arXiv:2101.03961.
+
+    In training its weight stays its share of the softmax, or the gate would get no gradient. The
+    rest of the weight goes to a blind guess, so that the share rises only where the expert helps.
+    """
+
+    chosen = 1
+    keeps_share = False  # outside training too
+
+    @property
+    def guesses(self) -> bool:
+        return self.training or self.keeps_share
+
+    def estimate_labels(self) -> None:
+        """The expert alone is too sure, as it left the doubt to the guess."""
+        self.keeps_share = True
+
+    def route(self, u: Tensor) -> Tensor:
+        if self.guesses:
+            return _keep_largest(self.layer3(u).log_softmax(-1), 1)
+        return super().route(u)
+
+    def log_weights(self, u: Tensor) -> Tensor:
+        return _keep_largest(self.layer3(u), 1)
+
+
+def _keep_largest(scores: Tensor, count: int) -> Tensor:
+    """The others become −inf. Of equals the first are kept, and NaN is kept before any number."""
+    order = scores.detach().argsort(dim=-1, descending=True, stable=True)
+    return scores.scatter(-1, order[..., count:], -torch.inf)
