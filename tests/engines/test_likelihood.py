@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.stats import kstest
 
-from moebench.engines.loop import train
+from moebench.engines.loop import Watcher, train
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.torch.engine import StackedEngine
 from moebench.settings.train import TrainSettings
@@ -88,6 +88,15 @@ def test_runs_train_as_one_stack_that_never_reads_a_value_on_the_host(gate):
         train([alone], PENALISED, StackedEngine, "cpu")
         torch.testing.assert_close(stacked.model.state_dict(), alone.model.state_dict())
     assert_stays_on_the_device(StackedEngine(jobs(), PENALISED, "cpu"))
+
+
+@engines
+def test_pauses_sharpen_the_experts_only_once(engine):
+    alone, paused, recipe = logistic_job("box"), logistic_job("box"), replace(MOE, sharpen=30)
+    train([alone], recipe, engine, "cpu")
+    train([paused], recipe, engine, "cpu", Watcher(checkpoints={1, 2}))
+    assert paused.model.sharpness == 30
+    torch.testing.assert_close(paused.model.state_dict(), alone.model.state_dict(), rtol=0, atol=0)
 
 
 def test_the_noise_is_standard_normal_and_independent_between_experts():

@@ -63,6 +63,8 @@ class BatchKernel:
 
     def write_back(self) -> None:
         layout.copy_weights(self.model, self.weights, *self.inputs, into_model=True)
+        if self.model.sharpness is not None:  # as trained, whatever a checkpoint made of it
+            self.model.sharpness.fill_(1)
 
 
 def _loop(source: str) -> Callable[..., Any]:
