@@ -26,7 +26,9 @@ X, Y = load_breast_cancer(return_X_y=True)
 PRESETS = ["tuned", "paper", "certified", "aggregate"]
 
 
-@parametrize_with_checks([LDPMixtureClassifier()])
+@parametrize_with_checks(
+    [LDPMixtureClassifier(), LDPMixtureClassifier(None, preset="moe", gate="top_k", gate_scale=1)]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

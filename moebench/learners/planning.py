@@ -69,6 +69,8 @@ def _notes_on_routing(learner: LearnerSettings) -> list[str]:
         "model.gate=switch is top-1 routing that learns.": learner.top_k == 1,
         "train.balance evens the loads within a batch, and train.batch_size=1 has one row, so it "
         "only flattens the gate.": recipe.balance and recipe.batch_size == 1,
+        "At ε = ∞ a ranked gate has no floors to train, so train.balance and train.entropy do not "
+        "apply there.": learner.is_ranked and recipe.penalties and math.inf in learner.epsilons,
         f"In training, the weights of model.gate=switch sum to less than 1. {recipe.objective} "
         "should start from batch.mixture_log_likelihood or batch.mixture_loss, which count the "
         "rest.": is_users and name_of(learner.model.gate) == "switch",

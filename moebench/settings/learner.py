@@ -110,8 +110,7 @@ class LearnerSettings:
 
     def trains_experts(self, epsilon: float) -> bool:
         """Without LDP a ranked gate needs only an expert for each class, who always answers it."""
-        is_penalised = self.train.penalty or self.train.penalties
-        is_ours = name_of(self.train.objective) == "guided" and not is_penalised
+        is_ours = name_of(self.train.objective) == "guided" and not self.train.penalty
         can_stand = name_of(self.model.expert) == "linear" and self.model.intercept
         is_free = self.is_ranked and epsilon == math.inf and not self.train.warmup
         return not (is_free and is_ours and can_stand and self.experts >= self.task.classes)

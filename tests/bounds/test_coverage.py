@@ -82,6 +82,8 @@ PAPER = {**SMALL, "preset": "paper", "epochs": 3}
 CERTIFIED = {**SMALL, "preset": "certified", "epochs": 3, "sharpen": 1}
 RANKED = {**SMALL, "gate": "ranked", "network": "mlp", "networks": 1, "dropout": 0}
 RANKED |= {"epochs": 3, "lr": 0.2, "sharpen": 1}
+MOE = {**SMALL, "preset": "moe", "epsilon": None, "experts": 4, "epochs": 10, "dropout": 0}
+MOE |= {"gate_scale": 1, "robust_features": False}
 MEMORISING = {**PAPER, "epsilon": 0.02, "epochs": 20, "lr": 1.0}
 
 
@@ -125,6 +127,9 @@ CASES = [
     (FairCoin, RANKED | {"preset": "certified", "epsilon": 5}, LDP_BOUNDS | {"bound_split"}),
     (FiveSectors, RANKED, KL_BOUNDS),
     (FairDie, RANKED | {"preset": "certified", "epsilon": 2}, KL_BOUNDS | {"bound_split"}),
+    (FiveSectors, MOE | {"gate": "top_k"}, set()),
+    (FiveSectors, MOE | {"gate": "switch", "mixing": "draw"}, set()),
+    (FairCoin, MEMORISING | {"mixing": "average"}, set()),
 ]
 QUICK_CASES = [CASES[0], CASES[6], CASES[8], CASES[14]]
 

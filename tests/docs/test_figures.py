@@ -25,5 +25,5 @@ def test_todays_code_gives_the_reference_tables(moebench, folder, line):
     """If this fails after a change to the numerics, the reference tables must be made again."""
     now, keys = moebench(line, "runs=2").csv(), ["dataset", "model", "epsilon", "seed"]
     then = now[keys].astype({"epsilon": float}).merge(read(folder), on=keys)
-    figures = [name for name in now if name.endswith("_loss") or name.startswith("bound_")]
+    figures = list(now.filter(regex=r"^(\w+_loss|bound_\w+)$"))
     assert now[figures].to_numpy() == pytest.approx(then[figures].to_numpy(), rel=0.01, nan_ok=True)

@@ -29,6 +29,7 @@ from tests.engines.test_fused import (
     random_rows,
     weights_of,
 )
+from tests.engines.test_likelihood import PENALISED, ROUTERS, logistic_job
 from tests.engines.test_ranked import FOR_EXPERTS, experts_job
 
 pytestmark = [
@@ -111,6 +112,16 @@ def test_the_cuda_graph_trains_a_ranked_gates_experts(epsilon):
     on_cuda, on_cpu = ([experts_job(epsilon, seed, classes=4) for seed in (0, 1)] for _ in (0, 1))
     for jobs, device in ((on_cuda, CUDA), (on_cpu, "cpu")):
         train(jobs, replace(FOR_EXPERTS, optimizer="sgd", lr=0.5), StackedEngine, device)
+    for found, expected in zip(on_cuda, on_cpu, strict=True):
+        weights = found.model.state_dict(), expected.model.state_dict()
+        torch.testing.assert_close(*weights, rtol=0, atol=5e-5)
+
+
+@pytest.mark.parametrize("gate", ROUTERS, ids=str)
+def test_the_cuda_graph_trains_every_router_with_its_penalties(gate):
+    on_cuda, on_cpu = ([logistic_job(gate, seed=seed) for seed in (0, 1)] for _ in (0, 1))
+    for jobs, device in ((on_cuda, CUDA), (on_cpu, "cpu")):
+        train(jobs, PENALISED, StackedEngine, device)
     for found, expected in zip(on_cuda, on_cpu, strict=True):
         weights = found.model.state_dict(), expected.model.state_dict()
         torch.testing.assert_close(*weights, rtol=0, atol=5e-5)

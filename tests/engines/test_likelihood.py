@@ -20,7 +20,7 @@ PENALISED = replace(SGD, balance=0.3, entropy=0.2, z_loss=0.1)
 MOE = replace(GUIDED, objective="likelihood", balance=0.1, class_weight="balanced")
 NOISY = {"_target_": "top_k", "k": 3, "noise": 0.5}
 SPARSE = ["top_k", NOISY, {"_target_": "top_k", "k": 1}, "switch"]
-GATES = ["softmax", *SPARSE, "frobenius", "box", "response"]
+ROUTERS = ["softmax", *SPARSE, "frobenius", "box", "response"]
 
 
 def logistic_job(gate, epsilon=3.0, **sizes):
@@ -30,7 +30,7 @@ def logistic_job(gate, epsilon=3.0, **sizes):
 @engines
 @pytest.mark.parametrize("recipe", [SGD, PENALISED], ids=["plain", "penalised"])
 @pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("gate", GATES, ids=str)
+@pytest.mark.parametrize("gate", ROUTERS, ids=str)
 def test_every_gate_matches_autograd(engine, gate, classes, recipe):
     check(engine, logistic_job(gate, classes=classes), recipe, 3e-3)
 

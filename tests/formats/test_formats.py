@@ -214,8 +214,9 @@ def test_a_saved_model_of_format_3_knows_its_columns_and_stays_strict():
         model.predict(rows.assign(**{"2020": 0.17}))
 
 
-def test_a_saved_ranked_model_with_robust_features_gives_the_numbers_that_it_gave():
-    sample = Path(__file__).with_name("model-3-ranked")
+@pytest.mark.parametrize("name", ["model-3-ranked", "model-3-top-k"])
+def test_a_saved_model_with_robust_features_gives_the_numbers_that_it_gave(name):
+    sample = Path(__file__).with_name(name)
     model, rows = LDPMixtureClassifier.load(sample), pd.read_csv(sample / "rows.csv")
     assert model.answer_proba(rows)[:, 1] == pytest.approx(rows.answer.to_numpy(), abs=1e-9)
     assert model.predict_proba(rows)[:, 1] == pytest.approx(rows.label.to_numpy(), abs=1e-9)

@@ -1,4 +1,4 @@
-"""One core, whole fits: `model=tuned` against boosting, and a sweep over four ε against one fit."""
+"""One core, whole fits: `tuned` against boosting, four ε against one, and `moe` against `tuned`."""
 
 import math
 import os
@@ -57,14 +57,15 @@ def seconds(model, epsilons, x, y):
 def main():
     torch.set_num_threads(1)
     seconds("tuned", [2], *make_classification(random_state=0))  # loads the kernel
-    print("                       No LDP/   ε = 2/   four ε/")
-    print("             boosting  boosting  boosting  ε = 2")
+    print("                       No LDP/   ε = 2/   four ε/      moe/")
+    print("             boosting  boosting  boosting     ε = 2    No LDP")
     ratios = []
     with threadpool_limits(1):
         for name, x, y in tables():
             rival = seconds("boosting", [0], x, y)
             free, one, four = (seconds("tuned", each, x, y) for each in ([math.inf], [2], SWEEP))
-            ratios.append((free / rival, one / rival, four / one))
+            moe = seconds("moe", [math.inf], x, y)
+            ratios.append((free / rival, one / rival, four / one, moe / free))
             print(f"{name:<13}{rival:6.2f} s", *(f"{each:9.2f}" for each in ratios[-1]))
     print(f"{'geometric mean':<21}", *(f"{each:9.2f}" for each in gmean(ratios)))
 

@@ -31,7 +31,7 @@ def sweep_of(line, *words):
             "model",
             "glob(*o*,exclude=[*t])",
             True,
-            ["boosting", "conv", "estimator", "logistic", "majority"],
+            ["boosting", "conv", "estimator", "logistic", "majority", "moe"],
         ),
         ("dataset.digits", "[4,9],[3,8]", True, [[4, 9], [3, 8]]),
     ],
