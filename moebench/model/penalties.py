@@ -7,7 +7,7 @@ from moebench.model.mixture import Batch
 
 
 def balance(batch: Batch) -> Tensor:
-    """n Σ_i f_i P_i, which is 1 at an even load: Fedus et al., arXiv:2101.03961, Equation 4."""
+    """n Σ_i f_i P_i, which is 1 at an even load: Fedus et al., arXiv:2101.03961."""
     experts = torch.arange(batch.log_gate.shape[-1], device=batch.y.device)
     is_top = (batch.log_gate.argmax(-1, keepdim=True) == experts).to(batch.log_gate.dtype)
     return len(experts) * (batch.mean(is_top) * batch.mean(batch.log_router.exp())).sum()
@@ -20,5 +20,5 @@ def entropy(batch: Batch) -> Tensor:
 
 
 def z_loss(batch: Batch) -> Tensor:
-    """Zoph et al., arXiv:2202.08906, Equation 5."""
+    """Zoph et al., arXiv:2202.08906."""
     return batch.mean(batch.scores.logsumexp(-1).square())

@@ -12,9 +12,9 @@ from moebench.cli.usage import choices
 from moebench.settings.presets import CONF, flatten, mixture_preset, schema
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SLOW = ("models.md", "hydra.md", "comparing.md", "python.md", "extending.md")
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def small(words):
@@ -26,7 +26,7 @@ def small(words):
 @pytest.mark.parametrize(
     "page",
     [pytest.param(page, marks=[pytest.mark.heavy] * (page.name in SLOW)) for page in PAGES],
-    ids=lambda page: page.name,
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_examples_run(page, moebench):
     shutil.copytree(ROOT / "docs/lab", "lab")

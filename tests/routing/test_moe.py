@@ -111,5 +111,5 @@ def test_the_balance_evens_the_load_and_the_entropy_flattens_the_gate():
         given = QUICK | {"epochs": 60, "balance": 0} | penalties
         return moe(**given).fit(X, Y).gate_proba(X)
 
-    assert weights(balance=0.05).mean(0).max() < 0.35 < weights().mean(0).max()
+    assert weights(balance=0.05).mean(0).min() > 0.2 > weights().mean(0).min()
     assert weights(entropy=1).max(1).mean() < 0.4 < weights().max(1).mean()
