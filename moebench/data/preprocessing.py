@@ -1,10 +1,9 @@
 """Imputing, scaling and one-hot encoding, learned from the rows given to `fit` and no others."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,12 @@ from moebench.core.errors import UserError
 from moebench.core.images import Image
 from moebench.data import cells
 from moebench.data.dates import to_seconds
+from moebench.data.matching import Rows, as_table, by_name, spelled
 from moebench.data.readers.columns import is_categorical
 from moebench.data.robust import reaches, with_log_tails
 from moebench.settings.data import SCALES
 
 PREPROCESSOR_FORMAT = 3
-Rows: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
 _BY_COLUMN = ("standard", "maxabs")
@@ -64,7 +63,7 @@ class Preprocessor:
     def for_table(cls, X: Any, scale: str = "auto", image: Image = ()) -> "Preprocessor":
         """An unfitted preprocessor for rows like those of a data frame, array or sparse matrix."""
         checks.one_of(SCALES)("scale", scale)
-        table = _as_table(X)
+        table = as_table(X)
         if scale == "auto":
             scale = "global" if image else "maxabs" if sparse.issparse(table) else "standard"
         if sparse.issparse(table):
@@ -81,7 +80,7 @@ class Preprocessor:
         return cls(
             scale,
             table.shape[1],
-            list(map(_spelled, table.columns)),
+            list(map(spelled, table.columns)),
             all(isinstance(name, str) for name in table.columns),
             categorical,
             complete=not table.isna().any(axis=None),
@@ -291,9 +290,9 @@ class Preprocessor:
 
     def select(self, raw: Any) -> Any:
         """The rows with our columns, in our order."""
-        table = _as_table(raw)
+        table = as_table(raw)
         if isinstance(table, pd.DataFrame) and self.names is not None:
-            table = _by_name(table, self.names)
+            table = by_name(table, self.names)
         if table.shape[1] != self.n_columns:
             raise UserError(
                 f"X has {table.shape[1]} columns, but the model was fitted on {self.n_columns}."
@@ -417,46 +416,6 @@ class Preprocessor:
             if warning := cells.compare_categories(named, known, "fit without the column"):
                 warnings.warn(warning, stacklevel=2)
         return column
-
-
-def _spelled(name: Any) -> str:
-    if isinstance(name, tuple):
-        return ", ".join(map(_spelled, name))
-    return name if isinstance(name, str) else cells.tidy(name)
-
-
-def _by_name(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Columns that are only numbered from 0, on either side, may be taken by position."""
-    given = list(map(_spelled, table.columns))
-    numbered = list(map(str, range(len(names))))
-    is_unnamed = names == numbered and table.columns.dtype.kind != "i"
-    is_positional = (given == numbered or is_unnamed) and not set(names) <= set(given)
-    if given == names or is_positional:
-        return table
-    if table.columns.dtype.kind == "i" and names[0].startswith("column_"):  # as files without names
-        given = [f"column_{at + 1}" for at in table.columns]
-    places = {name: at for at, name in enumerate(given)}
-    wanted = [name if name in places else cells.find_name(places, name, "X") for name in names]
-    counts = Counter(given) + Counter(wanted)
-    if twice := [name for name in wanted if counts[name] > 2]:
-        raise UserError(
-            f"Several columns are named {twice[0]!r}, so they cannot be matched by name. Give X "
-            "the columns that it had in training, in their order."
-        )
-    return table.iloc[:, [places[name] for name in wanted]]
-
-
-def _as_table(X: Any) -> Rows:
-    if isinstance(X, pd.DataFrame):
-        return X
-    if sparse.issparse(X):
-        return sparse.csr_array(X)
-    array = np.asarray(X)
-    if array.ndim != 2:
-        raise UserError(f"X must have rows and columns; got an array of shape {array.shape}.")
-    if array.dtype.kind == "c":
-        raise UserError("Complex data not supported.")
-    return array if array.dtype.kind in "biuf" else pd.DataFrame(array)
 
 
 def _slices(length: int, breadth: int) -> Iterator[slice]:
