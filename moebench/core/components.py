@@ -8,6 +8,7 @@ import functools
 import importlib
 import inspect
 import json
+import numbers
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -48,7 +49,7 @@ class Component:
         arguments = dict(value) if isinstance(value, Mapping) else {TARGET: value}
         target = arguments.pop(TARGET, None)
         try:
-            text = json.dumps(arguments, sort_keys=True, allow_nan=False)
+            text = json.dumps(arguments, sort_keys=True, allow_nan=False, default=_plain_number)
         except (TypeError, ValueError) as error:
             raise UserError(
                 f"The arguments of {key} must be finite numbers, text, lists or mappings ({error})."
@@ -171,6 +172,13 @@ def targets_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from targets_in(item)
+
+
+def _plain_number(value: Any) -> float:
+    """Of NumPy's, as a grid from `np.arange` has."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"a {type(value).__name__} is none of these")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def _instantiated(key: str, value: Any) -> Any:

@@ -35,10 +35,11 @@ from moebench.data.training_rows import TrainingRows, judge_test_rows
 from moebench.engines.selection import candidates, first_that_agrees
 from moebench.evaluation.unseen_rows import holdout
 from moebench.learners import saved
+from moebench.learners.feasibility import check_feasible
 from moebench.learners.fit import TrainingData
 from moebench.learners.kinds import prepare_mixture
 from moebench.learners.mixture_predictor import MixturePredictor
-from moebench.learners.planning import check_feasible
+from moebench.learners.notes import routing_notes
 from moebench.learners.training import train_together
 from moebench.model.float32 import full_float32
 from moebench.settings.data import REPEATS
@@ -241,6 +242,8 @@ class BaseMixture(BaseEstimator, ABC):
         if is_asked and learner.has_one_gate and learner.epsilon is None:
             text = f"epsilon does not apply to {learner.model.gate}, which is not private."
             warnings.warn(f"{text} Pass epsilon=None.", stacklevel=4)
+        for note in routing_notes(learner):
+            warnings.warn(note, stacklevel=4)
         image = () if self.image is None else image_shape("image", self.image)
         return learner.for_data(len(classes), image)
 

@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 
 from moebench.evaluation.blocks import blocks
-from moebench.evaluation.probabilities import unsharpened
+from moebench.evaluation.probabilities import for_labels
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import Objective
 
@@ -21,7 +21,7 @@ def calibrate(mixture: Mixture, rows: csr_array, objective: Objective, sharpened
     assert gate
     seen = [
         (precise.ranked.label_probabilities(x), objective.label_probabilities(precise.pool, x))
-        for _, precise, x in blocks(unsharpened(mixture, sharpened), sample)
+        for _, precise, x in blocks(for_labels(mixture, sharpened), sample)
         if precise.ranked
     ]
     estimates, by_expert = map(torch.cat, zip(*seen, strict=True))

@@ -10,22 +10,25 @@ from moebench.evaluation.blocks import blocks
 from moebench.evaluation.sparse import Measure, mix_chosen
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import Objective
+from moebench.model.pool import ExpertPool
+from moebench.model.sparse_gates import SwitchGate
 
 
 def answer_probabilities(mixture: Mixture, rows: csr_array) -> np.ndarray:
-    return mixture.answers(_mix(mixture, rows, lambda pool, x: pool.answers(x)))
+    return mixture.answers(_mix(mixture, rows, _answers))
 
 
 def label_probabilities(
     mixture: Mixture, rows: csr_array, objective: Objective, sharpened: float
 ) -> np.ndarray:
-    """By g(x), and by the experts as the objective trained them, before sharpening."""
-    if not objective.fits_labels:
-        return _mix(mixture, rows, objective.label_probabilities)
-    mixture = unsharpened(mixture, sharpened)
-    mixture.gate.estimate_labels()
-    if not mixture.ranked:
-        found = _mix(mixture, rows, objective.label_probabilities)
+    """By g(x), and by the experts as the objective trained them, before sharpening.
+
+    But a mixture that averages gives the mean that it answers by: it is one model, not two.
+    """
+    is_as_answered = mixture.averages or not objective.fits_labels
+    mixture = for_labels(mixture, 1 if is_as_answered else sharpened)
+    if is_as_answered or not mixture.ranked:
+        found = _mix(mixture, rows, _answers if is_as_answered else objective.label_probabilities)
         left = 1 - found.sum(1, keepdims=True) if mixture.gate.guesses else 0
         return found + left / mixture.task.classes
     found = np.empty((rows.shape[0], mixture.task.classes))
@@ -36,11 +39,19 @@ def label_probabilities(
     return found
 
 
-def unsharpened(mixture: Mixture, sharpened: float) -> Mixture:
-    """A copy whose experts are as they were trained."""
+def for_labels(mixture: Mixture, sharpened: float) -> Mixture:
+    """A copy as it was trained: with its experts unsharpened, and a Switch gate's share kept."""
     mixture = copy.deepcopy(mixture).requires_grad_(False)
     mixture.pool.sharpen(1 / sharpened)
+    if isinstance(
+        mixture.gate, SwitchGate
+    ):  # its expert is too sure, having left doubt to the guess
+        mixture.gate.keeps_share = True
     return mixture
+
+
+def _answers(pool: ExpertPool, x: Tensor) -> Tensor:
+    return pool.answers(x)
 
 
 def _mix(mixture: Mixture, rows: csr_array, measure: Measure) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from moebench.core.components import is_ours
 from moebench.core.errors import UserError
 from moebench.core.streams import Stream
 from moebench.core.strictness import SAW_THE_ROWS, strictness
@@ -24,7 +25,7 @@ from moebench.learners.fit import Fit, TrainingData
 from moebench.learners.mixture_predictor import MixturePredictor
 from moebench.learners.shares import shares_of
 from moebench.model.building import seeded
-from moebench.model.contracts import check_mixture
+from moebench.model.contracts import check_mixture, check_reads_scores
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import objective_of
 from moebench.model.stages import ExpertStage
@@ -66,6 +67,7 @@ class MixtureFit(Fit):
         ]
         self.jobs = [Job(each, *part, seed) for each in members]
         self._try_users_modules()
+        self._try_users_gate()
         self._try_users_functions()
 
     def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
@@ -167,6 +169,16 @@ class MixtureFit(Fit):
             if not job.model.is_built_in:
                 x = input_of(job.model, job.rows[:_TRIED_ROWS], torch.float32)
                 check_mixture(copy.deepcopy(job.model), x)
+
+    def _try_users_gate(self) -> None:
+        job, recipe = self.jobs[-1], self.learner.train
+        asked = {
+            "train.z_loss": recipe.z_loss,
+            "train.gate_scale": recipe.gate_scale not in (1, "auto"),
+        }
+        for key in () if is_ours(job.model.gate) else filter(asked.get, asked):
+            x = input_of(job.model, job.rows[:_TRIED_ROWS], torch.float32)
+            check_reads_scores(copy.deepcopy(job.model.gate), x, key)
 
     def _try_users_functions(self) -> None:
         recipe = self.learner.train

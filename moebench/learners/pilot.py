@@ -15,6 +15,7 @@ from moebench.core.streams import Stream
 from moebench.data.splits import random_parts
 from moebench.engines.base import Job
 from moebench.evaluation.blocks import blocks
+from moebench.evaluation.probabilities import for_labels
 from moebench.model.building import build_mixture
 from moebench.model.objectives import objective_of
 from moebench.settings.learner import LearnerSettings
@@ -69,6 +70,7 @@ class Pilots:
         pilot, y = self.jobs[recipe].model, torch.from_numpy(self.labels)
         if not self.objective.pilots_sharpened:
             pilot.sharpen(1 / recipe.sharpen)
+            pilot = for_labels(pilot, 1)
         losses, applied = self.objective.pilot_losses, 1.0
         for confidence in self.confidences:
             pilot.sharpen(confidence / applied)

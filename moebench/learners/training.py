@@ -1,11 +1,9 @@
 """Has an engine train several fits at once: first all their pilots, then all their jobs."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from moebench.engines.base import Choice, Job
-from moebench.engines.loop import Watcher, train
 from moebench.learners.mixture import MixtureFit
 from moebench.learners.pilot import Chosen, Pilots
 from moebench.learners.ranked import train_ranked
@@ -50,12 +48,8 @@ def _run_pilots(
     started = time.perf_counter()
     waiting = {fit.seed: fit for fit in fits if fit.seed not in choices}
     pilots = {seed: Pilots(fit.learner, fit.jobs[0], fit.groups) for seed, fit in waiting.items()}
-    alike: dict[TrainSettings, list[Job]] = defaultdict(list)
-    for each in pilots.values():
-        for recipe, job in each.jobs.items():
-            alike[recipe].append(job)
-    for recipe, jobs in alike.items():
-        train(jobs, recipe, *choice, Watcher(lambda share: on_progress(0)))  # which may stop them
+    works = [Work(job, recipe, ()) for each in pilots.values() for recipe, job in each.jobs.items()]
+    do(works, choice, lambda share: on_progress(0))  # which may stop them
     chosen = {seed: each.choice() for seed, each in pilots.items()}
-    seconds = (time.perf_counter() - started) / len(chosen) if alike else 0.0
+    seconds = (time.perf_counter() - started) / len(chosen) if works else 0.0
     choices |= {seed: each._replace(seconds=seconds) for seed, each in chosen.items()}

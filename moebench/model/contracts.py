@@ -69,6 +69,18 @@ def check_gate_outputs(gate: Gate, x: Tensor) -> None:
         )
 
 
+@torch.no_grad()
+def check_reads_scores(gate: Gate, x: Tensor, setting: str) -> None:
+    """For a setting that acts on W3 alone. It changes the gate."""
+    before = gate.log_probabilities(x)
+    gate.layer3.weight.neg_()
+    if gate.epsilon and gate.experts > 1 and torch.equal(before, gate.log_probabilities(x)):
+        raise ComponentError(
+            f"{setting} acts on layer3, which the gate {type(gate).__name__} does not use. Leave "
+            "it out, or build the gate on self.layer3(u)."
+        )
+
+
 def _check_each_alone(subject: str, experts: Any, x: Tensor) -> None:
     check_call(subject, experts.forward_expert, "x", "expert")
     for expert, together in enumerate(experts(x).unbind(1)):

@@ -121,9 +121,6 @@ class Gate(nn.Module):
         if self.has_epsilon and not self.is_private:
             self._scale_scores(factor)
 
-    def estimate_labels(self) -> None:
-        """From now on it serves the probabilities of the labels, and not the answers."""
-
     def certified_epsilon(self) -> float:
         """An ε that is proved to hold for every input, with the present weights."""
         return self.epsilon

@@ -150,7 +150,17 @@ class Batch:
     @property
     def log_router(self) -> Tensor:
         """ln g before any noise is added or expert left out: without ε, ln softmax(`scores`)."""
-        return self.log_gate if self.mixture.gate.has_epsilon else self.scores.log_softmax(-1)
+        gate = self.mixture.gate
+        if gate.has_epsilon:
+            return self.log_gate
+        log_softmax = self.scores.log_softmax(-1)
+        if is_ours(gate) or gate.guesses:
+            return log_softmax
+        # A user's gate may have scores of its own, so the experts that it uses divide their part as
+        # it does. For a cut of `scores` that changes nothing.
+        is_used = self.log_gate > -torch.inf
+        log_part = log_softmax.masked_fill(~is_used, -torch.inf).logsumexp(-1, keepdim=True)
+        return torch.where(is_used, self.log_gate + log_part, log_softmax)
 
     @property
     def log_likelihood(self) -> Tensor:

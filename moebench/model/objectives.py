@@ -137,18 +137,19 @@ class LossObjective(Objective):
     fits_labels = False
 
 
-class LikelihoodObjective(Objective):
+class LogLossObjective(Objective):
     pilot_rows = 32_000  # its gate overfits fewer, and would ask for more dropout than all need
     pilots_sharpened = False
     pilot_margin = 0.0  # the log loss is steady enough to compare as it is
 
+
+class LikelihoodObjective(LogLossObjective):
     def pilot_losses(self, mixture: Mixture, x: Tensor, y: Tensor) -> np.ndarray:
-        mixture.gate.estimate_labels()
         right = mixture.batch(x, y).mixture_log_likelihood.exp()
         return -(right + _LEAST_PROBABILITY).log().numpy()
 
 
-class GuidedObjective(LikelihoodObjective):
+class GuidedObjective(LogLossObjective):
     def label_probabilities(self, pool: ExpertPool, x: Tensor) -> Tensor:
         return pool.log_softmax(x).exp()
 

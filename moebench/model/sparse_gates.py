@@ -46,14 +46,11 @@ class SwitchGate(SoftmaxGate):
     def guesses(self) -> bool:
         return self.training or self.keeps_share
 
-    def estimate_labels(self) -> None:
-        """The expert alone is too sure, as it left the doubt to the guess."""
-        self.keeps_share = True
-
     def route(self, u: Tensor) -> Tensor:
+        log_gate = super().route(u)
         if self.guesses:
-            return _keep_largest(self.layer3(u).log_softmax(-1), 1)
-        return super().route(u)
+            return self.layer3(u).log_softmax(-1).masked_fill(log_gate == -torch.inf, -torch.inf)
+        return log_gate
 
     def log_weights(self, u: Tensor) -> Tensor:
         return _keep_largest(self.layer3(u), 1)

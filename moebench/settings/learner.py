@@ -73,7 +73,10 @@ class LearnerSettings:
 
         gate, epsilon = found["model.gate"], None
         if kind == "aggregate" and not has_epsilon(gate):
-            raise UserError(f"model=aggregate weighs mixtures over ε, and {gate} has no ε.")
+            raise UserError(
+                f"model=aggregate weighs mixtures over ε, and {gate} has no ε. "
+                "Choose one that has, such as model.gate=response."
+            )
         if kind in ("mixture", "certified") and has_epsilon(gate):
             epsilon = checks.epsilon("epsilon", given["epsilon"])
         model, train = section(found, "model"), section(found, "train")

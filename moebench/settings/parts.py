@@ -1,6 +1,7 @@
 """The built-in parts of a mixture, by the names that settings give them."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from moebench.core import checks
@@ -57,6 +58,14 @@ def parse_gate(key: str, value: Any) -> Component:
         raise UserError(f"{key}=top_k takes k and noise, but no {min(given)}.")
     noise = checks.nonnegative(f"{key}.noise", float(noise) if isinstance(noise, bool) else noise)
     return parse_part(key, {TARGET: "top_k", "k": checks.whole(1)(f"{key}.k", k), "noise": noise})
+
+
+def without_top_k_arguments(gate: Any) -> Any:
+    """The value of `model.gate`, so that a sweep may hold `top_k` beside our other gates."""
+    others = [name for name in BUILT_IN["model.gate"] if name != "top_k"]
+    if isinstance(gate, Mapping) and gate.get(TARGET) in others:
+        return {key: value for key, value in gate.items() if key not in ("k", "noise")}
+    return gate
 
 
 def name_of(part: Component) -> str:

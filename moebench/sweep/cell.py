@@ -9,10 +9,11 @@ from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
-from moebench.learners.planning import check_image
+from moebench.learners.feasibility import check_image
 from moebench.settings.data import DataSettings
 from moebench.settings.flat import section
 from moebench.settings.learner import LearnerSettings
+from moebench.settings.parts import without_top_k_arguments
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10
@@ -38,7 +39,8 @@ class Cell:
         first = checks.whole(0)("seed", values["seed"]) * (folds or 1)
         if first + runs > _SEED_LIMIT:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {first + runs}.")
-        learner = LearnerSettings.parse(values)
+        gate = without_top_k_arguments(values["model.gate"])
+        learner = LearnerSettings.parse({**values, "model.gate": gate})
         if not data.may_hold_images:
             check_image(learner)  # this early, so that a glob can leave the cell out
         return cls(data, learner, splitting, range(first, first + runs), parse_metrics(metrics))
@@ -58,6 +60,9 @@ class Cell:
 
     def ignores(self, key: str) -> str | None:
         """The choice because of which `key` does not apply here, if it does not."""
+        gate, is_of_top_k = self.learner.model.gate, key in ("model.gate.k", "model.gate.noise")
+        if is_of_top_k and self.learner.has_one_gate and key not in gate.columns():
+            return str(gate)
         key = ".".join(key.split(".")[:2])  # a component's arguments go with it
         if key.startswith("dataset.") and not self.dataset.applies(key):
             return f"dataset={self.dataset.label}"
@@ -72,6 +77,6 @@ class Cell:
             if key == "train.adam_beta2" and not self.learner.is_rival:
                 return f"train.optimizer={self.learner.train.optimizer}"
             if key in ("epsilon", "model.networks") and self.learner.has_one_gate:
-                return str(self.learner.model.gate)
+                return str(gate)
             return f"model={self.learner.model.name}"
         return None

@@ -15,7 +15,8 @@ from moebench.core.errors import UserError, counted
 from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.splits import SplitRows, Splitting
-from moebench.learners.planning import check_feasible, estimated_seconds, shared_seconds
+from moebench.learners.feasibility import check_feasible
+from moebench.learners.timing import estimated_seconds, shared_seconds
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import cell_key
 from moebench.results.run_files import saved_names

@@ -6,7 +6,7 @@ from pathlib import Path
 from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.data.robust import NOT_ROBUST
-from moebench.learners.planning import notes
+from moebench.learners.notes import notes
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
 from moebench.report.table_checks import check_table_options

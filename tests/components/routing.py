@@ -112,3 +112,12 @@ def balance(batch, weight=1.0):
 
 def ridge(batch, weight=1.0):
     return weight * batch.mixture.experts.weight.square().sum()
+
+
+class OwnKeys(moebench.Gate):
+    def __init__(self, in_features, experts, hidden):
+        super().__init__(in_features, experts, hidden=hidden)
+        self.keys = torch.nn.Parameter(torch.randn(experts, hidden))
+
+    def log_weights(self, u):
+        return u @ self.keys.T

@@ -12,6 +12,7 @@ from moebench.model.gates import ResponseGate, SoftmaxGate
 from moebench.model.mixture import Mixture
 from moebench.model.sparse_gates import SwitchGate, TopKGate
 from moebench.tasks.classification import Classification
+from tests.components import routing
 
 # Four rows and three experts. The scores are the logs of these odds, whose sums are 10, 8, 4, 20.
 ODDS = torch.tensor([[6, 3, 1], [1, 5, 2], [2.5, 0.5, 1], [12, 2, 6]], dtype=torch.float64)
@@ -111,6 +112,15 @@ def test_the_balance_and_the_z_loss_are_the_routers_whatever_it_cuts(kind):
     # The top experts are 0, 1, 0 and 0. The first two have shares of 1.95 and 1.15 in all.
     assert_is(penalties.balance(batch), 3 * (3 / 4 * 1.95 / 4 + 1 / 4 * 1.15 / 4))
     assert_is(penalties.z_loss(batch), sum(log(total) ** 2 for total in (10, 8, 4, 20)) / 4)
+
+
+def test_the_balance_of_a_users_gate_follows_its_own_scores():
+    cut = penalties.balance(batch_of(routing.BestK(3, 3, hidden=3)))
+    assert_is(cut, 3 * (3 / 4 * 1.95 / 4 + 1 / 4 * 1.15 / 4))
+    gate = routing.OwnKeys(3, 3, hidden=3)
+    gate.keys.data = torch.eye(3).flip(0)  # the experts in reverse, which leaves the balance
+    torch.testing.assert_close(own := penalties.balance(batch_of(gate)), cut)
+    assert torch.autograd.grad(own, gate.keys)[0].any()
 
 
 def test_the_balance_of_a_gate_with_epsilon_is_on_its_own_weights():

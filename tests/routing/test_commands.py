@@ -31,6 +31,12 @@ def test_every_value_of_k_and_of_a_penalty_trains_another_model(moebench):
     assert "With model.gate.k=1 the one weight is always 1" in outcome.stderr
 
 
+def test_another_gate_runs_once_in_a_sweep_over_k(moebench):
+    outcome = moebench(f"-m {QUICK} model.gate=softmax,top_k model.gate.k=2,3")
+    assert sorted(outcome.csv().experts_per_row) == [2, 3, 16]
+    assert "model.gate.k does not apply to model.gate=softmax" in outcome.stderr
+
+
 def test_the_defaults_of_top_k_make_no_other_run(moebench):
     lines = ("", "model.gate.k=2", "model.gate.noise=false", "model.gate.noise=0")
     ids = {moebench(f"{QUICK} model.gate=top_k {line}").csv().run_id[0] for line in lines}
@@ -67,7 +73,7 @@ def test_a_penalty_reaches_the_floors_of_a_ranked_gate(moebench):
         ("model.gate=top_k model.gate.k=1.5", "model.gate.k must be a whole number"),
         ("model.gate=top_k model.gate.noise=-1", "model.gate.noise must be a number ≥ 0"),
         ("model.gate=top_k model.gate.kk=3", "top_k takes k and noise, but no kk"),
-        ("model.gate=switch model.gate.k=2", "model.gate=switch cannot be called with"),
+        ("model.gate=switch model.gate.kk=2", "model.gate=switch cannot be called with"),
         ("train.balance=-0.1", "train.balance must be a number ≥ 0"),
         ("train.entropy=-1", "train.entropy must be a number ≥ 0"),
         ("train.z_loss=nan", "train.z_loss must be a number ≥ 0"),

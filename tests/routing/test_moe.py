@@ -9,7 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 
 from moebench import LDPMixtureClassifier
+from tests.components import routing
 
+pytestmark = pytest.mark.filterwarnings("ignore:Under model.mixing=average")
 X, Y = make_moons(300, noise=0.2, random_state=0)
 QUICK = {"epochs": 5, "dropout": 0, "gate_scale": 1, "hidden": 8, "experts": 4}
 OF_TRAINING_ROWS = {"bound_catoni", "bound_seeger", "bound_envelope", "bound_rademacher"}
@@ -80,9 +82,43 @@ def test_the_mixing_changes_the_answers_and_not_the_training(preset):
         LDPMixtureClassifier(epsilon, mixing=mixing, **given).fit(X, Y)
         for mixing in ("draw", "average")
     )
-    assert np.array_equal(drawn.predict_proba(X), averaged.predict_proba(X))
+    assert np.array_equal(drawn.gate_proba(X), averaged.gate_proba(X))
     assert (averaged.answer_proba(X) == np.eye(2)[drawn.answer_proba(X).argmax(1)]).all()
-    assert 0 < drawn.answer_proba(X)[:, 1].round(3).mean() < 1
+    assert averaged.predict_proba(X) == pytest.approx(drawn.answer_proba(X))
+
+
+@pytest.mark.parametrize("gate", ["response", "ranked", "top_k", "switch"])
+@pytest.mark.parametrize("preset", ["tuned", "moe"])
+def test_an_average_predicts_by_the_model_that_is_certified(preset, gate):
+    x, y, _ = four_regions(0, 600)
+    given = QUICK | {"preset": preset, "gate": gate, "mixing": "average", "sharpen": 30}
+    model = LDPMixtureClassifier(None if gate in ("top_k", "switch") else 0.5, **given).fit(
+        x[:200], y[:200]
+    )
+    assert (model.predict(x) == model.predict_sampled(x)).all()
+    assert (model.predict(x) == model.predict_proba(x).argmax(1)).all()
+    bound = model.certificate(x[200:], y[200:])["bound_holdout"]
+    assert bound > 1 - model.score(x[200:], y[200:])
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"gate": "box", "epsilon": 2}, "ε limits little"),
+        ({"gate": {"_target_": "top_k", "k": np.int64(1)}}, "only a penalty can train the gate"),
+        ({"gate": "switch", "objective": routing.likelihood}, "sum to less than 1"),
+    ],
+)
+def test_a_setting_that_does_less_than_it_seems_to_is_warned_of(changes, words):
+    with pytest.warns(UserWarning, match=words):
+        moe(**QUICK | changes).fit(X, Y)
+
+
+@pytest.mark.parametrize("changes", [{"z_loss": 0.1}, {"gate_scale": 30}])
+def test_a_setting_for_scores_that_a_gate_does_not_use_is_refused(changes):
+    moe(gate=routing.BestK, **QUICK | changes).fit(X, Y)
+    with pytest.raises(ValueError, match="layer3, which the gate OwnKeys does not use"):
+        moe(gate=routing.OwnKeys, **QUICK | changes).fit(X, Y)
 
 
 @pytest.mark.parametrize("gate", ["frobenius", "box", "response", "ranked"])

@@ -13,7 +13,7 @@ from moebench.model.experts import MLPExperts
 from tests.components import routing
 
 X, Y = load_iris(return_X_y=True)
-QUICK = {"preset": "moe", "epochs": 3, "dropout": 0, "gate_scale": 30, "hidden": 8, "experts": 5}
+QUICK = {"preset": "moe", "epochs": 3, "dropout": 0, "gate_scale": 1, "hidden": 8, "experts": 5}
 EVALUATED = []  # pairs of a row and an expert, in each call
 
 
@@ -84,7 +84,7 @@ def test_so_it_does_on_sparse_rows(expert):
     ],
 )
 def test_experts_per_row_is_what_a_prediction_evaluates(moebench, gate, expert, mixing, a_row):
-    model = fitted(gate=gate, expert=f"{__name__}.{expert}", mixing=mixing, gate_scale=1)
+    model = fitted(gate=gate, expert=f"{__name__}.{expert}", mixing=mixing)
     EVALUATED.clear()
     model.predict_sampled(X)
     assert sum(EVALUATED) == a_row * len(X)

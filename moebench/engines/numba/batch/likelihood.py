@@ -48,7 +48,7 @@ class Routing(NamedTuple):
 def routing_of(model: Mixture, recipe: TrainSettings) -> Routing:
     gate = model.gate
     return Routing(
-        type(objective_of(recipe)) is LikelihoodObjective,
+        isinstance(objective_of(recipe), LikelihoodObjective),
         gate.chosen,
         isinstance(gate, SwitchGate),
         gate.noise if isinstance(gate, TopKGate) else 0.0,
