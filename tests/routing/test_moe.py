@@ -6,10 +6,10 @@ from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import load_iris, make_moons
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import adjusted_rand_score
 
 from moebench import LDPMixtureClassifier
 from tests.components import routing
+from tests.studies.recovery import four_regions, recovery
 
 pytestmark = pytest.mark.filterwarnings("ignore:Under model.mixing=average")
 X, Y = make_moons(300, noise=0.2, random_state=0)
@@ -19,21 +19,6 @@ OF_TRAINING_ROWS = {"bound_catoni", "bound_seeger", "bound_envelope", "bound_rad
 
 def moe(epsilon=None, **changes):
     return LDPMixtureClassifier(epsilon, preset="moe", **changes)
-
-
-def four_regions(seed, rows=4000):
-    """The signs of two features choose one of four linear rules on six others."""
-    random = np.random.default_rng(seed)
-    x = random.normal(size=(rows, 8))
-    region = 2 * (x[:, 0] > 0) + (x[:, 1] > 0)
-    return x, (x[:, 2:] * random.normal(size=(4, 6))[region]).sum(1) > 0, region
-
-
-def recovery(seed):
-    """On rows that it was not fitted on."""
-    x, y, region = four_regions(seed, 5000)
-    model = moe(experts=4, random_state=seed).fit(x[:4000], y[:4000])
-    return adjusted_rand_score(region[4000:], model.gate_proba(x[4000:]).argmax(1))
 
 
 def test_it_recovers_the_regions_of_four_experts():
