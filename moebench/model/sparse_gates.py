@@ -57,6 +57,9 @@ class SwitchGate(SoftmaxGate):
 
 
 def _keep_largest(scores: Tensor, count: int) -> Tensor:
-    """The others become −inf. Of equals the first are kept, and NaN is kept before any number."""
-    order = scores.detach().argsort(dim=-1, descending=True, stable=True)
-    return scores.scatter(-1, order[..., count:], -torch.inf)
+    """The others become −inf. Of equals the first are kept, and so is NaN."""
+    values = scores.detach()
+    last = values.topk(count).values[..., -1:]  # which of equals it would pick is not defined
+    is_tied = values == last
+    room = count - (values > last).sum(-1, keepdim=True)
+    return scores.masked_fill((values < last) | (is_tied & (is_tied.cumsum(-1) > room)), -torch.inf)

@@ -97,7 +97,7 @@ def selection_notes(cells: list[CellRuns], with_tally: bool) -> list[str]:
     choosing = [cell for cell in cells if len(cell.candidates) > 1]
     if not choosing:
         return []
-    keys = listed(chosen_keys(choosing))
+    keys = listed(sorted(chosen_keys(choosing)))
     notes = [
         f"For each seed, the least val_loss chose {keys}; in brackets, for how many. "
         "bound_validation is at δ/k for the k candidates."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from moebench.report.statistics.significance import p_text
 from moebench.report.text import rounded_up
-from tests.docs import certificates, findings
+from tests.docs import certificates, findings, routing
 from tests.docs.reference import REFERENCE, epsilon_name, read, table
 
 NAMES = {
@@ -312,6 +312,14 @@ def bench_fit():
     return _bench("fit")
 
 
+def bench_routing():
+    return _bench("routing")
+
+
+def moe_against_boosting():
+    return routing.moe_against_boosting(CONFIRMING)
+
+
 def bench_scaling():
     return _bench("scaling")
 
@@ -337,6 +345,7 @@ QUOTED = {
         bench_step,
         bench_batch,
         bench_fit,
+        bench_routing,
         bench_scaling,
         bench_classes,
         bench_start_up,
@@ -364,6 +373,14 @@ QUOTED = {
         findings.squared_losses,
         findings.ranks,
         findings.beside_plain_remedies,
+    ],
+    "docs/results/routing.md": [
+        routing.overview,
+        routing.pairs,
+        routing.by_table,
+        moe_against_boosting,
+        routing.least_effective_experts,
+        routing.recovery,
     ],
     "docs/aggregation.md": [simulation, aggregated_regressors, aggregated_mixtures],
 }
