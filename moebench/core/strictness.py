@@ -7,6 +7,14 @@ SAW_THE_ROWS = (
     "The scaling, imputation or categories were fitted on the rows that the bound is computed on "
     "(the certified preset avoids that)."
 )
+NOT_PAID_FOR = (
+    "The run was chosen among several, which the bounds on its training rows have not paid for."
+)
+
+
+def of_unseen_rows(reasons: str) -> str:
+    """Those that also concern a bound from validation or test rows."""
+    return " ".join(reasons.replace(SAW_THE_ROWS, "").replace(NOT_PAID_FOR, "").split())
 
 
 def strictness(caveats: Sequence[str]) -> dict[str, Any]:

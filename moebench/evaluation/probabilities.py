@@ -43,10 +43,8 @@ def for_labels(mixture: Mixture, sharpened: float) -> Mixture:
     """A copy as it was trained: with its experts unsharpened, and a Switch gate's share kept."""
     mixture = copy.deepcopy(mixture).requires_grad_(False)
     mixture.pool.sharpen(1 / sharpened)
-    if isinstance(
-        mixture.gate, SwitchGate
-    ):  # its expert is too sure, having left doubt to the guess
-        mixture.gate.keeps_share = True
+    if isinstance(mixture.gate, SwitchGate):
+        mixture.gate.keeps_share = True  # its expert is too sure, having left doubt to the guess
     return mixture
 
 

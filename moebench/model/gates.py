@@ -40,7 +40,7 @@ class Gate(nn.Module):
     """
 
     has_epsilon: ClassVar[bool] = True
-    chosen: int = 0  # how many experts each row gets, where our gate leaves the others out
+    experts_a_row: int = 0  # where one of our gates leaves the others out
 
     def __init__(
         self, in_features: int, experts: int, epsilon: float | None = None, hidden: int = 64

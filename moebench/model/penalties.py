@@ -15,7 +15,7 @@ def balance(batch: Batch) -> Tensor:
 
 def entropy(batch: Batch) -> Tensor:
     """Minus the mean entropy of g. A choice of one expert has none, so there it is the router's."""
-    logs = batch.log_router if batch.mixture.gate.chosen == 1 else batch.log_gate
+    logs = batch.log_router if batch.mixture.gate.experts_a_row == 1 else batch.log_gate
     return batch.mean((logs.exp() * logs.clamp_min(-1e4)).sum(-1))  # 0 × −inf would be NaN
 
 

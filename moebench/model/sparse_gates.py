@@ -20,7 +20,7 @@ class TopKGate(SoftmaxGate):
         self, in_features: int, experts: int, hidden: int = 64, k: int = TOP_K, noise: float = 0.0
     ) -> None:
         super().__init__(in_features, experts, hidden=hidden)
-        self.chosen = checks.whole(1, experts)("model.gate.k", k)
+        self.experts_a_row = checks.whole(1, experts)("model.gate.k", k)
         self.noise = checks.nonnegative("model.gate.noise", noise)
         self.register_buffer("draws", None, persistent=False)
 
@@ -29,7 +29,7 @@ class TopKGate(SoftmaxGate):
         if self.training and self.noise:
             draws = torch.randn_like(scores) if self.draws is None else self.draws
             scores = scores + self.noise * draws
-        return _keep_largest(scores, self.chosen)
+        return _keep_largest(scores, self.experts_a_row)
 
 
 class SwitchGate(SoftmaxGate):
@@ -39,7 +39,7 @@ class SwitchGate(SoftmaxGate):
     rest of the weight goes to a blind guess, so that the share rises only where the expert helps.
     """
 
-    chosen = 1
+    experts_a_row = 1
     keeps_share = False  # outside training too
 
     @property

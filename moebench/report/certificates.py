@@ -1,7 +1,9 @@
 """The bounds that reports show, the one that stands for a cell, and whether it is strict."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
+from moebench.core.strictness import of_unseen_rows
 from moebench.report.cells import CellRuns
 from moebench.report.text import listed
 
@@ -34,14 +36,15 @@ def is_vacuous(cell: CellRuns, bound: str) -> bool:
     return min(cell.values(bound), default=0) >= 1
 
 
-def reasons_not_strict(cells: list[CellRuns]) -> list[str]:
-    """A note for each reason why a bound is not strict, with the cells that it concerns."""
+def reasons_not_strict(cells: list[CellRuns], bounds: Collection[str] = BOUNDS) -> list[str]:
+    """A note for each reason why one of these is not strict, with the cells that it concerns."""
     concerned = defaultdict(list)
     for cell in cells:
-        if any(cell.values(bound) and not is_strict(cell, bound) for bound in BOUNDS):
-            for record in cell.records.values():
-                if reason := record.details.get("not_strict_because"):
-                    concerned[reason].append(cell)
+        loose = {bound for bound in bounds if cell.values(bound) and not is_strict(cell, bound)}
+        for record in cell.records.values() if loose else ():
+            reason = record.details.get("not_strict_because", "")
+            if reason := reason if loose - {*ON_UNSEEN_ROWS} else of_unseen_rows(reason):
+                concerned[reason].append(cell)
 
     def where(some: list[CellRuns]) -> str:
         models, data_sets = {c.model for c in some}, {c.data_title for c in some}

@@ -7,6 +7,7 @@ from typing import Any
 
 from moebench.bounds import binomial_bound
 from moebench.core.errors import UserError, did_you_mean
+from moebench.core.strictness import NOT_PAID_FOR
 from moebench.report.cells import (
     CellRuns,
     grouped,
@@ -23,9 +24,6 @@ from moebench.report.text import listed, setting_text
 from moebench.results.merge import canonical
 from moebench.results.record import Record
 
-NOT_PAID_FOR = (
-    "The run was chosen among several, which the bounds on its training rows have not paid for."
-)
 _MOST_VALUES = 3  # that a tally of choices lists
 
 

@@ -7,6 +7,7 @@ import pytest
 from rich.cells import cell_len
 from scipy import stats
 
+from moebench.core.strictness import NOT_PAID_FOR, SAW_THE_ROWS
 from moebench.report.analysis import Analysis
 from moebench.report.notes import zero_one_note
 from moebench.report.tables.routers import routers_table
@@ -65,6 +66,14 @@ def test_the_files_have_each_tables_own_figures(tmp_path):
 
     write_report(Analysis(plausible([settings()])), tmp_path, draw=False)
     assert not list(tmp_path.glob("routers.*"))
+
+
+def test_the_mark_gives_only_reasons_that_concern_the_validation_rows():
+    results = sweep(loose="b")
+    for record in results.records.values():
+        record.details["not_strict_because"] = f"Rows repeat. {SAW_THE_ROWS} {NOT_PAID_FOR}"
+    notes = routers_table(Analysis(results)).notes
+    assert [note for note in notes if "†" in note] == ["† Not strict on b: Rows repeat."]
 
 
 def test_one_loose_bound_marks_the_mean():

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 
 from moebench.core.errors import UserError
+from moebench.core.strictness import NOT_PAID_FOR
 from moebench.report.analysis import Analysis
 from moebench.report.cells import cells_of
-from moebench.report.selection import NOT_PAID_FOR, check_select, selection_hint
+from moebench.report.selection import check_select, selection_hint
 from moebench.report.write import write_report
 from moebench.results.folder import Results
 from tests.report.synthetic import add_cell, plausible, read_csv, save, settings, validation

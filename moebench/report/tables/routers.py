@@ -121,6 +121,7 @@ def _table(
         is_compact=True,
         remarks=remarks + undefined_notes(every, [_LOG_LOSS]),
         heading=heading,
+        bounds=("bound_validation",),
     )
 
 

@@ -1,9 +1,10 @@
 """A table, ready for any of the renderers: CSV, LaTeX, HTML or the terminal."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from moebench.report.cells import CellRuns, Label
-from moebench.report.certificates import NOT_STRICT, reasons_not_strict
+from moebench.report.certificates import BOUNDS, NOT_STRICT, reasons_not_strict
 from moebench.report.contenders import Contender
 from moebench.report.metric import TEST_LOSS, TableMetric
 from moebench.report.notes import cell_notes, zero_one_note
@@ -48,6 +49,7 @@ class ReportTable:
     foot: list[Line] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # on the table as a whole
     heading: str = ""  # of a compact table whose columns are several figures, not one metric
+    bounds: Collection[str] = tuple(BOUNDS)  # that it may show
 
     @property
     def bold_note(self) -> str:
@@ -59,17 +61,19 @@ class ReportTable:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.remarks, *notes_on(self.blocks, self.metric)]
+        return [*self.remarks, *notes_on(self.blocks, self.metric, self.bounds)]
 
 
-def notes_on(blocks: list[Block], metric: TableMetric) -> list[str]:
+def notes_on(
+    blocks: list[Block], metric: TableMetric, bounds: Collection[str] = BOUNDS
+) -> list[str]:
     """What a reader must know to read these blocks rightly."""
     cells = [cell for block in blocks for cell in block.cells if cell]
     values = _values(blocks)
     names = {line.name for block in blocks for line in block.lines}
     marks = "".join(value.marks for value in values)
     notes = {
-        **dict.fromkeys(reasons_not_strict(cells), NOT_STRICT in marks),
+        **dict.fromkeys(reasons_not_strict(cells, bounds), NOT_STRICT in marks),
         f"{PARTIAL} Some of the cell's runs failed; this is the mean of the others.": (
             PARTIAL in marks
         ),

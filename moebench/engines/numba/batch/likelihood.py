@@ -49,7 +49,7 @@ def routing_of(model: Mixture, recipe: TrainSettings) -> Routing:
     gate = model.gate
     return Routing(
         isinstance(objective_of(recipe), LikelihoodObjective),
-        gate.chosen,
+        gate.experts_a_row,
         isinstance(gate, SwitchGate),
         gate.noise if isinstance(gate, TopKGate) else 0.0,
         float(recipe.balance),
