@@ -121,7 +121,7 @@ class LearnerSettings:
     def candidates(self, rows: int) -> list[TrainSettings]:
         """The recipes that pilot runs choose among."""
         recipe = self.of_network().train if self.is_ranked else self.train
-        return recipe.candidates(rows, name_of(recipe.objective) in ("likelihood", CROSS_ENTROPY))
+        return recipe.candidates(rows, self.is_ranked or name_of(recipe.objective) == "likelihood")
 
     def applicable(self) -> dict[str, Any]:
         """The checked value of each key that applies."""

@@ -342,6 +342,7 @@ def test_what_is_stored_or_only_listed_loads_no_torch(moebench):
 import sys, moebench.cli
 moebench.cli.run("{QUICK}".split())
 moebench.cli.run("-m model=tuned,certified,aggregate model.expert=mlp dry_run=true".split())
+moebench.cli.run("-m model=moe model.gate=softmax,top_k,switch dry_run=true".split())
 assert not {{"torch", "numba", "sklearn", "matplotlib"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
