@@ -1,64 +1,39 @@
 """The steps that every source shares, from its rows and target to a checked `Dataset`."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import UserError, counted
-from moebench.core.images import Image, check_pixels
+from moebench.core.images import check_pixels
 from moebench.data import audit, cells, grouping
 from moebench.data.dataset import Dataset, Features, Split, take_rows
+from moebench.data.examples import Examples
 from moebench.data.hashes import repeated
 from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, resolve_repeats
 from moebench.data.roles import Column, Role, find_roles, id_columns, label_columns, role_of
 from moebench.data.screening import caveats_about, refuse_ambiguous, screen
+from moebench.data.targets import Target
 from moebench.settings.data import DataSettings
 
 _KEY = "dataset.repeats"
 
 
-@dataclass
-class Examples:
-    """What a source yields."""
-
-    features: Features
-    target: pd.Series
-    names: list[str] | None = None  # of sparse columns
-    n_train: int | None = None  # the rows after these are the test rows of every run
-    folds: tuple[Split, ...] = ()
-    split_caveat: str = ""  # why its own split does not give independent draws
-    divisor: float | None = None  # a scale known beforehand, used unless another is asked for
-    decimal: str = "."
-    place: Callable[[int], str] | None = None  # of a row in a user's file, to name a bad label
-    groups: pd.Series | None = None
-    chosen: Collection[str] = ()  # the columns whose kind the user has stated
-    dropped: pd.DataFrame | None = None  # the columns of dataset.drop
-    per_cent: Collection[str] = ()  # the columns whose signs were dropped
-    dates: Collection[str] = ()  # the columns of dates that were made numbers
-    image: Image = ()  # as the source or dataset.image states it
-    origins: tuple[str, ...] = ()  # as a Dataset has them
-    is_users: bool = False  # and not built in
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
 def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     """Adds to the notes and warnings of `examples`."""
     notes, warnings, policy = examples.notes, examples.warnings, settings.repeats
-    numbers, classes = _classes(examples, settings)
-    kept = np.flatnonzero(numbers >= 0)
+    numbers, classes = _labels(examples, settings)
+    kept = np.flatnonzero(numbers >= 0 if classes else ~np.isnan(numbers))
     features, labels, names = _keep(examples.features, kept), numbers[kept], examples.names
     n_train, image = examples.n_train and int(np.sum(kept < examples.n_train)), examples.image
 
     is_all_pixels = bool(image) and math.prod(image) == features.shape[1]
     roles = {} if is_all_pixels else find_roles(features, labels, names, n_train)
-    if examples.target.nunique() > len(classes) and not image:  # and some labels were joined
+    if classes and examples.target.nunique() > len(classes) and not image:  # some were joined
         roles |= label_columns(features, pd.factorize(examples.target.iloc[kept])[0], names)
     features, roles, left_out, doubted = screen(features, roles, examples.chosen, settings)
     notes += left_out
@@ -94,16 +69,19 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     fixed_split = purged[0] if examples.n_train else None
 
     if fixed_split and np.ptp(labels[fixed_split[0]]) == 0:
-        raise UserError(
-            f"The training rows in {settings.path or settings.label} are all of one class; two "
-            f"classes are needed. Do the two files spell {cells.listing(classes)} alike?"
-        )
-    warnings += audit.leak_warnings(features, labels, names)
-    warnings += audit.rare_class_warnings(labels, classes)
-    if fixed_split:
+        fault = "all have one target, so there is nothing to learn."
+        if classes:
+            fault = "are all of one class; two classes are needed. "
+            fault += f"Do the two files spell {cells.listing(classes)} alike?"
+        raise UserError(f"The training rows in {settings.path or settings.label} {fault}")
+    if classes:
+        warnings += audit.leak_warnings(features, labels, names)
+        warnings += audit.rare_class_warnings(labels, classes)
+    if classes and fixed_split:
         warnings += audit.untrained_class_warnings(labels[fixed_split[0]], classes)
+    target = "" if settings.loader else str(examples.target.name)
     if examples.is_users:
-        notes += _describe(features, labels, classes)
+        notes += _describe(features, labels, classes, target)
     return Dataset(
         features,
         labels,
@@ -114,6 +92,8 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         kept,
         tuple(caveats),
         tag,
+        target=target,
+        range=settings.range,
         groups=groups,
         are_groups_named=examples.groups is not None,
         repeats_ignored=repeats.count * (policy == "ignore"),
@@ -125,17 +105,30 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     )
 
 
+def _labels(examples: Examples, settings: DataSettings) -> tuple[np.ndarray, tuple[str, ...]]:
+    """As `_classes`; for a regression, each row's target or NaN, and no classes."""
+    target = Target.of(examples, settings)
+    if not target.is_regression():
+        return _classes(examples, settings)
+    values = target.values()
+    if (is_gap := np.isnan(values)).any():
+        examples.notes.append(_about_gaps(examples, is_gap, "a number") + ".")
+    return values, ()
+
+
+def _about_gaps(examples: Examples, is_gap: np.ndarray, lacking: str) -> str:
+    where = f", starting with {examples.place(int(is_gap.argmax()))}" if examples.place else ""
+    rows = counted(int(is_gap.sum()), "row")
+    return f"Left out {rows} without {lacking} in column {examples.target.name!r}{where}"
+
+
 def _classes(examples: Examples, settings: DataSettings) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's class, or -1 if the row is left out; and the classes' names."""
     numbers, classes = to_classes(examples.target, settings, examples.place, examples.n_train)
     unlabelled = int(examples.target.isna().sum())
     if unlabelled:
-        first = int(examples.target.isna().argmax())
-        where = f", starting with {examples.place(first)}" if examples.place else ""
-        examples.warnings.append(
-            f"Left out {counted(unlabelled, 'row')} without a label in column "
-            f"{examples.target.name!r}{where}. If they are examples, fill the labels in."
-        )
+        gaps = _about_gaps(examples, examples.target.isna().to_numpy(), "a label")
+        examples.warnings.append(f"{gaps}. If they are examples, fill the labels in.")
     if others := int(np.sum(numbers < 0)) - unlabelled:
         examples.notes.append(f"Left out {counted(others, 'row')} of other classes.")
     return numbers, classes
@@ -174,7 +167,7 @@ def _ids(
             if (role := role_of(name, dropped[name], n_train))
         ]
         columns += id_columns(dropped, labels[first], None).values()
-    return [*predictive, *(column for column in columns if column.role is Role.RECURRING_ID)]
+    return [*predictive, *(c for c in columns if c.role in (Role.RECURRING_ID, Role.CLUSTERED))]
 
 
 def _about_repeats(
@@ -230,7 +223,9 @@ def _template(features: Features, examples: Examples, settings: DataSettings) ->
     return template
 
 
-def _describe(features: Features, labels: np.ndarray, classes: tuple[str, ...]) -> list[str]:
+def _describe(
+    features: Features, labels: np.ndarray, classes: tuple[str, ...], target: str
+) -> list[str]:
     n_rows, n_columns = features.shape
     if sparse.issparse(features):
         columns = f"{n_columns:,} sparse columns, {features.nnz:,} non-zeros"
@@ -240,6 +235,11 @@ def _describe(features: Features, labels: np.ndarray, classes: tuple[str, ...]) 
         columns = (
             f"{n_columns - categorical:,} numeric and {categorical:,} categorical columns, {gaps}"
         )
+    shape = f"{n_rows:,} rows, {columns}."
+    if not classes:
+        low, median, high = np.quantile(labels, [0, 0.5, 1])
+        name = cells.listing([target]) if target else "the target"
+        return [shape, f"A regression of {name}: from {low:g} to {high:g}, median {median:g}."]
     sizes = np.bincount(labels, minlength=len(classes)).tolist()
     if len(classes) == 2:
         about_classes = (
@@ -253,4 +253,4 @@ def _describe(features: Features, labels: np.ndarray, classes: tuple[str, ...]) 
         about_classes = (
             f"{len(classes):,} classes, with their rows: {shown}{', …' * (len(classes) > 30)}."
         )
-    return [f"{n_rows:,} rows, {columns}.", about_classes]
+    return [shape, about_classes]

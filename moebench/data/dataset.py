@@ -1,4 +1,4 @@
-"""A loaded data set: raw rows, their classes, any split of its own, and its preprocessing."""
+"""A loaded data set: raw rows, their labels, any split of its own, and its preprocessing."""
 
 import copy
 import hashlib
@@ -21,14 +21,16 @@ Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: Features
-    labels: np.ndarray  # int64, positions in `classes`
-    classes: tuple[str, ...]  # of two, the negative one is first
+    labels: np.ndarray  # int64 positions in `classes`, or a regression's float64 targets
+    classes: tuple[str, ...]  # of two, the negative one is first; a regression has none
     template: Preprocessor  # unfitted
     fixed_split: Split | None  # the same for every seed
     folds: tuple[Split, ...]  # one for each seed
     source_rows: np.ndarray  # each row's position in the source, some of whose rows may be left out
     caveats: tuple[str, ...] = ()  # why the rows may not be independent draws
     independence_tag: str = ""  # sets apart equal rows that differ in their caveats
+    target: str = ""  # its name, if it has one
+    range: tuple[float, float] | None = None  # of the target, where the user has given it
     groups: np.ndarray | None = None  # each row's, numbered from 0; no split parts one
     are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
     repeats_ignored: int = 0  # rows that equal an earlier one, under dataset.repeats=ignore
@@ -37,6 +39,10 @@ class Dataset:
     is_image_given: bool = False  # by the user; a built-in one follows from the rows
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_regression(self) -> bool:
+        return not self.classes
 
     @property
     def has_fixed_split(self) -> bool:
@@ -73,7 +79,10 @@ class Dataset:
         shape = tuple(map(int, self.features.shape))
         tag = self.independence_tag or True
         digest.update(repr((shape, scaling, tag, len(self.folds))).encode())
-        if len(self.classes) == 2:
+        if self.is_regression:
+            add("targets", self.labels, "<f8")
+            add("range", np.array(self.range or ()), "<f8")
+        elif len(self.classes) == 2:
             add("labels", 2 * self.labels - 1, "i1")
         else:
             add(f"labels of {len(self.classes)} classes", self.labels, "<i4")

@@ -14,7 +14,7 @@ from moebench.data import cells
 from moebench.data.strays import find_stray, refuse_mislabels
 from moebench.settings.data import DataSettings
 
-_MOST_NUMBERS = 20  # a numeric target with more values is a measurement, unless they number classes
+MOST_NUMBERS = 20  # a numeric target with more values is a measurement, unless they number classes
 _NO_AND_YES = ({"0", "false", "f", "no", "n"}, {"1", "true", "t", "yes", "y"})
 
 
@@ -60,6 +60,13 @@ def _spelled_twice(labels: Iterable[object]) -> list[object]:
     return next((alike for alike in [*by_key.values(), *answers] if len(alike) > 1), [])
 
 
+def target_name(target: pd.Series, settings: DataSettings) -> str:
+    """For a message, which says so if the column was a guess."""
+    is_guess = settings.target is None and settings.source == "file"
+    advice = " (the last one; dataset.target=COLUMN names another)"
+    return f"column {target.name!r}{advice * is_guess}"
+
+
 def to_classes(
     target: pd.Series,
     settings: DataSettings,
@@ -70,16 +77,11 @@ def to_classes(
 
     `place` names a row whose label may be a mistake. The rows after `n_train` are a test file's.
     """
-    where = f"column {target.name!r}"
-    if settings.target is None and settings.source == "file":
-        where += " (the last one; dataset.target=COLUMN names another)"
+    where = target_name(target, settings)
     sides = settings.positive + settings.negative
     if not place and keeps_case(target, settings):
         settings = replace(settings, match_case=True)
     named = {label_key(text, settings.match_case) for text in sides + settings.listed_classes}
-    measured = _numbers_of(target) if place and not (sides or settings.classes) else None
-    if measured is not None and _has_too_many_values(measured):
-        raise _continuous(measured, where)
 
     column = cells.to_categories(target, missing=(), match_case=settings.match_case)
     keys = [label_key(text, settings.match_case) for text in column.categories]
@@ -109,8 +111,6 @@ def to_classes(
             + " If it is a class, set dataset.classes=all."
             * (not sides)
         )
-    if measured is not None and len(names) > 2 and (measured % 1 > 0).any():
-        raise _continuous(measured, where)
 
     classes = _choose(names, settings, where)
     if len(classes) > 2 and not settings.classes:
@@ -130,10 +130,10 @@ def classes_of(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"y has the labels {cells.listing(alike)}, which seem to be one class. Spell them "
             "alike or, if they do differ, number the classes."
         )
-    if y.dtype.kind == "f" and _has_too_many_values(pd.Series(y)):
+    if y.dtype.kind == "f" and has_too_many_values(pd.Series(y)):
         raise UserError(
             f"y looks continuous: {len(classes):,} values from {y.min():g} to {y.max():g}. If each "
-            "is a class, give them as integers or text."
+            "is a class, give them as integers or text; if not, use LDPMixtureRegressor."
         )
     if (at := find_stray(pd.Series(labels))) is not None:
         warnings.warn(
@@ -175,31 +175,14 @@ def keeps_case(declared: pd.Series, settings: DataSettings) -> bool:
     return len(keys) > 2 and not settings.positive + settings.negative
 
 
-def _has_too_many_values(numbers: pd.Series) -> bool:
+def has_too_many_values(numbers: pd.Series) -> bool:
     """For classes, unless it counts them from 0 or 1 without a gap or a thin tail."""
     counts = numbers.value_counts().sort_index()
-    if len(counts) <= _MOST_NUMBERS:
+    if len(counts) <= MOST_NUMBERS:
         return False
     first = counts.index[0]
     is_count = first in (0, 1) and np.array_equal(counts.index, first + np.arange(len(counts)))
     return not (is_count and counts.min() >= max(5, counts.max() / 2))
-
-
-def _numbers_of(target: pd.Series) -> pd.Series | None:
-    """The labels as numbers, if they are numbers but for a few such as `65+` or `unrated`."""
-    if cells.holds_numbers(target.dtype):
-        return target
-    numbers = pd.to_numeric(target.astype(object), errors="coerce")
-    return numbers if numbers.nunique() >= max(8, 0.8 * target.nunique()) else None
-
-
-def _continuous(target: pd.Series, where: str) -> UserError:
-    return UserError(
-        f"The target, {where}, looks continuous: {target.nunique():,} values from "
-        f"{target.min():g} to {target.max():g}. moebench needs classes: name a column of labels "
-        "with dataset.target, or list one class's values in dataset.positive. If each value is a "
-        "class, set dataset.classes=all."
-    )
 
 
 def _compare_files(

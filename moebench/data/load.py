@@ -8,8 +8,9 @@ from pathlib import Path
 
 from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.assembly import Examples, assemble
+from moebench.data.assembly import assemble
 from moebench.data.dataset import Dataset
+from moebench.data.examples import Examples
 from moebench.data.sources import builtin
 from moebench.settings.data import DataSettings
 
@@ -69,6 +70,9 @@ _SOURCES: dict[str, Source] = {
     "heart": lambda settings, _: _choose_columns(builtin.heart(), settings),
     "heart_label_leak": lambda settings, _: _choose_columns(builtin.heart(True), settings),
     "breast_cancer": lambda settings, _: _choose_columns(builtin.breast_cancer(), settings),
+    "diabetes_progression": lambda settings, _: _choose_columns(
+        builtin.diabetes_progression(), settings
+    ),
     "ads": lambda _, data_dir: builtin.ads(data_dir),
     "mnist": lambda settings, data_dir: builtin.mnist(settings.digits, data_dir),
     "fashion_mnist": lambda _, data_dir: builtin.fashion_mnist(data_dir),

@@ -63,7 +63,8 @@ def resolve_repeats(
         is_refuted = n_train and _is_more_than_coincidence(inputs[:n_train], inputs[n_train:])
         return Repeats(everything, inputs, False, _REFUTED if is_refuted else "")
 
-    kept, tags = everything, labels.astype(np.uint64)
+    kept, is_numeric = everything, labels.dtype.kind == "f"
+    tags = _target_tags(labels, originals, n_train) if is_numeric else labels.astype(np.uint64)
     if policy == "copies":
         # A suspect column costs the strictness, but removes no row.
         sure = [at for at in aside if roles[at].role is Role.IDENTIFIER]
@@ -87,6 +88,20 @@ def resolve_repeats(
     else:
         caveat = ""
     return Repeats(kept, inputs, is_repeated and policy != "ignore", caveat)
+
+
+def _target_tags(targets: np.ndarray, originals: np.ndarray, n_train: int | None) -> np.ndarray:
+    """A number that equal targets share, at any scale, and though a copy has lost digits."""
+    if n_train:  # the side with the coarser steps may have been rounded to them
+        steps = [np.diff(np.unique(side)) for side in np.split(targets, [n_train])]
+        step = max((each.min() for each in steps if len(each)), default=0)
+        is_copy = np.abs(targets - targets[originals]) <= 0.501 * step
+        is_copy &= (np.arange(len(targets)) >= n_train) & (originals < n_train)
+        targets = np.where(is_copy, targets[originals], targets)
+    if np.abs(targets).max() < 1000 * np.ptp(targets):  # or else float32 would join unlike ones
+        fractions, exponents = np.frexp(targets)
+        targets = np.ldexp(fractions.astype(np.float32).astype(float), exponents)
+    return pd.factorize(targets)[0].astype(np.uint64)
 
 
 def _originals(

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from moebench.data.dataset import Features, take_rows
 from moebench.data.dates import are_dates
+from moebench.data.determination import agreement, ranks
 from moebench.data.hashes import repeated, row_hashes
 
 _MANY = 20  # values; fewer may all differ, or rise, by luck
@@ -46,6 +47,7 @@ class Role(Enum):
     LABEL = "equals the label"
     # These are features, of which some are suspect.
     PREDICTIVE = "holds whole numbers whose order alone settles the label, as a record number's can"
+    CLUSTERED = "has values whose rows share their target, as those of one day or subject do"
     SORTED = "is in order from row to row, as a clock is"
     VARIED = "holds whole numbers that nearly all differ"
 
@@ -79,7 +81,26 @@ def find_roles(
                 role = among_distinct if repeated(others).mean() < 0.5 else role
         if role:
             roles[at] = Column(name, role)
-    return roles | label_columns(features, labels, names)
+    if labels.dtype.kind != "f":
+        return roles | label_columns(features, labels, names)
+    return _for_regression(roles, features, labels, names)
+
+
+def _for_regression(
+    roles: Roles, features: Features, targets: np.ndarray, names: list[str] | None
+) -> Roles:
+    """A curve is often measured at even steps, of the year or of a dose, and these are no keys."""
+    keys = {at: c for at, c in roles.items() if c.role in (Role.IDENTIFIER, Role.DATE)}
+    is_all_keys = len(keys) == features.shape[1]
+    for at, name, column in named_columns(features, names):
+        if at in keys and column.dtype != "category" and not _ID_NAME.search(_in_words(name)):
+            is_grid = keys[at].role is Role.IDENTIFIER and (column % 1 > 0).any()
+            if is_grid or is_all_keys:
+                roles[at] = keys.pop(at)._replace(role=Role.SORTED)
+    if features.shape[1] - len(keys) <= 1:  # one feature may well determine its curve
+        return roles
+    # In a file that is sorted by its target, a record number is in the target's order too.
+    return roles | _target_columns(features, targets, names) | keys
 
 
 def role_of(name: str, column: pd.Series, n_train: int | None = None) -> Role | None:
@@ -158,7 +179,7 @@ def _role_by_order(words: str, numbers: np.ndarray, is_whole: bool) -> Role | No
 
 def label_columns(features: Features, labels: np.ndarray, names: list[str] | None) -> Roles:
     """Columns that spell the label anew: one alone, or one for each class but the last."""
-    rows = _screened(len(labels))
+    rows = screened_rows(len(labels))
     labels = pd.factorize(labels[rows])[0]
     sizes = np.bincount(labels)
     found, named = {}, set[int]()
@@ -180,6 +201,18 @@ def label_columns(features: Features, labels: np.ndarray, names: list[str] | Non
     return found if len(named) >= judged - 1 else {}
 
 
+def _target_columns(features: Features, targets: np.ndarray, names: list[str] | None) -> Roles:
+    """Columns that spell a numeric target anew: in other units, say, or as its logarithm."""
+    if len(pd.unique(targets)) <= _MANY and (found := label_columns(features, targets, names)):
+        return found
+    rows, found = screened_rows(len(targets)), {}
+    for at, name, column in named_columns(take_rows(features, rows), names):
+        order = agreement(column, targets[rows])
+        if order and order.untied >= _MANY and order.resolution >= 0.5 and order.is_exact:
+            found[at] = Column(name, Role.LABEL)
+    return found
+
+
 def _named_classes(both: np.ndarray) -> set[int]:
     """Those that go with one value, but for a few errors. `both` counts [values, classes]."""
     errors = both.sum(0) + both.sum(1, keepdims=True) - 2 * both
@@ -194,25 +227,36 @@ def _is_beyond_luck(some: int, count: int) -> bool:
 
 def id_columns(features: Features, labels: np.ndarray, names: list[str] | None) -> Roles:
     """Ids under any name, as their labels show them. The rows must all differ."""
-    rows, found = _screened(len(labels)), {}
-    chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()  # that two labels differ
+    rows, found = screened_rows(len(labels)), {}
+    if labels.dtype.kind == "f" and np.ptp(labels) == 0:
+        return {}
+    is_numeric = labels.dtype.kind == "f"
+    if is_numeric:  # two targets differ by a squared distance, scaled as for two even classes
+        labels = ranks(labels)
+        labels, chance, settled = labels / (2 * labels.std()), 0.5, 100
+    else:
+        chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()  # that two labels differ
+        settled = 20
     for at, name, column in named_columns(features, names):
         sample = column.iloc[rows]
         codes, distinct = pd.factorize(sample, sort=True)
         if len(distinct) < _MANY:
             continue
         order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
-        is_new, differs = np.diff(codes[order]) != 0, np.diff(labels[rows][order]) != 0
+        is_new, steps = np.diff(codes[order]) != 0, np.diff(labels[rows][order])
+        differs = steps**2 if is_numeric else steps != 0
         # One pair for each value, so that a common one, as 0 often is, does not decide.
         within, between = differs[~is_new & np.r_[True, is_new[:-1]]], differs[is_new]
         is_text = column.dtype == "category"
+        is_whole = not is_text and (distinct % 1 == 0).all()
         # Rows of one subject share their label, though neighbouring values do not.
         usual = chance / 8 if is_text else between.mean()
         is_shared = len(within) * (chance if is_text else usual) >= _MANY / 2
         if is_shared and within.mean() <= usual / 3 and _has_small_groups(column):
-            found[at] = Column(name, Role.RECURRING_ID)
-        elif not is_text and (distinct % 1 == 0).all() and len(differs) * chance >= _MANY:
-            found |= {at: Column(name, Role.PREDICTIVE)} if differs.mean() <= chance / 20 else {}
+            is_measured = is_numeric and not (is_text or is_whole)
+            found[at] = Column(name, Role.CLUSTERED if is_measured else Role.RECURRING_ID)
+        elif is_whole and len(differs) * chance >= _MANY and differs.mean() <= chance / settled:
+            found[at] = Column(name, Role.PREDICTIVE)
     return found
 
 
@@ -223,7 +267,7 @@ def _has_small_groups(column: pd.Series) -> bool:
     return bool(len(counts) < 0.6 * counts.sum() and counts.max() <= counts.sum() / 10)
 
 
-def _screened(count: int) -> np.ndarray:
+def screened_rows(count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(count)[:_SCREENED_ROWS]
 
 

@@ -95,7 +95,7 @@ def caveats_about(columns: Collection[Column], policy: str, key: str) -> list[st
     """For columns that are used as features. `policy` is the value of the setting `key`."""
     caveats = []
     for name, role in dict.fromkeys(columns):
-        if role is Role.RECURRING_ID:
+        if role in (Role.RECURRING_ID, Role.CLUSTERED):
             caveats += [
                 f"Column {name!r} {role.value}, and rows that share it may not be independent "
                 f"draws ({key}=coincide says that they are)."

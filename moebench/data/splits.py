@@ -78,6 +78,9 @@ class Splitting:
         return (data.labels + is_changed * random.integers(1, classes, len(is_changed))) % classes
 
     def split(self, data: Dataset, seed: int) -> SplitRows:
+        for key in ("stratify", "label_noise"):
+            if data.is_regression and getattr(self, key):
+                raise UserError(f"{key} is for classes, and this is a regression. Leave it out.")
         if data.has_fixed_split:
             train, test = _given_split(data, seed)
         else:

@@ -1,5 +1,6 @@
 """The `dataset.*` keys: their defaults, their checks, and the sources that each applies to."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import PurePath
@@ -16,6 +17,7 @@ class DataUnavailableError(UserError):
 
 
 REPEATS = ("unknown", "coincide", "copies", "ignore")
+PROBLEMS = ("auto", "classification", "regression")
 SCALES = ("auto", "standard", "maxabs", "global", "none")
 FORMATS = ("auto", "csv", "excel", "parquet", "arff", "libsvm")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".zst")
@@ -29,18 +31,22 @@ TEXT_KEYS = frozenset(_SINGLE_TEXT_KEYS + LIST_KEYS)
 
 _DESCRIPTIVE_KEYS = ("source", "name", "paper_epochs")
 _EVERY_SOURCE = (*_DESCRIPTIVE_KEYS, "scale", "repeats")
-_CLASSES = ("positive", "negative", "classes")
-_TABLE = (*_EVERY_SOURCE, *_CLASSES, "drop", "categorical")
+CLASS_KEYS = ("positive", "negative", "classes")
+_TABLE = (*_EVERY_SOURCE, *CLASS_KEYS, "drop", "categorical")
 _LIMITS = ("max_cells", "max_categories")
-_USERS_TABLE = (*_TABLE, "target", "group", "numeric", "missing", "match_case", "image", *_LIMITS)
+_USERS_TABLE = (
+    *(*_TABLE, *_LIMITS, "target", "problem", "range", "group"),
+    *("numeric", "missing", "match_case", "image"),
+)
 READER_KEYS = ("encoding", "delimiter", "decimal", "header", "skip_rows", "sheet")
 _KEYS_OF_SOURCE = {
     "heart": _TABLE,
     "heart_label_leak": _TABLE,
     "breast_cancer": _TABLE,
-    "ads": (*_EVERY_SOURCE, *_CLASSES),
+    "diabetes_progression": (*_EVERY_SOURCE, "problem", "range", "drop", "categorical"),
+    "ads": (*_EVERY_SOURCE, *CLASS_KEYS),
     "mnist": (*_EVERY_SOURCE, "digits"),
-    "fashion_mnist": (*_EVERY_SOURCE, *_CLASSES),
+    "fashion_mnist": (*_EVERY_SOURCE, *CLASS_KEYS),
     "file": (*_USERS_TABLE, "path", "test_path", "max_bytes", "format", *READER_KEYS),
     "openml": (*_USERS_TABLE, "id", "task", "deactivated"),
     "python": (*(key for key in _USERS_TABLE if key != "target"), "loader"),
@@ -65,6 +71,8 @@ class DataSettings:
     loader: Component | None = None
 
     target: str | None = None
+    problem: str = "auto"
+    range: tuple[float, float] | None = None
     group: str | None = None
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
@@ -153,11 +161,14 @@ class DataSettings:
         return key.removeprefix("dataset.") in _KEYS_OF_SOURCE[self.source]
 
     def as_columns(self) -> dict[str, str | int | bool | None]:
-        """The applicable keys as columns of runs.csv; lists are written as on the command line."""
+        """The applicable keys as columns of runs.csv; lists are written as on the command line.
+
+        `problem` is left out: what counts is the one that the data turns out to have.
+        """
         columns = {
             f"dataset.{field.name}": _scalar(getattr(self, field.name))
             for field in fields(self)
-            if self.applies(field.name) and field.name not in _DESCRIPTIVE_KEYS
+            if self.applies(field.name) and field.name not in (*_DESCRIPTIVE_KEYS, "problem")
         }
         return columns | (self.loader.columns() if self.loader else {})
 
@@ -214,6 +225,16 @@ def _digits(key: str, value: Any) -> tuple[int, ...]:
     return digits
 
 
+def _range(key: str, value: Any) -> tuple[float, float]:
+    if not (isinstance(value, list | tuple) and len(value) == 2):
+        raise UserError(f"{key} must be [low,high], such as [0,100]; got {value!r}.")
+    finite = checks.number(math.isfinite, "that is finite")
+    low, high = (finite(f"Each end of {key}", end) for end in value)
+    if not low < high:
+        raise UserError(f"{key}=[{low:g},{high:g}] is empty: its low end must be below its high.")
+    return low, high
+
+
 def _delimiter(key: str, value: Any) -> str:
     spelled = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
     delimiter = spelled.get(_text(key, value), str(value))
@@ -237,6 +258,8 @@ _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(("paper_epochs", "id", "task", "max_bytes", *_LIMITS), checks.whole(1)),
     **dict.fromkeys(("header", "match_case", "deactivated"), checks.switch),
     "source": checks.one_of(SOURCES),
+    "problem": checks.one_of(PROBLEMS),
+    "range": _range,
     "scale": checks.one_of(SCALES),
     "repeats": checks.one_of(REPEATS),
     "format": checks.one_of(FORMATS),

@@ -1,4 +1,4 @@
-"""The paper's data sets, read as its protocol has them, and Fashion-MNIST."""
+"""The paper's data sets, read as its protocol has them; Fashion-MNIST; and one regression."""
 
 import gzip
 import hashlib
@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from moebench.core.errors import UserError
-from moebench.data.assembly import Examples
+from moebench.data.examples import Examples
 from moebench.data.sources.cache import Arrays, cached, keep
 from moebench.settings.data import DataUnavailableError
 
@@ -68,6 +68,22 @@ def breast_cancer() -> Examples:
     arrays = cached("breast_cancer", build, warnings)
     table = pd.DataFrame(arrays["values"], columns=arrays["names"].tolist())
     return Examples(table, pd.Series(arrays["labels"], name="diagnosis"), warnings=warnings)
+
+
+def diabetes_progression() -> Examples:
+    """Efron, Hastie, Johnstone and Tibshirani, 2004, from scikit-learn, in the original units."""
+
+    def build() -> Arrays:
+        from sklearn.datasets import load_diabetes
+
+        found = load_diabetes(scaled=False)
+        return {"values": found.data, "names": np.array(found.feature_names), "y": found.target}
+
+    warnings: list[str] = []
+    arrays = cached("diabetes_progression", build, warnings)
+    table = pd.DataFrame(arrays["values"], columns=arrays["names"].tolist())
+    target = pd.Series(arrays["y"], name="progression")
+    return Examples(table, target, problem="regression", warnings=warnings)
 
 
 def ads(data_dir: Path | None) -> Examples:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from moebench.core.errors import ComponentError, described
 from moebench.core.images import Image
-from moebench.data.assembly import Examples
+from moebench.data.examples import Examples
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names
 from moebench.data.sources.tables import from_table
 from moebench.settings.data import DataSettings, DataUnavailableError

@@ -12,8 +12,8 @@ import pandas as pd
 
 from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.assembly import Examples
 from moebench.data.dataset import Split
+from moebench.data.examples import Examples
 from moebench.data.readers.arff import read_arff
 from moebench.data.readers.formats import read_parquet
 from moebench.data.readers.raw import RawTable, Reading, SparseTable, column_names

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
-from moebench.data.assembly import Examples
+from moebench.data.examples import Examples
 from moebench.data.labels import keeps_case, real_labels
 from moebench.data.readers.columns import Interpreter
 from moebench.data.readers.raw import RawTable, Reading, SparseTable
@@ -107,11 +107,13 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
     return Examples(
         frame,
         labels,
+        stored_target=table.frame[target],
         decimal=table.decimal,
         # A class that the file declares is no mistake, however rare.
         place=None if target in table.declared else table.place,
         groups=_groups(table.frame[group], interpreter) if group else None,
         chosen={*interpreter.named("categorical"), *interpreter.named("numeric")},
+        categorical=interpreter.named("categorical"),
         dropped=_dropped(interpreter),
         per_cent=interpreter.per_cent,
         dates=interpreter.dates,
