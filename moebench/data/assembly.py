@@ -8,7 +8,7 @@ from scipy import sparse
 
 from moebench.core.errors import UserError, counted
 from moebench.core.images import check_pixels
-from moebench.data import audit, cells, grouping
+from moebench.data import audit, cells, grouping, target_audit
 from moebench.data.dataset import Dataset, Features, Split, take_rows
 from moebench.data.examples import Examples
 from moebench.data.hashes import repeated
@@ -82,7 +82,7 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     target = "" if settings.loader else str(examples.target.name)
     if examples.is_users:
         notes += _describe(features, labels, classes, target)
-    return Dataset(
+    data = Dataset(
         features,
         labels,
         classes,
@@ -103,17 +103,28 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
         notes=notes,
         warnings=warnings,
     )
+    if data.is_regression:
+        if examples.is_target_guessed:
+            data.warnings.extend(target_audit.about_guessed_target(data))
+        data.warnings.extend(target_audit.about_values(data))
+        data.warnings.extend(target_audit.about_leaks(data, names))
+    return data
 
 
 def _labels(examples: Examples, settings: DataSettings) -> tuple[np.ndarray, tuple[str, ...]]:
     """As `_classes`; for a regression, each row's target or NaN, and no classes."""
     target = Target.of(examples, settings)
-    if not target.is_regression():
+    is_regression, guess = target.choose_problem()
+    examples.notes += [guess] if guess else []
+    if is_regression:
+        values = target.values()
+        if (is_gap := np.isnan(values)).any():
+            examples.notes.append(_about_gaps(examples, is_gap, "a number") + ".")
+        return values, ()
+    try:
         return _classes(examples, settings)
-    values = target.values()
-    if (is_gap := np.isnan(values)).any():
-        examples.notes.append(_about_gaps(examples, is_gap, "a number") + ".")
-    return values, ()
+    except UserError as error:  # the notes are not shown then, and the guess may be the cause
+        raise UserError(f"{error} {guess}".strip()) from error
 
 
 def _about_gaps(examples: Examples, is_gap: np.ndarray, lacking: str) -> str:

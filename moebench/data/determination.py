@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 _FIRST_LOOK = 300  # rows
+_PLAIN = 0.4  # a correlation; under it a column is no further looked at
 
 
 class Agreement(NamedTuple):
@@ -34,9 +35,10 @@ def agreement(column: pd.Series, targets: np.ndarray) -> Agreement | None:
     if is_known.mean() < 0.5:
         return None
     values, targets = values[is_known], targets[is_known]
-    if abs(_correlation(values[:_FIRST_LOOK], targets[:_FIRST_LOOK])) < 0.4:
+    if abs(_correlation(values[:_FIRST_LOOK], targets[:_FIRST_LOOK])) < _PLAIN:
         return None
-    correlation = _correlation(values, targets)
+    if not abs(correlation := _correlation(values, targets)) >= _PLAIN:
+        return None
     values = values * np.sign(correlation)
     ends: list[float] = []  # the least last value of a subsequence of each length that never falls
     for value in values[np.lexsort((values, targets))].tolist():

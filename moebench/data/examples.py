@@ -15,6 +15,7 @@ class Examples:
     target: pd.Series
     stored_target: pd.Series | None = None  # a table's own cells, before they were read as labels
     problem: str = "auto"  # unless the source states it
+    is_target_guessed: bool = False  # as the last column
     names: list[str] | None = None  # of sparse columns
     n_train: int | None = None  # the rows after these are the test rows of every run
     folds: tuple[Split, ...] = ()

@@ -47,6 +47,7 @@ class Role(Enum):
     LABEL = "equals the label"
     # These are features, of which some are suspect.
     PREDICTIVE = "holds whole numbers whose order alone settles the label, as a record number's can"
+    AXIS = "steps through the rows, as a clock or a grid does"
     CLUSTERED = "has values whose rows share their target, as those of one day or subject do"
     SORTED = "is in order from row to row, as a clock is"
     VARIED = "holds whole numbers that nearly all differ"
@@ -93,10 +94,10 @@ def _for_regression(
     keys = {at: c for at, c in roles.items() if c.role in (Role.IDENTIFIER, Role.DATE)}
     is_all_keys = len(keys) == features.shape[1]
     for at, name, column in named_columns(features, names):
-        if at in keys and column.dtype != "category" and not _ID_NAME.search(_in_words(name)):
+        if at in keys and column.dtype != "category" and not is_named_as_id(name):
             is_grid = keys[at].role is Role.IDENTIFIER and (column % 1 > 0).any()
             if is_grid or is_all_keys:
-                roles[at] = keys.pop(at)._replace(role=Role.SORTED)
+                roles[at] = keys.pop(at)._replace(role=Role.AXIS)
     if features.shape[1] - len(keys) <= 1:  # one feature may well determine its curve
         return roles
     # In a file that is sorted by its target, a record number is in the target's order too.
@@ -109,7 +110,7 @@ def role_of(name: str, column: pd.Series, n_train: int | None = None) -> Role | 
     is_text = column.dtype == "category"
     values = column.cat.codes.replace(-1, np.nan).to_numpy() if is_text else column.to_numpy()
     own, tested = (side[side == side] for side in np.split(values, [n_train or len(values)]))
-    is_id = bool(_ID_NAME.search(words))
+    is_id = is_named_as_id(name)
     head = own[:1000]
     is_whole = bool((head % 1 == 0).all())
     # Most columns end here, without a pass over all their cells.
@@ -140,6 +141,10 @@ def role_of(name: str, column: pd.Series, n_train: int | None = None) -> Role | 
     if role := _role_by_order(words, own, is_whole):
         return Role.SORTED if is_measured else role
     return Role.VARIED if all_differ else None
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.search(_in_words(name)))
 
 
 def _in_words(name: str) -> str:

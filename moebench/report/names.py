@@ -22,6 +22,7 @@ _MODEL_ORDER = (  # with the names that stored folders may have
 _TITLES = {
     "ads": "Ads",
     "breast_cancer": "Breast Cancer",
+    "diabetes_progression": "Diabetes Progression",
     "heart": "Heart",
     LABEL_LEAK: "Heart (label leak)",
     "mnist": "MNIST",

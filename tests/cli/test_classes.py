@@ -111,17 +111,9 @@ def test_a_second_header_and_a_row_of_totals_are_no_classes(moebench):
     assert list(moebench(f"{FILE} model=logistic", out="messy").csv().run_id) == list(clean.run_id)
 
 
-@pytest.mark.parametrize(
-    ("target", "message"),
-    [
-        (WINE.alcohol.round(0) + 0.5, "looks continuous"),
-        (WINE.magnesium, "looks continuous"),
-        ([f"case {number}" for number in range(178)], "holds no classes"),
-    ],
-)
-def test_a_measurement_or_a_name_is_no_target(moebench, target, message):
-    WINE.assign(grape=target).to_csv("wine.csv", index=False)
-    assert message in moebench(FILE).stderr
+def test_a_name_is_no_target(moebench):
+    WINE.assign(grape=[f"case {number}" for number in range(178)]).to_csv("wine.csv", index=False)
+    assert "holds no classes" in moebench(FILE).stderr
 
 
 @pytest.mark.parametrize("model", ["tuned", "certified", "aggregate", "logistic", "boosting"])

@@ -94,6 +94,7 @@ class OpenMLServer(ThreadingHTTPServer):
         stratified="true",
         target="class",
         extra="",
+        problem="Classification",
     ):
         """A task with these training and test rows."""
         lines = ["@relation splits", "@attribute type {TRAIN,TEST}"]
@@ -104,8 +105,8 @@ class OpenMLServer(ThreadingHTTPServer):
         self.replies[f"/splits/{number}"] = "\n".join(lines).encode()
         self.replies[f"/api/v1/xml/task/{number}"] = f"""
             <oml:task {_NAMESPACE}><oml:task_id>{number}</oml:task_id>
-            <oml:task_type_id>1</oml:task_type_id>
-            <oml:task_type>Supervised Classification</oml:task_type>
+            <oml:task_type_id>{1 + (problem == "Regression")}</oml:task_type_id>
+            <oml:task_type>Supervised {problem}</oml:task_type>
             <oml:input name="source_data"><oml:data_set>
             <oml:data_set_id>{data_id}</oml:data_set_id>
             <oml:target_feature>{target}</oml:target_feature></oml:data_set></oml:input>{extra}

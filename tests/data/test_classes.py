@@ -31,12 +31,15 @@ def read(tmp_path):
         *[({"a": 200, "b": 200, gap: 20}, "a gap") for gap in ("#VALUE!", "-", "unknown", "-999")],
         ({"a": 200, "b": 200, "c": 200, "0.31": 1}, "of another kind"),
         ({"EMEA": 200, "APAC": 200, "NA": 150}, "'NA' in 150 rows"),
-        ({**dict.fromkeys(map(str, range(18, 65)), 9), "65+": 30}, "looks continuous"),
-        ({**{str(half / 2): 9 for half in range(2, 11)}, "unrated": 9}, "looks continuous"),
+        ({**dict.fromkeys(map(str, range(18, 65)), 9), "65+": 30}, "'65\\+', which is no number"),
+        (
+            {**{str(half / 2): 9 for half in range(2, 11)}, "unrated": 9},
+            "'unrated', which is no number",
+        ),
     ],
 )
 def test_doubtful_labels_need_the_users_word(read, counts, message):
-    with pytest.raises(UserError, match=f"{message}.*dataset.classes=all"):
+    with pytest.raises(UserError, match=f"{message}.*dataset.(classes=all|problem=class)"):
         read(counts)
     assert len(read(counts, classes="all").classes) == len(counts)
 
@@ -107,9 +110,8 @@ def ratings():
     return sparse.eye_array(90, format="csr"), np.resize(np.arange(2, 11) / 2, 90)
 
 
-def test_a_measurement_is_no_target_beside_sparse_rows_or_in_the_estimator():
-    with pytest.raises(UserError, match="looks continuous"):
-        load(source="python", loader=ratings)
+def test_a_measurement_makes_no_classes_beside_sparse_rows_or_in_the_estimator():
+    assert np.array_equal(load(source="python", loader=ratings).labels, ratings()[1])
     with pytest.raises(UserError, match="looks continuous"):
         LDPMixtureClassifier().fit(np.ones((620, 1)), np.resize(np.arange(18.0, 80), 620))
 

@@ -171,9 +171,11 @@ def test_a_refusal_is_the_users_mistake_and_final(server, key, code, message):
 def test_a_task_of_another_type_is_the_users_mistake(server):
     server.add_data(7, ARFF)
     server.add_task(70, 7, FOLDS)
-    reply = server.replies["/api/v1/xml/task/70"].replace(b"type_id>1", b"type_id>2")
-    server.replies["/api/v1/xml/task/70"] = reply.replace(b"Classification", b"Regression")
-    with pytest.raises(UserError, match=r"dataset\.task=70.*Supervised Regression"):
+    reply = server.replies["/api/v1/xml/task/70"].replace(b"type_id>1", b"type_id>3")
+    server.replies["/api/v1/xml/task/70"] = reply.replace(
+        b"Supervised Classification", b"Learning Curve"
+    )
+    with pytest.raises(UserError, match=r"dataset\.task=70.*Learning Curve"):
         load(source="openml", task=70)
 
 

@@ -184,7 +184,6 @@ REFUSALS = {
     "'change' has an infinite value in row 12": (with_line(12, "1,2,-inf,Rome,sick"), {}),
     "'change' has an infinite value in row 13": (with_line(13, "1,2,1e999,Rome,sick"), {}),
     "only the class '.ick'": (CLEAN.replace("well", "Sick"), {}),
-    "'income'.* looks continuous": (CLEAN, {"target": "income"}),
     "no label 'sik'. Did you mean 'sick'": (CLEAN, {"positive": "sik"}),
     "both hold 'sick'": (CLEAN, {"positive": "sick", "negative": "sick"}),
     "every label": (CLEAN, {"positive": ["sick", "well"]}),

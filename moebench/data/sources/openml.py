@@ -55,7 +55,11 @@ def from_openml(settings: DataSettings) -> Examples:
     if task is not None:
         splits = _split_table(task)
         examples.folds = _folds(splits, settings.task, data_id, len(examples.target))
-        labels = examples.target if declared == [target] else None
+        labels = None
+        if declared == [target]:  # the task says nothing about another column
+            is_regression = task.metadata.get("regression")  # earlier releases cached none
+            examples.problem = "regression" if is_regression else "classification"
+            labels = _quarters(examples.target) if is_regression else examples.target
         if reason := _why_not_random(task.metadata, splits, len(examples.target), labels):
             examples.split_caveat = (
                 f"The task's folds {reason}, so their rows are not independent draws."
@@ -214,6 +218,11 @@ def _why_not_random(
     if procedure == "crossvalidation" and (labels is None or _are_balanced(tested, labels)):
         return "seem to be stratified"
     return None
+
+
+def _quarters(target: pd.Series) -> pd.Series:
+    """The strata of a numeric target. By its own values, if they all differ, any folds are even."""
+    return np.ceil(4 * pd.Series(cells.to_numbers(target)[0]).rank(pct=True))
 
 
 def _are_balanced(tested: pd.DataFrame, labels: pd.Series) -> bool:

@@ -113,7 +113,8 @@ def _bytes(openml: Any, url: str) -> bytes:
 
 def _task(openml: Any, number: int) -> Result:
     task = openml.tasks.get_task(number)
-    if task.task_type_id != openml.tasks.TaskType.SUPERVISED_CLASSIFICATION:
+    kinds = openml.tasks.TaskType
+    if task.task_type_id not in (kinds.SUPERVISED_CLASSIFICATION, kinds.SUPERVISED_REGRESSION):
         raise NotImplementedError(f"it is a task of {task.task_type}")
     description = ElementTree.parse(_cached(openml, f"tasks/{number}/task.xml"))
     custom = description.findall("{*}input[@name='custom_testset']")  # which the package drops
@@ -122,6 +123,7 @@ def _task(openml: Any, number: int) -> Result:
     metadata = {
         "data_id": task.dataset_id,
         "target": task.target_name,
+        "regression": task.task_type_id == kinds.SUPERVISED_REGRESSION,
         "procedure": task.estimation_procedure["type"] or "",
         "custom": any("".join(given.itertext()).strip() for given in custom),
         "stratified": parameters.get("stratified_sampling", "").lower() not in ("", "false"),

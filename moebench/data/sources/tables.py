@@ -108,6 +108,7 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
         frame,
         labels,
         stored_target=table.frame[target],
+        is_target_guessed=not settings.target,
         decimal=table.decimal,
         # A class that the file declares is no mistake, however rare.
         place=None if target in table.declared else table.place,
@@ -258,7 +259,13 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
     place = None if target in table.nominal else lambda row: f"example {row + 1}"
     chosen = {names[find(name, "numeric")] for name in settings.numeric}
     return Examples(
-        features, labels, names=feature_names, place=place, groups=groups, chosen=chosen
+        features,
+        labels,
+        is_target_guessed=not (is_libsvm or settings.target),
+        names=feature_names,
+        place=place,
+        groups=groups,
+        chosen=chosen,
     )
 
 
