@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from moebench.aggregation.q import q_aggregate
     from moebench.aggregation.rivals import rival_weights
     from moebench.estimators.classifier import LDPMixtureClassifier
+    from moebench.estimators.regressor import LDPMixtureRegressor
     from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
     from moebench.model.privacy import check_gate
     from moebench.report.frames import load
@@ -22,6 +23,7 @@ __all__ = [
     "FrobeniusGate",
     "Gate",
     "LDPMixtureClassifier",
+    "LDPMixtureRegressor",
     "QAggregationClassifier",
     "QAggregationRegressor",
     "ResponseGate",
@@ -37,6 +39,7 @@ _MODULES = {
     "check_gate": "model.privacy",
     **dict.fromkeys(("QAggregationClassifier", "QAggregationRegressor"), "aggregation.estimators"),
     "LDPMixtureClassifier": "estimators.classifier",
+    "LDPMixtureRegressor": "estimators.regressor",
     "load": "report.frames",
     "run": "sweep.from_python",
     "q_aggregate": "aggregation.q",

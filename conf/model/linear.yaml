@@ -7,12 +7,12 @@ model:
   intercept: true
   robust_features: true
 train:
-  objective: guided
+  objective: by_task(guided, likelihood)
   epochs: auto
   batch_size: 128
   optimizer: lazy_adam
-  lr: 0.7
+  lr: by_task(0.7, 0.03)
   schedule: one_cycle
-  run_decay: 3
-  dropout: auto
+  run_decay: by_task(3, 0)
+  dropout: by_task(auto, 0)
   sharpen: 30

@@ -8,7 +8,8 @@ model:
   hidden: 96
   gate: softmax
   network: tabular
-  expert: logistic
+  expert: by_task(logistic, linear)
+  networks: by_task(1, 4)
   mixing: average
   intercept: true
   robust_features: true
@@ -18,10 +19,11 @@ train:
   batch_size: 128
   optimizer: lazy_adam
   adam_beta2: 0.95
-  lr: 0.6
-  gate_lr_ratio: 0.025
+  lr: by_task(0.6, 0.01)
+  gate_lr_ratio: by_task(0.025, 1)
   schedule: one_cycle
-  run_decay: 12
-  gate_scale: auto
-  balance: 0.01
-  dropout: auto
+  run_decay: by_task(12, 2)
+  gate_scale: by_task(auto, 1)
+  balance: by_task(0.01, 0)
+  mean_error: 1
+  dropout: by_task(auto, 0)

@@ -5,6 +5,7 @@ Each bound holds with probability at least 1 − `delta` over `rows` independent
 assumptions.
 """
 
+from moebench.bounds._betting import betting_bound
 from moebench.bounds._binomial import binomial_bound
 from moebench.bounds._kl import kl_inverse
 from moebench.bounds._paper import (
@@ -17,6 +18,7 @@ from moebench.bounds._paper import (
 from moebench.bounds._tighter import envelope_bound, holdout_bound, split_bound
 
 __all__ = [
+    "betting_bound",
     "binomial_bound",
     "catoni_bound",
     "envelope_bound",

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from moebench.model.mixture import Mixture
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
+from moebench.tasks.classification import Classification
 
 # Held while work is queued on a GPU. Capturing a graph fails if another thread uses the device
 # meanwhile, and Triton compiles during a kernel's first launch.
@@ -24,12 +25,18 @@ class Job:
 
     model: Mixture
     rows: csr_array  # float32, in canonical form, with no stored zeros
-    labels: np.ndarray  # int64, from 0
+    labels: np.ndarray  # int64 from 0, or standardised targets in float32
     seed: int  # decides the order of examples
-    estimates: np.ndarray | None = None  # for an `ExpertStage`: each row's b, in float32
+    estimates: np.ndarray | None = None  # for an `ExpertStage`: each row's b or f, in float32
 
     def class_weights(self, recipe: TrainSettings) -> np.ndarray:
+        assert isinstance(self.model.task, Classification)
         return self.model.task.class_weights(self.labels, recipe.class_weight)
+
+    def row_weights(self, recipe: TrainSettings) -> np.ndarray:
+        if self.model.task.is_regression:
+            return np.ones(len(self.labels))
+        return self.class_weights(recipe)[self.labels]
 
     def label_over_norm(self) -> np.ndarray:
         """1/‖x‖ in float32, negated for the first of two classes, and 0 for a row of zeros."""

@@ -5,7 +5,7 @@ A kernel lists what it takes beyond the paper's protocol, so it lacks a new key 
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from moebench.core.components import Component
@@ -13,7 +13,6 @@ from moebench.settings.learner import LearnerSettings
 from moebench.settings.model import DEFAULTS
 from moebench.settings.parts import name_of
 from moebench.settings.train import PENALTIES, TrainSettings
-from moebench.tasks.classification import Classification
 
 ANY = ()
 _PARTS = ("gate", "network", "expert")
@@ -22,14 +21,14 @@ _PARTS = ("gate", "network", "expert")
 @dataclass(frozen=True)
 class Kernel:
     has: Mapping[str, tuple[Any, ...]]  # for each key, its further values
-    most_classes: float = math.inf  # all of them classify, and know no other task
+    classes: tuple[int, float] = (0, math.inf)  # the least and the most; a regression has none
     instead: Mapping[str, Any] = field(default_factory=dict)  # what it has for the paper's value
 
     def lacks(self, learner: LearnerSettings) -> list[str]:
         """The settings, as `key=value`, that this kernel cannot train by."""
         parts = {f"model.{name}": getattr(learner.model, name) for name in _PARTS}
         task = learner.task
-        has_task = type(task) is Classification and task.classes <= self.most_classes
+        has_task = self.classes[0] <= task.classes <= self.classes[1]
         return [*self._lacking(parts), *self.lacks_of(learner.train), *[str(task)] * (not has_task)]
 
     def lacks_of(self, recipe: TrainSettings) -> list[str]:
@@ -50,7 +49,7 @@ TRITON = Kernel(
         "model.gate": ("box", "response", "softmax"),
         **{f"train.{name}": ANY for name in ("epochs", "lr", "gate_scale")},
     },
-    most_classes=2,
+    classes=(2, 2),
 )
 # numba's two: one takes plain SGD steps on single rows, and the other takes batches.
 SINGLE = Kernel(
@@ -58,7 +57,8 @@ SINGLE = Kernel(
         **TRITON.has,
         **{f"train.{name}": ANY for name in ("warmup", "dropout", "sharpen", "class_weight")},
         "train.schedule": ("cosine",),
-    }
+    },
+    classes=(2, math.inf),
 )
 BATCH = Kernel(
     {
@@ -84,6 +84,7 @@ LIKELIHOOD = Kernel(
     },
     instead={"model.expert": "logistic", "train.objective": "likelihood"},
 )
+NORMAL_LIKELIHOOD = replace(LIKELIHOOD, instead={"train.objective": "likelihood"})
 
 
 def lacking_on_cpu(learner: LearnerSettings) -> list[str]:
@@ -91,8 +92,9 @@ def lacking_on_cpu(learner: LearnerSettings) -> list[str]:
     if learner.is_ranked:
         return [f"{each} under model.gate=ranked" for each in RANKED.lacks(learner)]
     objective = name_of(learner.train.objective)
-    kernel = LIKELIHOOD if objective == "likelihood" else BATCH
-    known = {*BATCH.lacks(learner)} & {*LIKELIHOOD.lacks(learner)}
+    likelihood = NORMAL_LIKELIHOOD if learner.task.is_regression else LIKELIHOOD
+    kernel = likelihood if objective == "likelihood" else BATCH
+    known = {*BATCH.lacks(learner)} & {*likelihood.lacks(learner)}
     return [
         each if each in known else f"{each} under train.objective={objective}"
         for each in kernel.lacks(learner)

@@ -102,12 +102,15 @@ def _fault(choice: Choice, learner: LearnerSettings) -> str | None:
     # A race needs some steps to show, and a ramp three values.
     shape = (8 if choice[1] == "cuda" else 3 if learner.ramps else 2, width)
     rows = csr_array((random.normal(size=shape) * (random.random(shape) < 0.5)).astype(np.float32))
-    labels = np.arange(1, shape[0] + 1) % learner.task.classes
-
-    estimates = random.dirichlet(np.ones(learner.task.classes), shape[0]).astype(np.float32)
+    if learner.task.is_regression:
+        labels, estimates = random.normal(size=(2, shape[0])).astype(np.float32)
+        rows, estimates = rows / np.float32(width**0.5), estimates[:, None]  # or SGD would diverge
+    else:
+        labels = np.arange(1, shape[0] + 1) % learner.task.classes
+        estimates = random.dirichlet(np.ones(learner.task.classes), shape[0]).astype(np.float32)
 
     def moves(engine: type[Engine], device: str, epsilon: float) -> list[torch.Tensor]:
-        model = build_mixture(learner, shape[1], epsilon, seed=0).adapt_to(rows)
+        model = build_mixture(learner, shape[1], epsilon, seed=0).adapt_to(rows, labels)
         if experts := model.by_margins:
             experts.weight.detach().mul_(20)  # experts that differ give the gate a gradient
         start = [parameter.detach().clone() for parameter in model.parameters()]

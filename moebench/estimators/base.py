@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import (
     check_array,
@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from moebench.core import checks
 from moebench.core.components import TARGET, Component
+from moebench.core.errors import UserError
 from moebench.core.images import check_pixels, image_shape
 from moebench.core.strictness import with_caveat
 from moebench.data.dataset import take_rows
@@ -61,7 +62,6 @@ class BaseMixture(BaseEstimator, ABC):
     network: Any = None
     expert: Any = None
     intercept: bool | None = None
-    prior_share: float | str | None = None
     epochs: int | str | None = None
     lr: float | None = None
     batch_size: int | None = None
@@ -69,7 +69,6 @@ class BaseMixture(BaseEstimator, ABC):
     gate_lr_ratio: float | None = None
     schedule: str | None = None
     weight_decay: float | None = None
-    warmup: float | None = None
     dropout: float | str | None = None
     sharpen: float | None = None
     scale: str = "auto"
@@ -78,7 +77,6 @@ class BaseMixture(BaseEstimator, ABC):
     engine: str = "auto"
     random_state: Any = 0
     repeats: str = "unknown"
-    class_weight: Any = None
     limits: Mapping[str, int] | None = None
     image: tuple[int, ...] | None = None
     shift: int | None = None
@@ -135,7 +133,7 @@ class BaseMixture(BaseEstimator, ABC):
         return self._predictor.gate_probabilities(rows)
 
     def expert_losses(self, X: Any, y: Any) -> np.ndarray:
-        """Each expert's expected loss on each row, [rows, experts]."""
+        """Each expert's chance of a wrong answer, or its squared error: [rows, experts]."""
         rows = self._rows(X)
         return self._predictor.losses_by_expert(rows, self._labels(rows, y))
 
@@ -154,8 +152,8 @@ class BaseMixture(BaseEstimator, ABC):
             self._predictor.preprocessor,
             self._predictor.repeats,
         )
-        loss = float(learner.task.losses(answers[kept], labels[kept]).mean())
-        found |= holdout(loss, len(kept), learner.delta, self._predictor.answer_error)
+        margin = self._predictor.answer_error
+        found |= holdout(learner.task, answers[kept], labels[kept], learner.delta, margin)
         return with_caveat(found, caveat) if caveat else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -172,6 +170,11 @@ class BaseMixture(BaseEstimator, ABC):
         """
         trusted = [trusted] if isinstance(trusted, str) or callable(trusted) else trusted
         predictor, classes = saved.load(Path(folder).expanduser(), trusted)
+        if predictor.task.is_regression != is_regressor(cls()):
+            kind = "Regressor" if predictor.task.is_regression else "Classifier"
+            raise UserError(
+                f"The model in {folder} is for a {predictor.task}. Use LDPMixture{kind}.load."
+            )
         return cls._of(predictor, np.array(classes))
 
     @classmethod
@@ -185,6 +188,7 @@ class BaseMixture(BaseEstimator, ABC):
         settings |= {"preset": _preset_of(learner), "experts": learner.experts}
         settings |= {"scale": preprocessor.scale, "repeats": predictor.repeats}
         settings |= {"image": learner.image or None}
+        settings |= {"target_range": getattr(learner.task, "given_range", None)}
         if not preprocessor.can_be_robust:
             del settings["robust_features"]
         if learner.has_one_gate:
@@ -230,11 +234,11 @@ class BaseMixture(BaseEstimator, ABC):
         given, values = self._given(classes), mixture_preset(self.preset)
         values = {key: given.get(key.rpartition(".")[2], value) for key, value in values.items()}
         learner = LearnerSettings.parse(
-            values | {"epsilon": self.epsilon, "bounds.delta": self.delta}
+            values | {"epsilon": self.epsilon, "bounds.delta": self.delta}, is_regressor(self)
         )
-        if self.prior_share is not None and not learner.is_certified:
+        if "prior_share" in given and not learner.is_certified:
             warnings.warn(f"prior_share does not apply to preset={self.preset!r}.", stacklevel=4)
-        if self.networks is not None and not learner.is_ranked:
+        if self.networks is not None and "model.networks" not in learner.applicable():
             warnings.warn(f"networks does not apply to {learner.model.gate}.", stacklevel=4)
         if self.adam_beta2 is not None and learner.train.optimizer == "sgd":
             warnings.warn("adam_beta2 does not apply to optimizer='sgd'.", stacklevel=4)
@@ -245,7 +249,7 @@ class BaseMixture(BaseEstimator, ABC):
         for note in routing_notes(learner):
             warnings.warn(note, stacklevel=4)
         image = () if self.image is None else image_shape("image", self.image)
-        return learner.for_data(len(classes), image)
+        return learner.for_data(len(classes), image, given.get("target_range"))
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)  # which also checks an integer's range
@@ -259,11 +263,8 @@ class BaseMixture(BaseEstimator, ABC):
         self._predictor, self._answers, self._training_rows = predictor, classes, rows
         lone = predictor.members[0] if len(predictor.members) == 1 else None
         self.gate_, self.experts_ = lone and lone.gate, lone and lone.experts
-        self.expert_weights_, self.priors_ = predictor.linear_weights(), None
-        if lone and lone.linear and lone.linear.prior is not None:
-            self.priors_ = lone.linear.prior.unflatten(0, lone.linear.shape).numpy()
-        self.kls_ = predictor.kls
-        self.expert_losses_, self.bound_rows_ = predictor.expert_losses, predictor.bound_rows
+        self.expert_weights_ = predictor.linear_weights()
+        self.expert_losses_ = predictor.expert_losses
 
     def _table(self, X: Any) -> Any:
         """Data frames keep their text columns; all else becomes an array or a CSR matrix."""

@@ -1,6 +1,7 @@
 """The mixture as a scikit-learn classifier."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from moebench.estimators.base import BaseMixture
 from moebench.learners.mixture_predictor import MixturePredictor
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     """A mixture of experts whose gate is ε-locally differentially private.
 
@@ -148,6 +150,10 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         For "certified", the positions of the rows of the bounds. Otherwise None: they are all.
     """
 
+    prior_share: float | str | None = None
+    warmup: float | None = None
+    class_weight: Any = None
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability that the label is each of `classes_`: the experts', weighed by g(x).
 
@@ -179,8 +185,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
 
     def probit_loss(self, X: Any, y: Any) -> float:
         """The randomised predictor's error rate on these rows: the tables' R_S and R_T."""
-        raw = self._checked(X)
-        return self._predictor.scores(raw, self._labels(raw, y))["loss"]
+        rows = self._rows(X)
+        answers = self._predictor.answers_of(rows)
+        return self._predictor.scores(answers, self._labels(rows, y))["loss"]
 
     def _likeliest(self, X: Any) -> np.ndarray:
         raw = self._checked(X)
@@ -207,7 +214,10 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         self, predictor: MixturePredictor, classes: np.ndarray, rows: TrainingRows | None
     ) -> None:
         super()._adopt(predictor, classes, rows)
-        order = np.argsort(classes)
+        linear, order = predictor.members[0].linear, np.argsort(classes)
+        self.kls_, self.bound_rows_, self.priors_ = predictor.kls, predictor.bound_rows, None
+        if len(predictor.members) == 1 and linear and linear.prior is not None:
+            self.priors_ = linear.prior.unflatten(0, linear.shape).numpy()
         self.classes_ = classes[order]
         if len(classes) > 2:
             self.expert_weights_, self.priors_ = (

@@ -23,10 +23,10 @@ def blocks(mixture: Mixture, rows: csr_array) -> Iterator[tuple[slice, Mixture, 
 def block_rows(mixture: Mixture, experts: int) -> int:
     """How many a block holds, if so many experts are evaluated on it."""
     gate = mixture.gate
-    width = max(gate.experts, experts * mixture.task.classes) + gate.hidden
+    width = max(gate.experts, experts * mixture.task.width) + gate.hidden
     if mixture.tabular:
         width += len(mixture.tabular.ramps.columns)
-    if not (mixture.is_plain and mixture.by_margins):
+    if not (mixture.is_plain and mixture.expert_weight is not None):
         width += gate.in_features + 32 * experts
     return _CELLS_PER_BLOCK // width
 

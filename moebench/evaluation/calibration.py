@@ -20,7 +20,7 @@ def calibrate(mixture: Mixture, rows: csr_array, objective: Objective, sharpened
     gate, sample = mixture.ranked, rows[:: math.ceil(rows.shape[0] / _ROWS)]
     assert gate
     seen = [
-        (precise.ranked.label_probabilities(x), objective.label_probabilities(precise.pool, x))
+        (precise.ranked.estimates(x), objective.label_probabilities(precise.pool, x))
         for _, precise, x in blocks(for_labels(mixture, sharpened), sample)
         if precise.ranked
     ]

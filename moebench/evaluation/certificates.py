@@ -98,5 +98,5 @@ def try_to_refute(mixture: Mixture, summary: Summary) -> None:
         return
     least, most = map(torch.from_numpy, (summary.least_log_gate, summary.most_log_gate))
     refute(mixture.gate, least, most, " on the training rows")
-    if not is_ours(mixture.gate):
+    if not is_ours(mixture.gate.networked[0]):
         check_gate(mixture.gate, any_weights=False)

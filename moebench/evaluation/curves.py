@@ -7,8 +7,8 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from moebench.evaluation.answers import mixed
 from moebench.evaluation.blocks import input_of
-from moebench.evaluation.probabilities import mixed
 from moebench.model.mixture import Mixture
 
 _ROWS = 256  # of each side
@@ -21,7 +21,7 @@ class LearningCurve:
         """`sides` has the rows and labels of the `sample` of "train" and of "test"."""
         self.mixture = mixture
         self.sides = {
-            side: (input_of(mixture, rows, torch.float32), torch.from_numpy(labels))
+            side: (input_of(mixture, rows, torch.float32), labels)
             for side, (rows, labels) in sides.items()
         }
         self.points: dict[str, list[float]] = {"epoch": [], "train_loss": [], "test_loss": []}
@@ -34,12 +34,14 @@ class LearningCurve:
             for side, loss in losses.items():
                 self.points[f"{side}_loss"].append(loss)
 
-    def _loss(self, x: Tensor, y: Tensor) -> float:
-        mixture = self.mixture
+    def _loss(self, x: Tensor, labels: np.ndarray) -> float:
+        mixture, task = self.mixture, self.mixture.task
         if not mixture.averages:
-            return float(mixture(x, y).mean())
-        answers = mixture.answers(mixed(mixture.gate.log_probabilities(x), mixture.pool.answers(x)))
-        return float(mixture.task.losses(answers, y.numpy()).mean())
+            return float(
+                task.in_units(mixture(x, torch.from_numpy(task.encode(labels))).mean().item())
+            )
+        answers = mixed(mixture, mixture.gate.log_probabilities(x), mixture.pool.answers(x))
+        return task.scores(mixture.answers(answers), labels)["loss"]
 
 
 def sample(count: int) -> np.ndarray:

@@ -15,23 +15,25 @@ _LEAST_WEIGHT = 1e-6  # in rows, under which a mean would be rounding
 
 def routing(mixture: Mixture, rows: csr_array, labels: np.ndarray) -> dict[str, Any]:
     """For the heaviest experts, heaviest first. For expert i, a row has the weight g_i(x)."""
-    by_class = np.zeros((mixture.task.classes, mixture.gate.experts))
+    task = mixture.task
+    y, strata = torch.from_numpy(task.encode(labels)), task.strata(labels)
+    by_class = np.zeros((task.width, mixture.gate.experts))
     routed, everywhere = np.zeros((2, mixture.gate.experts))
     for some, precise, x in blocks(mixture, rows):
         gate = precise.gate.log_probabilities(x).exp().numpy()
-        losses = precise.pool.exact_losses(x, torch.from_numpy(labels[some])).numpy()
-        np.add.at(by_class, labels[some], gate)
+        losses = precise.pool.exact_losses(x, y[some]).numpy()
+        np.add.at(by_class, strata[some], gate)
         routed += (gate * losses).sum(0)
         everywhere += losses.sum(0)
-    weights, sizes = by_class.sum(0), np.bincount(labels, minlength=mixture.task.classes)
+    weights, sizes = by_class.sum(0), np.bincount(strata, minlength=task.width)
     heaviest = np.argsort(-weights, kind="stable")[:_MOST_EXPERTS]
 
-    def means(totals: np.ndarray, counts: np.ndarray) -> list[float | None]:
+    def means(totals: np.ndarray, counts: np.ndarray, shown: Any = float) -> list[float | None]:
         pairs = zip(totals[heaviest], np.broadcast_to(counts, totals.shape)[heaviest], strict=True)
-        return [round(float(a / b), 5) if b > _LEAST_WEIGHT else None for a, b in pairs]
+        return [float(f"{shown(a / b):.5g}") if b > _LEAST_WEIGHT else None for a, b in pairs]
 
     return {
         "shares": [means(each, size) for each, size in zip(by_class, sizes, strict=True)],
-        "loss_routed": means(routed, weights),
-        "loss_elsewhere": means(everywhere - routed, len(labels) - weights),
+        "loss_routed": means(routed, weights, task.in_units),
+        "loss_elsewhere": means(everywhere - routed, len(labels) - weights, task.in_units),
     }

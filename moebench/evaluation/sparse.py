@@ -12,13 +12,13 @@ from moebench.model.mixture import Mixture
 from moebench.model.pool import ExpertPool
 from moebench.model.precision import in_float64
 
-Measure = Callable[[ExpertPool, Tensor], Tensor]  # [rows, experts, classes]
+Measure = Callable[[ExpertPool, Tensor], Tensor]  # [rows, experts, width]
 _WEIGHTS_AT_ONCE = 2**22  # many, so that each expert gets its rows in large batches
 
 
 def mix_chosen(mixture: Mixture, rows: csr_array, measure: Measure) -> np.ndarray:
     """Σ_i g_i `measure`_i, over the experts that the gate gives any weight."""
-    gate, found = in_float64(mixture.gate), np.empty((rows.shape[0], mixture.task.classes))
+    gate, found = in_float64(mixture.gate), np.empty((rows.shape[0], mixture.task.width))
     for many in slices(rows.shape[0], _WEIGHTS_AT_ONCE // gate.experts):
         part = rows[many]
         inputs = (
@@ -32,7 +32,7 @@ def mix_chosen(mixture: Mixture, rows: csr_array, measure: Measure) -> np.ndarra
 
 def mix_by(mixture: Mixture, rows: csr_array, weights: csc_array, measure: Measure) -> np.ndarray:
     """The same by any weights, [rows, experts]."""
-    pool, found = in_float64(mixture).pool, np.zeros((rows.shape[0], mixture.task.classes))
+    pool, found = in_float64(mixture).pool, np.zeros((rows.shape[0], mixture.task.width))
     for expert in np.flatnonzero(np.diff(weights.indptr)).tolist():
         column, alone = slice(*weights.indptr[expert : expert + 2]), pool.only(expert)
         own, shares = weights.indices[column], weights.data[column]

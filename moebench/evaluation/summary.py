@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from moebench.evaluation.answers import mixed
 from moebench.evaluation.blocks import blocks
-from moebench.evaluation.probabilities import mixed
 from moebench.model.mixture import Mixture
-from moebench.model.pool import wrong_share
 from moebench.tasks.base import Scores
 
 
@@ -39,24 +38,23 @@ def summarise(
     """`penalties` is [experts, any]: terms such as KL_i, whose best x′ a bound needs."""
     count, experts = len(labels), mixture.gate.experts
     penalties = np.zeros((experts, 0)) if penalties is None else penalties
-    found = np.empty((count, mixture.task.classes))
+    found = np.empty((count, mixture.task.width))
     expert_losses, mean_gate = np.zeros(experts), np.zeros(experts)
     least, most = np.full(experts, np.inf), np.full(experts, -np.inf)
     least_penalties = np.full(penalties.shape[1], np.inf)
-    weighted = 0
+    weighted, y = 0, torch.from_numpy(mixture.task.encode(labels))
     for some, precise, x in blocks(mixture, rows):
         logs = precise.gate.log_probabilities(x)
         log_gate, gate = logs.numpy(), logs.exp().numpy()
         answers = precise.pool.answers(x)
-        found[some] = mixed(logs, answers)
-        expert_losses += (
-            wrong_share(answers, torch.from_numpy(labels[some])).clamp(0, 1).sum(0).numpy()
-        )
+        found[some] = mixed(precise, logs, answers)
+        expert_losses += precise.pool.answer_losses(answers, y[some]).sum(0).numpy()
         mean_gate += gate.sum(0)
         weighted += int(np.count_nonzero(gate))
         least, most = np.minimum(least, log_gate.min(0)), np.maximum(most, log_gate.max(0))
         least_penalties = np.minimum(least_penalties, (gate @ penalties).min(0))
-    totals = (expert_losses / count, _evaluated(mixture, weighted / count), mean_gate / count)
+    expert_losses = mixture.task.in_units(expert_losses / count)
+    totals = (expert_losses, _evaluated(mixture, weighted / count), mean_gate / count)
     scores = mixture.task.scores(mixture.answers(found), labels)
     return Summary(scores, *totals, least, most, least_penalties)
 

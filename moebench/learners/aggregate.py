@@ -4,8 +4,8 @@ import numpy as np
 
 from moebench.aggregation.q import q_aggregate
 from moebench.core.strictness import strictness
+from moebench.evaluation.answers import answers_of
 from moebench.evaluation.certificates import try_to_refute
-from moebench.evaluation.probabilities import answer_probabilities
 from moebench.evaluation.summary import summarise
 from moebench.learners.mixture import MixtureFit
 
@@ -14,7 +14,7 @@ class AggregateFit(MixtureFit):
     def _train_further(self) -> None:
         super()._train_further()
         (rows, labels), task = self.part(self.weighing), self.learner.task
-        answers = [answer_probabilities(member, rows) for member in self.predictor.members]
+        answers = [answers_of(member, rows) for member in self.predictor.members]
         votes, truths = zip(*(task.as_regression(each, labels) for each in answers), strict=True)
         self.predictor.weights = q_aggregate(np.stack(votes, axis=1), truths[0], bound=1.0).weights
 

@@ -14,11 +14,14 @@ from moebench.settings.train import TrainSettings
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30
 _LOST_BESIDE_ONE = 2.0**-24
+_FOR_CLASSES = ("paper", "conv")
 
 
 def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: Limits) -> None:
     """Raises if it cannot be fitted on so many rows of this extent."""
     classes, weights = learner.task.classes, learner.train.class_weight
+    if learner.task.is_regression:
+        _check_regression(learner)
     limits.check("classes", classes, f"There are {classes:,} classes")
     if isinstance(weights, tuple) and len(weights) != classes:
         raise UserError(
@@ -30,6 +33,27 @@ def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: 
         _check_sizes(learner, extent.width, limits)
         check_image(learner)
         _check_float32(extent, learner.model.intercept)
+
+
+def _check_regression(learner: LearnerSettings) -> None:
+    model, recipe = learner.model, learner.train
+    for key in ("class_weight", "warmup"):
+        if getattr(recipe, key):
+            raise UserError(f"train.{key} is for classes, and this is a regression. Leave it out.")
+    if learner.is_rival:
+        return
+    name = model.members if model.kind == "aggregate" else model.name
+    if learner.is_certified or name in _FOR_CLASSES:
+        raise UserError(
+            f"The preset {name} is for classes, and this is a regression. Those for a regression "
+            "are moe, tuned, linear and aggregate, as in model=moe, and every rival."
+        )
+    if not model.intercept:
+        raise UserError("A regression's experts need their intercepts. Set model.intercept=true.")
+    if name_of(model.expert) == "logistic":
+        raise UserError(
+            "model.expert=logistic is for classes. A regression's are linear, mlp or constant."
+        )
 
 
 def _check_epochs(recipe: TrainSettings, rows: int, limits: Limits) -> None:

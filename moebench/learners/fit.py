@@ -22,7 +22,7 @@ from moebench.settings.learner import LearnerSettings
 @dataclass(frozen=True)
 class TrainingData:
     raw: Any  # a data frame, an array or a CSR matrix
-    labels: np.ndarray  # int64, from 0
+    labels: np.ndarray  # int64 from 0, or a regression's float64 targets
     preprocessor: Preprocessor  # not yet fitted
     positions: np.ndarray  # where the user finds each row
     caveats: Sequence[str] = ()  # why the rows may not be independent draws

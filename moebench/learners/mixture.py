@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from moebench.model.building import seeded
 from moebench.model.contracts import check_mixture, check_reads_scores
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import objective_of
-from moebench.model.stages import ExpertStage
+from moebench.model.stages import last_stage
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.train import TrainSettings
 
@@ -56,16 +57,17 @@ class MixtureFit(Fit):
             data.groups[fitting] if data.groups is not None and self.is_split else data.groups
         )
 
+        task = learner.task.fitted_to(data.labels[fitting] if self.is_split else data.labels)
+        self.learner = learner = replace(learner, task=task)
         seen = take_rows(data.raw, fitting) if self.is_split else data.raw
         preprocessor = data.preprocessor.fit(seen, learner.model.robust_features)
         self.predictor = MixturePredictor(learner, seed, preprocessor, data.repeats)
         self.rows = self.predictor.features(data.raw)
-        part = self.part(fitting) if self.is_split else (self.rows, data.labels)
-        # Each network of a ranked gate is adapted when it is trained, once for every ε.
-        members = [
-            each if each.ranked else each.adapt_to(part[0]) for each in self.predictor.members
-        ]
-        self.jobs = [Job(each, *part, seed) for each in members]
+        rows, labels = self.part(fitting) if self.is_split else (self.rows, data.labels)
+        labels = task.encode(labels)
+        self.jobs = [Job(each, rows, labels, seed) for each in self.predictor.members]
+        for job in () if learner.is_composite else self.jobs:  # whose stages adapt as they begin
+            job.model.adapt_to(rows, labels)
         self._try_users_modules()
         self._try_users_gate()
         self._try_users_functions()
@@ -176,9 +178,10 @@ class MixtureFit(Fit):
             "train.z_loss": recipe.z_loss,
             "train.gate_scale": recipe.gate_scale not in (1, "auto"),
         }
-        for key in () if is_ours(job.model.gate) else filter(asked.get, asked):
+        gate = job.model.gate.networked[0]
+        for key in () if is_ours(gate) else filter(asked.get, asked):
             x = input_of(job.model, job.rows[:_TRIED_ROWS], torch.float32)
-            check_reads_scores(copy.deepcopy(job.model.gate), x, key)
+            check_reads_scores(copy.deepcopy(gate), x, key)
 
     def _try_users_functions(self) -> None:
         recipe = self.learner.train
@@ -189,7 +192,7 @@ class MixtureFit(Fit):
             x = torch.from_numpy(
                 job.rows[: min(_TRIED_ROWS, self.learner.train.batch_size)].toarray()
             )
-            trained = ExpertStage(job.model) if job.model.ranked else job.model
+            trained = last_stage(job.model)
             with seeded(self.seed):
                 objective.check(copy.deepcopy(trained), x, torch.tensor(job.labels[: len(x)]))
 

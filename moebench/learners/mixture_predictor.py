@@ -10,8 +10,11 @@ from scipy.sparse import csc_array, csr_array
 
 from moebench.core.errors import UserError, counted
 from moebench.data.preprocessing import Preprocessor
+from moebench.evaluation.answers import answers_of, of_each_expert
 from moebench.evaluation.blocks import blocks, slices
-from moebench.evaluation.probabilities import answer_probabilities, label_probabilities
+from moebench.evaluation.densities import Density
+from moebench.evaluation.pictures import expert_lines
+from moebench.evaluation.probabilities import label_probabilities
 from moebench.evaluation.routing import routing
 from moebench.evaluation.sparse import mix_by
 from moebench.learners.predictor import Predictor
@@ -20,7 +23,8 @@ from moebench.model.float32 import full_float32
 from moebench.model.mixture import Mixture
 from moebench.model.objectives import objective_of
 from moebench.settings.learner import LearnerSettings
-from moebench.tasks.base import Scores
+from moebench.tasks.base import Task
+from moebench.tasks.regression import Regression
 
 
 @dataclass(eq=False)
@@ -40,13 +44,18 @@ class MixturePredictor(Predictor):
 
     @full_float32()
     def __post_init__(self) -> None:
-        learner, width = self.learner, self.preprocessor.n_features + self.learner.model.intercept
+        learner = self.learner
+        width = self.preprocessor.n_features + learner.has_constant_feature
         self.members = [build_mixture(learner, width, each, self.seed) for each in learner.epsilons]
 
     def features(self, raw: Any) -> csr_array:
         """The rows as the members see them."""
         rows = self.preprocessor.transform(raw)
-        return self.preprocessor.canonical(rows, self.learner.model.intercept)
+        return self.preprocessor.canonical(rows, self.learner.has_constant_feature)
+
+    @property
+    def task(self) -> Task:
+        return self.learner.task
 
     @property
     def answer_error(self) -> float:
@@ -57,10 +66,10 @@ class MixturePredictor(Predictor):
         return self.learner.averages or objective_of(self.learner.train).fits_labels
 
     def answers_of(self, rows: csr_array) -> np.ndarray:
-        """`answer_probabilities` of rows that are already `features`."""
-        return self._over_members(lambda member: answer_probabilities(member, rows))
+        """`answers` of rows that are already `features`."""
+        return self._over_members(lambda member: answers_of(member, rows))
 
-    def answer_probabilities(self, raw: Any) -> np.ndarray:
+    def answers(self, raw: Any) -> np.ndarray:
         return self.answers_of(self.features(raw))
 
     def label_probabilities(self, raw: Any) -> np.ndarray:
@@ -69,8 +78,17 @@ class MixturePredictor(Predictor):
             lambda member: label_probabilities(member, rows, objective, recipe.sharpen)
         )
 
-    def scores(self, raw: Any, labels: np.ndarray) -> Scores:
-        return self.learner.task.scores(self.answer_probabilities(raw), labels)
+    def density(self, raw: Any) -> Density | None:
+        """There is one if the objective has trained the experts' σ."""
+        experts, task = self.members[0].gaussian, self.task
+        if experts and isinstance(task, Regression) and experts.groups[0].sigma_bias.any():
+            return Density(task, self.members, self.weights, self.features(raw))
+        return None
+
+    def expert_lines(self, raw: Any) -> dict[str, Any]:
+        if not (self.learner.has_one_gate and isinstance(self.task, Regression)):
+            return {}
+        return expert_lines(self.task, self.members[0], self.features(raw))
 
     def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
         has_gate = self.learner.has_one_gate
@@ -84,10 +102,12 @@ class MixturePredictor(Predictor):
         gates = self._by_expert(
             rows, lambda some, mixture, x: mixture.gate.log_probabilities(x).exp()
         )
-        return gates * np.repeat(self.weights, self.learner.experts)
+        return gates * np.repeat(self.weights, self.members[0].gate.experts)
 
     def losses_by_expert(self, rows: csr_array, labels: np.ndarray) -> np.ndarray:
-        """Each expert's probability of a wrong answer, [rows, experts]."""
+        """Each expert's probability of a wrong answer, or its squared error: [rows, experts]."""
+        if isinstance(self.task, Regression):
+            return np.square(self._means(rows) - labels[:, None])
         y = torch.from_numpy(labels)
         return self._by_expert(rows, lambda some, mixture, x: mixture.pool.exact_losses(x, y[some]))
 
@@ -95,12 +115,22 @@ class MixturePredictor(Predictor):
         """[experts, features], or [experts, classes, features] for more than two."""
         linear = [member.by_margins for member in self.members if member.by_margins]
         weights = [experts.weight.detach().unflatten(0, experts.shape) for experts in linear]
+        groups = [group for each in self.members if each.gaussian for group in each.gaussian.groups]
+        weights += [group.linear.weight.detach() for group in groups if group.linear]
         return torch.cat(weights).numpy() if weights else None
 
     def sample_answers(self, rows: csr_array, random: np.random.RandomState) -> np.ndarray:
-        """The class that each row's draw answers. Only the drawn expert need be evaluated."""
-        count, task = rows.shape[0], self.learner.task
-        if self.learner.averages:  # at most a member is drawn
+        """What each row's draw answers. Only the drawn expert need be evaluated."""
+        count, task = rows.shape[0], self.task
+        if self.learner.averages and isinstance(task, Regression):  # at most a member is drawn
+            with full_float32():
+                each = np.stack(
+                    [task.predict(answers_of(member, rows)) for member in self.members], 1
+                )
+            return refuse_nan(
+                each[np.arange(count), random.choice(each.shape[1], count, p=self.weights)]
+            )
+        if self.learner.averages:
             return task.draw(self.answers_of(rows), random.random_sample(count))
         totals = self.gate_probabilities(rows).cumsum(1)
         drawn = (random.random_sample((count, 1)) * totals[:, -1:] >= totals[:, :-1]).sum(1)
@@ -119,34 +149,37 @@ class MixturePredictor(Predictor):
             return (scores(experts) > 0).astype(np.int64)
         return np.argmax([scores(means) for means in experts.swapaxes(0, 1)], axis=0)
 
+    def _means(self, rows: csr_array) -> np.ndarray:
+        return self.task.predict(self._by_expert(rows, lambda some, each, x: each.pool.answers(x)))
+
     @full_float32()
     def _answers_of_drawn(self, rows: csr_array, drawn: np.ndarray) -> np.ndarray:
-        every, experts = np.arange(len(drawn)), self.learner.experts
+        every, experts = np.arange(len(drawn)), self.members[0].gate.experts
         if not self.members[0].pool.is_separable:
             return self._by_expert(rows, lambda some, each, x: each.pool.answers(x))[every, drawn]
         shape = len(drawn), len(self.members) * experts
         chosen = csc_array((np.ones(len(drawn)), (every, drawn)), shape)
         parts = [
-            mix_by(member, rows, chosen[:, own], lambda pool, x: pool.answers(x))
+            mix_by(member, rows, chosen[:, own], of_each_expert)
             for member, own in zip(self.members, slices(shape[1], experts), strict=True)
         ]
-        return _refuse_nan(np.sum(parts, 0))
+        return refuse_nan(np.sum(parts, 0))
 
     @full_float32()
     def _over_members(self, measure: Callable[[Mixture], np.ndarray]) -> np.ndarray:
         pairs = zip(self.weights, self.members, strict=True)
         weighed = [weight * measure(each) for weight, each in pairs if weight > 0]
-        return _refuse_nan(np.sum(weighed, 0).clip(0, 1))
+        return refuse_nan(self.task.tidy(np.sum(weighed, 0)))
 
     @full_float32()
     def _by_expert(self, rows: csr_array, measure: Callable[..., torch.Tensor]) -> np.ndarray:
         columns = [
             torch.cat([measure(*b) for b in blocks(member, rows)]) for member in self.members
         ]
-        return _refuse_nan(torch.cat(columns, dim=1).numpy())
+        return refuse_nan(torch.cat(columns, dim=1).numpy())
 
 
-def _refuse_nan(by_row: np.ndarray) -> np.ndarray:
+def refuse_nan(by_row: np.ndarray) -> np.ndarray:
     """A row without numbers would pass for one of the first class."""
     if (rows := np.isnan(by_row).any(tuple(range(1, by_row.ndim))).nonzero()[0]).size:
         raise UserError(

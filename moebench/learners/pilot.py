@@ -37,7 +37,7 @@ class Pilots:
     def __init__(self, learner: LearnerSettings, job: Job, groups: np.ndarray | None) -> None:
         self.recipes = learner.candidates(len(job.labels))
         self.confidences = _CONFIDENCES if learner.is_ranked else (1.0,)
-        learner = learner.of_network() if learner.is_ranked else learner
+        learner = learner.of_network()
         self.objective = objective_of(learner.train)
         self.jobs: dict[TrainSettings, Job] = {}
         if len(self.recipes) == 1:
@@ -48,11 +48,11 @@ class Pilots:
         if len(checked) < _LEAST_CHECKED_ROWS or not len(fitted):
             return
         self.rows, self.labels = job.rows[checked], job.labels[checked]
-        self.weights = job.class_weights(learner.train)[self.labels]
+        self.weights = job.row_weights(learner.train)[checked]
         rows, labels = job.rows[fitted], job.labels[fitted]
         for recipe in self.recipes:
             pilot = build_mixture(learner, rows.shape[1], math.inf, job.seed)
-            self.jobs[recipe] = Job(pilot.adapt_to(rows), rows, labels, job.seed)
+            self.jobs[recipe] = Job(pilot.adapt_to(rows, labels), rows, labels, job.seed)
 
     def choice(self) -> Chosen:
         """Once the jobs are trained. Without any, it is the first candidate."""

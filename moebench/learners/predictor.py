@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from moebench.tasks.base import Scores
+from moebench.evaluation.densities import Density
+from moebench.tasks.base import Scores, Task
 
 
 @dataclass(kw_only=True, eq=False)
@@ -16,6 +17,11 @@ class Predictor(ABC):
     training_scores: Scores = field(default_factory=dict)
     diagnostics: dict[str, float] = field(default_factory=dict)  # further columns of runs.csv
     details: dict[str, Any] = field(default_factory=dict)  # for the figures
+
+    @property
+    @abstractmethod
+    def task(self) -> Task:
+        """As it was fitted."""
 
     @property
     def answer_error(self) -> float:
@@ -28,15 +34,23 @@ class Predictor(ABC):
         return False
 
     @abstractmethod
-    def answer_probabilities(self, raw: Any) -> np.ndarray:
-        """Of each answer, [rows, classes]."""
+    def answers(self, raw: Any) -> np.ndarray:
+        """The law of its answer on each row, in the task's form."""
 
     @abstractmethod
     def label_probabilities(self, raw: Any) -> np.ndarray:
         """What its `predict_proba` gives, which may be less sure than its answers are."""
 
-    @abstractmethod
-    def scores(self, raw: Any, labels: np.ndarray) -> Scores: ...
+    def scores(self, answers: np.ndarray, labels: np.ndarray) -> Scores:
+        return self.task.scores(answers, labels)
+
+    def density(self, raw: Any) -> Density | None:
+        """That of a regression's targets on these rows, if it has one."""
+        return None
+
+    def expert_lines(self, raw: Any) -> dict[str, Any]:
+        """The means and the weights of a regression's experts on these rows, if it has a gate."""
+        return {}
 
     def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
         """What its experts do on these rows, if it has a gate."""

@@ -1,20 +1,19 @@
 """Trains ranked mixtures: the networks once for each seed, then the experts for each ε."""
 
-import copy
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from moebench.engines.base import Choice, Job
+from moebench.evaluation.answers import estimates_of
 from moebench.evaluation.calibration import calibrate
-from moebench.evaluation.probabilities import label_estimates
 from moebench.learners.mixture import MixtureFit
+from moebench.learners.networks import network_works
 from moebench.learners.pilot import Chosen
 from moebench.learners.work import Work, do
-from moebench.model.building import network_seeds
 from moebench.model.objectives import objective_of
-from moebench.model.stages import ExpertStage, network_stage
+from moebench.model.stages import ExpertStage
 from moebench.settings.train import TrainSettings
 
 _SURE = 1e36
@@ -30,7 +29,11 @@ def train_ranked(
     of_seed: dict[int, list[MixtureFit]] = defaultdict(list)
     for fit in fits:
         of_seed[fit.seed].append(fit)
-    networks = [work for some in of_seed.values() for work in _networks(some, chosen)]
+    networks = [
+        work
+        for seed, some in of_seed.items()
+        for work in network_works(some[0].jobs[0], chosen[seed].recipe, some)
+    ]
     do(networks, choice, lambda share: on_progress(share / 2))
     for work in networks:
         work.job.model.sharpen(chosen[work.fits[0].seed].confidence / work.recipe.sharpen)
@@ -40,36 +43,19 @@ def train_ranked(
         _settle(fit)
 
 
-def _networks(fits: list[MixtureFit], chosen: Mapping[int, Chosen]) -> list[Work]:
-    """They are trained inside the first fit's mixture."""
-    started, learner, first, works = time.perf_counter(), fits[0].learner, fits[0].jobs[0], []
-    recipe = chosen[first.seed].recipe
-    for number, seed in enumerate(network_seeds(learner, first.seed)):
-        # Networks that cut the features in different ways err on different rows.
-        guide = first.labels if number % 2 else None
-        network = network_stage(first.model, number).adapt_to(first.rows, guide)
-        works.append(Work(replace(first, model=network, seed=seed), recipe, fits))
-    for fit in fits:
-        fit.seconds += time.perf_counter() - started
-        # Without experts to train, the first network's curve is the nearest to the mixture's.
-        if not any(map(learner.trains_experts, fit.learner.epsilons)):
-            works[0].checkpoints = fit.follow(works[0].job.model, recipe.epochs)
-            works[0].at_checkpoint = fit.at_checkpoint
-    return works
-
-
 def _experts(fits: list[MixtureFit], chosen: Mapping[int, Chosen]) -> list[Work]:
     started, learner, first, works = time.perf_counter(), fits[0].learner, fits[0].jobs[0], []
     recipe = learner.recipe_for_experts(first.rows.shape, chosen[first.seed].recipe)
     estimates = None
     for fit, job in [(each, job) for each in fits for job in each.jobs]:
         assert job.model.ranked and first.model.ranked
-        job.model.ranked.classifiers = copy.deepcopy(first.model.ranked.classifiers)
+        job.model.ranked.take_networks(first.model.ranked)
         if not learner.trains_experts(job.model.gate.epsilon):
             _stand_for_classes(job, recipe)
             continue
-        estimates = label_estimates(first.model, first.rows) if estimates is None else estimates
+        estimates = estimates_of(first.model, first.rows) if estimates is None else estimates
         stage = replace(job, model=ExpertStage(job.model), estimates=estimates)
+        stage.model.adapt_to(job.rows, job.labels)
         checkpoints = fit.follow(job.model, recipe.epochs)
         works.append(Work(stage, recipe, [fit], checkpoints, fit.at_checkpoint))
     for fit in {fit for work in works for fit in work.fits}:
@@ -82,7 +68,8 @@ def _settle(fit: MixtureFit) -> None:
     for job in fit.jobs:
         job.model.show_experts_to_gate()
         objective = objective_of(recipe)
-        if objective.fits_labels and fit.learner.trains_experts(job.model.gate.epsilon):
+        is_tempered = objective.fits_labels and not job.model.gaussian
+        if is_tempered and fit.learner.trains_experts(job.model.gate.epsilon):
             calibrate(job.model, job.rows, objective, recipe.sharpen)
     fit.seconds += time.perf_counter() - started
 

@@ -28,7 +28,8 @@ from moebench.learners.rival_answers import (
     probabilities_of,
 )
 from moebench.learners.rival_weighting import weigh_classes
-from moebench.tasks.base import Scores
+from moebench.tasks.base import Scores, Task
+from moebench.tasks.classification import Classification
 
 _MOST_DENSE_CELLS = 10**9
 
@@ -39,6 +40,10 @@ class Rival(Predictor):
     classifier: Any
     takes_sparse: bool
     classes: int
+
+    @property
+    def task(self) -> Task:
+        return Classification(self.classes)
 
     def features(self, raw: Any) -> np.ndarray | sparse.csr_array:
         rows: Any = self.preprocessor.transform(raw)
@@ -53,7 +58,7 @@ class Rival(Predictor):
             )
         return rows.toarray() if sparse.issparse(rows) else rows
 
-    def answer_probabilities(self, raw: Any) -> np.ndarray:
+    def answers(self, raw: Any) -> np.ndarray:
         rows, name = self.features(raw), type(self.classifier).__name__
         answers = answers_of(self.classifier, rows)
         if answers.shape != rows.shape[:1] or not np.isin(answers, range(self.classes)).all():
@@ -66,11 +71,11 @@ class Rival(Predictor):
 
     def label_probabilities(self, raw: Any) -> np.ndarray:
         if not hasattr(self.classifier, "predict_proba"):
-            return self.answer_probabilities(raw)
+            return self.answers(raw)
         return probabilities_of(self.classifier, self.features(raw))
 
-    def scores(self, raw: Any, labels: np.ndarray) -> Scores:
-        error = float((self.answer_probabilities(raw).argmax(1) != labels).mean())
+    def scores(self, answers: np.ndarray, labels: np.ndarray) -> Scores:
+        error = float((answers.argmax(1) != labels).mean())
         return {"loss": error, "error": error}
 
     def as_estimator(self, estimator_of: Callable[[Any], Any]) -> Any:
@@ -106,7 +111,7 @@ class RivalFit(Fit):
         if len(seen) < rival.classes:
             rival.classifier = WithAllClasses(classifier, seen, rival.classes)
         rival.certificate = strictness(data.caveats)  # the holdout bound alone applies
-        rival.training_scores = rival.scores(data.raw, data.labels)
+        rival.training_scores = rival.scores(rival.answers(data.raw), data.labels)
         return rival
 
     def _fit(self, classifier: Any, rows: Any, splits: InnerSplits, seen: np.ndarray) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from moebench.learners.predictor import Predictor
 from moebench.results.record import DamagedFileError, as_checked_json, read_checked_json
 from moebench.results.run_files import MODEL_FILES, Files, files_digest, recorded_digest
 from moebench.settings.learner import LearnerSettings
+from moebench.tasks.regression import Regression
 
 MODEL_FORMAT = 3
 _FIRST_CHECKED = 3
@@ -53,6 +55,7 @@ def files_of(predictor: Predictor, classes: list[Any]) -> Files:
         "settings": predictor.learner.values(),
         "seed": predictor.seed,
         "classes": classes,
+        **({"target": asdict(predictor.task)} if predictor.task.is_regression else {}),
         **({"image": predictor.learner.image} if predictor.learner.image else {}),
         "preprocessing": predictor.preprocessor.to_dict(),
         "member_weights": predictor.weights.tolist(),
@@ -97,7 +100,7 @@ def _foreign_files(folder: Path) -> list[Path]:
 
 
 def load(folder: Path, trusted: Iterable[Any]) -> tuple[MixturePredictor, list[Any]]:
-    """The predictor, and its classes in the order of its answers."""
+    """The predictor, and its classes in the order of its answers. A regression has none."""
     try:
         version, saved, is_intact = read_checked_json(folder / "model.json", MODEL_FORMAT)
         content = (folder / "weights.safetensors").read_bytes()
@@ -105,8 +108,12 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[MixturePredictor, list[A
         raise UserError(f"{folder} holds no saved model: cannot read {error.filename}.") from error
     if hashlib.sha256(content).hexdigest() != saved.get("sha256"):
         raise DamagedFileError(f"{folder / 'weights.safetensors'} is cut short or damaged.")
-    learner = LearnerSettings.parse(_with_trusted(saved["settings"], list(trusted), folder))
+    settings, target = _with_trusted(saved["settings"], list(trusted), folder), saved.get("target")
+    learner = LearnerSettings.parse(settings, is_regression=bool(target))
     learner = learner.for_data(len(saved["classes"]), tuple(saved.get("image", ())))
+    if target:
+        given = target["given_range"] and tuple(target["given_range"])
+        learner = replace(learner, task=Regression(**target | {"given_range": given}))
     predictor = MixturePredictor(
         learner,
         saved["seed"],

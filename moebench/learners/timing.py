@@ -36,7 +36,9 @@ def estimated_seconds(learner: LearnerSettings, rows: int, extent: Extent, engin
         experts = replace(learner, model=replace(learner.model, hidden=0, network=_PLAIN))
         own = stages * rows * recipe.epochs * _seconds_an_example(experts, extent, engine)
         return own + shared
-    examples = len(learner.epsilons) * rows * learner.train.most_epochs(rows)
+    examples = (
+        len(learner.epsilons) * learner.model.networks * rows * learner.train.most_epochs(rows)
+    )
     return (examples + _examples_of_pilots(learner, rows)) * _seconds_an_example(
         learner, extent, engine
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from moebench.engines.base import Choice, Job
 from moebench.learners.mixture import MixtureFit
+from moebench.learners.networks import network_works
 from moebench.learners.pilot import Chosen, Pilots
 from moebench.learners.ranked import train_ranked
 from moebench.learners.work import Work, do
@@ -31,12 +32,15 @@ def train_together(
     if fits[0].learner.is_ranked:
         train_ranked(fits, choices, choice, on_progress)
     else:
-        works = [_whole(fit, job, choices[fit.seed].recipe) for fit in fits for job in fit.jobs]
+        jobs = [(fit, job, choices[fit.seed].recipe) for fit in fits for job in fit.jobs]
+        works = [work for each in jobs for work in _works(*each)]
         do(works, choice, on_progress)
 
 
-def _whole(fit: MixtureFit, job: Job, recipe: TrainSettings) -> Work:
-    return Work(job, recipe, [fit], fit.follow(job.model, recipe.epochs), fit.at_checkpoint)
+def _works(fit: MixtureFit, job: Job, recipe: TrainSettings) -> list[Work]:
+    if fit.learner.is_composite:
+        return network_works(job, recipe, [fit])
+    return [Work(job, recipe, [fit], fit.follow(job.model, recipe.epochs), fit.at_checkpoint)]
 
 
 def _run_pilots(

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import torch
@@ -12,12 +13,16 @@ from torch import nn
 from moebench.core.components import Component
 from moebench.core.errors import ComponentError
 from moebench.core.streams import Stream
+from moebench.model.committee import Committee
 from moebench.model.gates import Gate
+from moebench.model.gaussian import ExpertGroups, GaussianExperts
 from moebench.model.knapsack import Knapsack
 from moebench.model.mixture import Mixture
 from moebench.model.networks import MLPNetwork
+from moebench.model.ranked import RankedByDistance
 from moebench.settings.learner import LearnerSettings
-from moebench.settings.parts import has_epsilon
+from moebench.settings.parts import MEANS, has_epsilon, name_of
+from moebench.tasks.regression import Regression
 
 Part = TypeVar("Part", bound=nn.Module)
 _GENERATOR_LOCK = threading.RLock()
@@ -26,11 +31,11 @@ _GENERATOR_LOCK = threading.RLock()
 def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed: int) -> Mixture:
     """Its starting weights are the same for every ε and gate. It is in evaluation mode."""
     model, sizes = learner.model, {"in_features": features, "experts": learner.experts}
-    if learner.is_ranked:
-        return _ranked_mixture(learner, features, epsilon, seed)
+    if learner.is_composite:
+        return _composite_mixture(learner, features, epsilon, seed)
     with seeded(seed), torch.device("cpu"):
         gate = _built_gate(model.gate, sizes, epsilon, model.hidden)
-        experts = _built_part(model.expert, nn.Module, **sizes, classes=learner.task.classes)
+        experts = _built_experts(learner, sizes)
         # A gate comes with the paper's network. Another is drawn last, to leave the rest alike.
         if model.network.target is not MLPNetwork or model.network.arguments != "{}":
             shape: dict[str, Any] = {"in_features": features, "hidden": model.hidden}
@@ -41,28 +46,46 @@ def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed:
 
 
 def network_seeds(learner: LearnerSettings, seed: int) -> list[int]:
-    """One for each network of a ranked gate."""
+    """One for each network of a composite gate."""
     return Stream.NETWORKS.generator(seed).integers(2**31, size=learner.model.networks).tolist()
 
 
-def _ranked_mixture(learner: LearnerSettings, features: int, epsilon: float, seed: int) -> Mixture:
-    classifiers = [
-        build_mixture(learner.of_network(), features, math.inf, each).gate
+def _composite_mixture(
+    learner: LearnerSettings, features: int, epsilon: float, seed: int
+) -> Mixture:
+    parts = [
+        build_mixture(
+            learner.of_network(), features, math.inf if learner.is_ranked else epsilon, each
+        )
         for each in network_seeds(learner, seed)
     ]
+    gates = [part.gate for part in parts]
+    groups: list[Any] = [part.experts for part in parts]
+    if not learner.is_ranked:
+        return _joined(learner, Committee(gates), ExpertGroups(groups))
     sizes = {"in_features": features, "experts": learner.experts}
     with seeded(seed), torch.device("cpu"):
-        experts = _built_part(
-            learner.model.expert, nn.Module, **sizes, classes=learner.task.classes
-        )
+        experts = _built_experts(learner, sizes)
         knapsack = Knapsack(**sizes, epsilon=epsilon)
-    parts = {"classifiers": classifiers, "knapsack": knapsack, "ranked": experts}
-    gate = _built_part(learner.model.gate, Gate, **parts)
+    gate: Gate = _built_part(
+        learner.model.gate, Gate, classifiers=gates, knapsack=knapsack, ranked=experts
+    )
+    if isinstance(experts, GaussianExperts):
+        gate = RankedByDistance(gates, groups, knapsack, experts)
     return _joined(learner, gate, experts)
 
 
 def _joined(learner: LearnerSettings, gate: Gate, experts: nn.Module) -> Mixture:
     return Mixture(learner.task, gate, experts, learner.image, learner.averages).float().eval()
+
+
+def _built_experts(learner: LearnerSettings, sizes: dict[str, int]) -> nn.Module:
+    part, task = learner.model.expert, learner.task
+    if not isinstance(task, Regression):
+        return _built_part(part, nn.Module, **sizes, classes=task.classes)
+    if ours := MEANS.get(name_of(part)):
+        part = replace(part, given=ours)
+    return GaussianExperts(task, _built_part(part, nn.Module, **sizes), sizes["experts"])
 
 
 def _built_gate(part: Component, sizes: dict[str, int], epsilon: float, hidden: int) -> Gate:

@@ -11,7 +11,6 @@ from moebench.core.errors import ComponentError, described
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
 from moebench.model.pool import has_forward_expert, has_kl
-from moebench.model.ranked import RankedGate
 
 _ROUNDING = 1e-3  # of a probability computed in float32, in batches of different sizes
 _ROUNDING_OF_A_SUM = 1e-4
@@ -21,9 +20,12 @@ _ROUNDING_OF_A_SUM = 1e-4
 def check_mixture(mixture: Mixture, x: Tensor) -> None:
     """Tries each module on the dense rows `x`."""
     check_gate_outputs(mixture.gate, x)
-    experts, count = mixture.experts, mixture.gate.experts
+    experts, count = mixture.expert_module, mixture.gate.experts
     subject = f"The experts {type(experts).__name__}"
     check_call(f"{subject}: forward", experts.forward, "x")
+    if mixture.gaussian:
+        _check_means(subject, experts, x, count // len(mixture.gaussian.groups))
+        return
     if not mixture.linear:
         shape = {"rows": len(x), "experts": count, "classes": mixture.task.classes}
         _check_distribution(subject, experts, x, **shape)
@@ -39,8 +41,7 @@ def check_mixture(mixture: Mixture, x: Tensor) -> None:
 
 @torch.no_grad()
 def check_gate_outputs(gate: Gate, x: Tensor) -> None:
-    if isinstance(gate, RankedGate):  # the rest of it is ours
-        gate = gate.classifiers[0]
+    gate = gate.networked[0]  # the rest of a composite one is ours
     subject = f"The network {type(gate.network).__name__}"
     check_call(f"{subject}: forward", gate.network.forward, "x")
     check_shape(subject, u := gate.network(x), rows=len(x), hidden=gate.hidden)
@@ -81,14 +82,31 @@ def check_reads_scores(gate: Gate, x: Tensor, setting: str) -> None:
         )
 
 
-def _check_each_alone(subject: str, experts: Any, x: Tensor) -> None:
+def _check_means(subject: str, experts: Any, x: Tensor, count: int) -> None:
+    check_shape(f"{subject}, in a regression,", means := experts(x), rows=len(x), experts=count)
+    if not means.isfinite().all():
+        raise ComponentError(f"{subject} must give finite means, but give NaN or infinity.")
+    _check_by_row(subject, experts, x)
+    if has_forward_expert(experts):
+        _check_each_alone(f"{subject}: forward_expert", experts, x, lambda means: means)
+
+
+def _check_each_alone(
+    subject: str, experts: Any, x: Tensor, compared: Callable[[Tensor], Tensor] = torch.exp
+) -> None:
     check_call(subject, experts.forward_expert, "x", "expert")
     for expert, together in enumerate(experts(x).unbind(1)):
         for some in (slice(None), slice(1)):
             alone, wanted = tried(subject, experts.forward_expert, x[some], expert), together[some]
-            check_shape(subject, alone, rows=len(wanted), classes=wanted.shape[1])
-            if not torch.allclose(alone.exp(), wanted.exp(), rtol=0, atol=_ROUNDING):
+            check_shape(
+                subject, alone, **dict(zip(("rows", "classes"), wanted.shape, strict=False))
+            )
+            if not _agree(compared(alone), compared(wanted)):
                 raise ComponentError(f"{subject}(x, {expert}) must equal forward(x)[:, {expert}].")
+
+
+def _agree(first: Tensor, second: Tensor) -> bool:
+    return bool(((first - second).abs() <= _ROUNDING * second.abs().clamp_min(1)).all())
 
 
 def tried(subject: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -109,8 +127,11 @@ def _check_distribution(
             f"{subject} must give log-probabilities, but their exponentials sum to {worst:.6g}, "
             "not 1. End with .log_softmax(-1)."
         )
-    halves = torch.cat([function(half) for half in x.chunk(2)])
-    if not torch.allclose(halves.exp(), found.exp(), rtol=0, atol=_ROUNDING):
+    _check_by_row(subject, lambda rows: function(rows).exp(), x)
+
+
+def _check_by_row(subject: str, function: Callable[[Tensor], Tensor], x: Tensor) -> None:
+    if not _agree(torch.cat([function(half) for half in x.chunk(2)]), function(x)):
         raise ComponentError(
             f"{subject} must depend on each row alone in evaluation mode, but the answer for a row "
             "changes with its batch, or from call to call."

@@ -1,4 +1,4 @@
-"""All the experts of a mixture, as one module.
+"""The experts for classes, all of a mixture's as one module.
 
 Each takes rows [rows, in_features], and gives the log-probability of each answer,
 [rows, experts, classes]. Of two classes, 0 is the negative one. `forward_expert` gives that of one
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from moebench.model import argmax
 from moebench.model.argmax import LOGIT_SCALE, normal_tail
-from moebench.model.pool import ExpertPool, ModulePool
+from moebench.model.pool import ClassPool, ModulePool
 
 
 class MarginExperts(nn.Module):
@@ -58,7 +58,7 @@ class LogisticExperts(MarginExperts):
         return self.only(expert).log_softmax(x)[..., 0, :]
 
 
-class LinearExperts(MarginExperts, ExpertPool):
+class LinearExperts(MarginExperts, ClassPool):
     """Expert i draws w_c ~ N(w_ic, I) for each class, and answers with the largest ⟨w_c, x⟩.
 
     For two classes that is sign⟨w, x⟩ with one w ~ N(w_i, I).
@@ -160,5 +160,5 @@ class ConstantExperts(nn.Module):
         return self.answers[expert].expand(*x.shape[:-1], -1)
 
 
-def pool_of(experts: nn.Module, sharpness: Tensor | None) -> ExpertPool:
+def pool_of(experts: nn.Module, sharpness: Tensor | None) -> ClassPool:
     return experts if type(experts) is LinearExperts else ModulePool(experts, sharpness)

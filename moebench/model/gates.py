@@ -84,6 +84,11 @@ class Gate(nn.Module):
         return False
 
     @property
+    def networked(self) -> list["Gate"]:
+        """The gates in it that have a network of their own."""
+        return [self]
+
+    @property
     def layer1(self) -> Any:
         return self.network.layer1
 
@@ -144,6 +149,23 @@ class Gate(nn.Module):
     def _blocks_of_experts(self) -> tuple[Tensor, ...]:
         """Pairs of experts are taken a block at a time, so that memory stays linear in n."""
         return torch.arange(self.experts).split(256)
+
+
+class CompositeGate(Gate):
+    """It is made of the gates that are `networked`, and each of those is trained by itself."""
+
+    def __init__(self, first: Gate, experts: int, epsilon: float) -> None:
+        nn.Module.__init__(self)  # Gate's would draw a network
+        self.in_features, self.hidden = first.in_features, first.hidden
+        self.experts, self.epsilon = experts, epsilon
+
+    @property
+    def network(self) -> nn.Module:  # type: ignore[override]
+        """The first. The others are of its kind."""
+        return self.networked[0].network
+
+    def sharpen(self, factor: float) -> None:
+        """Its parts are sharpened as they are trained."""
 
 
 class SoftmaxGate(Gate):

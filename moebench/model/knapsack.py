@@ -32,7 +32,7 @@ class Knapsack(Gate):
         self.raised_bias = nn.Parameter(torch.tensor([_FIRST_LOGIT]))
 
     def route(self, u: Tensor) -> Tensor:
-        """ln g, from each expert's probability of being right. Of equals, the first comes first."""
+        """ln g, from how right each expert is. Of equals, the first comes first."""
         right = u.detach()
         log_shares, raised = self._floors(right)
         order = right.argsort(dim=-1, descending=True, stable=True)

@@ -1,6 +1,7 @@
 """The mixture of experts of Akretche et al., arXiv:2410.10397, Section 5.
 
-Shapes: d features, n experts, K classes; leading dimensions are rows. Labels are 0 to K − 1.
+Shapes: d features, n experts, K classes; leading dimensions are rows. Labels are 0 to K − 1, or
+the standardised targets of a regression.
 """
 
 import functools
@@ -14,13 +15,18 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from moebench.core.components import is_ours
+from moebench.core.errors import ComponentError
 from moebench.core.images import Image
 from moebench.model.experts import LinearExperts, LogisticExperts, MarginExperts, pool_of
 from moebench.model.gates import Gate
+from moebench.model.gaussian import LOG_PEAK, Gaussians, log_density
+from moebench.model.means import LinearMeans
 from moebench.model.networks import PLAIN_NETWORKS, TabularNetwork
-from moebench.model.pool import ExpertPool, has_kl
+from moebench.model.pool import ClassPool, ExpertPool, first_sharpness
 from moebench.model.ranked import RankedGate
 from moebench.tasks.base import Task
+
+_LINEAR_IN_A_ROW = (LinearExperts, LogisticExperts, LinearMeans)
 
 
 class Mixture(nn.Module):
@@ -37,11 +43,31 @@ class Mixture(nn.Module):
         super().__init__()
         self.task, self.gate, self.experts, self.image = task, gate, experts, image
         self.averages = averages
-        self.register_buffer("sharpness", None if has_kl(experts) else torch.ones(()))
+        self.register_buffer("sharpness", first_sharpness(experts))
 
     @property
     def pool(self) -> ExpertPool:
+        return self.gaussian or self.class_pool
+
+    @property
+    def class_pool(self) -> ClassPool:
         return pool_of(self.experts, self.sharpness)
+
+    @property
+    def gaussian(self) -> Gaussians | None:
+        """The experts, if they are a regression's."""
+        return self.experts if isinstance(self.experts, Gaussians) else None
+
+    @property
+    def expert_module(self) -> nn.Module:
+        """What `model.expert` names; of several networks, the first one's."""
+        return self.gaussian.groups[0].module if self.gaussian else self.experts
+
+    @property
+    def expert_weight(self) -> Tensor | None:
+        """The weights of experts that are linear in a row, [vectors, d]."""
+        module: Any = self.expert_module
+        return module.weight if type(module) in _LINEAR_IN_A_ROW else None
 
     @property
     def linear(self) -> LinearExperts | None:
@@ -71,17 +97,19 @@ class Mixture(nn.Module):
 
     @property
     def is_built_in(self) -> bool:
-        return all(map(is_ours, (self.gate, self.gate.network, self.experts)))
+        return all(map(is_ours, (self.gate.networked[0], self.gate.network, self.expert_module)))
 
     @property
     def is_plain(self) -> bool:
         """Whether it takes sparse rows, and treats each row alone in training too."""
         return self.is_built_in and type(self.gate.network) in PLAIN_NETWORKS
 
-    def adapt_to(self, rows: csr_array, labels: np.ndarray | None = None) -> "Mixture":
+    def adapt_to(self, rows: csr_array, labels: np.ndarray, by_labels: bool = False) -> "Mixture":
         """Settles what the rows that it will be trained on decide beforehand."""
-        if isinstance(self.gate.network, TabularNetwork):
-            self.gate.network.ramps.place(rows, labels)
+        if self.tabular:
+            self.tabular.ramps.place(rows, labels if by_labels else None)
+        for group in self.gaussian.groups if self.gaussian else ():
+            group.start_at_quantiles(labels)
         return self
 
     def answers(self, mixed: np.ndarray) -> np.ndarray:
@@ -116,8 +144,9 @@ class Mixture(nn.Module):
 class Batch:
     """Rows `x` and their labels `y`, as an objective or a penalty sees them.
 
-    `scores`, `log_gate`, `log_router`, `log_likelihood` and `loss` are [rows, experts]. `progress`
-    is the share of the training that is done in the middle of this epoch.
+    `scores`, `log_gate`, `log_router`, `log_likelihood`, `loss` and a regression's `means` are
+    [rows, experts]. `progress` is the share of the training that is done in the middle of this
+    epoch.
     """
 
     def __init__(
@@ -130,11 +159,17 @@ class Batch:
     ) -> None:
         self.mixture, self.x, self.y, self.progress = mixture, x, y, progress
         self._is_real = is_real  # for our own functions, an engine may fill up the last batch
-        gate, pool = mixture.gate, mixture.pool
         # Each is computed at most once. Not by `cached_property`, whose lock all threads share.
-        self._u = functools.cache(lambda: gate.network(x))
-        self._loss = functools.cache(lambda: pool.losses(x, y))
-        self._log_likelihood = functools.cache(lambda: pool.log_likelihood(x, y))
+        self._loss: Callable[[], Tensor]
+        self._log_likelihood: Callable[[], Tensor]
+        self._u = functools.cache(lambda: mixture.gate.network(x))
+        if experts := mixture.gaussian:
+            self._means = means = functools.cache(lambda: experts.means(x))
+            self._loss = lambda: (means() - y[..., None]).square()
+            self._log_likelihood = lambda: log_density(means(), experts.sigmas(), y)
+        else:
+            self._loss = functools.cache(lambda: mixture.class_pool.losses(x, y))
+            self._log_likelihood = functools.cache(lambda: mixture.class_pool.log_likelihood(x, y))
         self.log_gate = self._routed()
 
     def _routed(self) -> Tensor:
@@ -163,13 +198,20 @@ class Batch:
         return torch.where(is_used, self.log_gate + log_part, log_softmax)
 
     @property
+    def means(self) -> Tensor:
+        """Each expert's answer in a regression."""
+        if not self.mixture.gaussian:
+            raise ComponentError("Only a regression has batch.means, and these data have classes.")
+        return self._means()
+
+    @property
     def log_likelihood(self) -> Tensor:
-        """ln of each expert's probability of the label."""
+        """ln of each expert's probability, or density, of the label."""
         return self._log_likelihood()
 
     @property
     def loss(self) -> Tensor:
-        """Each expert's probability of a wrong answer."""
+        """Each expert's probability of a wrong answer, or its squared error."""
         return self._loss()
 
     @property
@@ -179,18 +221,23 @@ class Batch:
 
     @property
     def loss_of_guess(self) -> Tensor | float:
-        """What the weight costs that a Switch gate gives to no expert."""
+        """What the weight costs that a Switch gate gives to no expert.
+
+        Its guess is any class, or the standard normal law.
+        """
         if not self.mixture.gate.guesses:
             return 0.0
-        return (1 - self.log_gate.exp().sum(-1)) * (1 - 1 / self.mixture.task.classes)
+        classes = self.mixture.task.classes
+        return (1 - self.log_gate.exp().sum(-1)) * (1 - 1 / classes if classes else self.y.square())
 
     @property
     def mixture_log_likelihood(self) -> Tensor:
         """ln Σ_i g_i p_i(y), [rows], with that guess."""
         joint = self.log_gate + self.log_likelihood
         if self.mixture.gate.guesses:
-            guess = self.log_router - math.log(self.mixture.task.classes)
-            joint = torch.where(self.log_gate > -torch.inf, joint, guess)
+            classes = self.mixture.task.classes
+            guess = -math.log(classes) if classes else LOG_PEAK - self.y[..., None].square() / 2
+            joint = torch.where(self.log_gate > -torch.inf, joint, self.log_router + guess)
         return joint.logsumexp(-1)
 
     def mean(self, by_row: Tensor) -> Tensor:

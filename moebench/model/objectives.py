@@ -1,6 +1,7 @@
 """What training minimises. Ours are functions of a batch, with a value a row, as a user's are."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from moebench.core.errors import ComponentError
 from moebench.model import penalties
 from moebench.model.contracts import check_shape, tried
 from moebench.model.mixture import Batch, Mixture
-from moebench.model.pool import ExpertPool, at_label
+from moebench.model.pool import ClassPool, at_label
 from moebench.model.stages import RankedBatch
 from moebench.settings.parts import CROSS_ENTROPY, name_of, parse_part
 from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
@@ -38,12 +39,15 @@ def guided(batch: Batch) -> Tensor:
     """The sum of three terms, under which the gate learns before the experts settle.
 
     The gate's scores learn to name an expert of the row's class. The gate also minimises the
-    mixture's loss, and each expert its log loss on its share of the row.
+    mixture's loss, and each expert its log loss on its share of the row. A regression has no
+    classes to name, and so minimises the loss alone.
     """
+    if batch.mixture.gaussian:
+        return batch.mixture_loss
     scores, shares = batch.scores, batch.log_gate.exp()
     is_own = at_label(_stands_for(batch.mixture, batch.y.device), batch.y) > 0
     naming = scores.logsumexp(-1) - scores.masked_fill(~is_own, -torch.inf).logsumexp(-1)
-    log_right = at_label(batch.mixture.pool.log_softmax(batch.x), batch.y)
+    log_right = at_label(batch.mixture.class_pool.log_softmax(batch.x), batch.y)
     own = (shares * log_right.detach().expm1() + shares.detach() * log_right).sum(-1)
     return naming - own + batch.loss_of_guess
 
@@ -54,11 +58,13 @@ def cross_entropy(batch: Batch) -> Tensor:
 
 
 def ranked_loss(batch: RankedBatch) -> Tensor:
-    """`guided` for a ranked gate's experts and floors: the mixture's loss, if b is right.
+    """`guided` for a ranked gate's experts and floors: the mixture's loss, if b or f is right.
 
-    That loss is flat where an expert is surely wrong, so the experts begin with their log loss.
+    That of classes is flat where an expert is surely wrong, so they begin with their log loss.
     """
     right, shares, fade = batch.right, batch.log_gate.exp(), (1 - batch.progress) ** FADING
+    if batch.mixture.gaussian:
+        return -(shares * right).sum(-1)
     excess = -(right + LEAST_RIGHT).log() - (1 - right)
     return (shares * (1 - right) + fade * shares.detach() * excess).sum(-1)
 
@@ -105,7 +111,7 @@ class Objective:
             total = total + weight * usual(batch)
         return total + self.penalty(batch) if self.penalty and penalise else total
 
-    def label_probabilities(self, pool: ExpertPool, x: Tensor) -> Tensor:
+    def label_probabilities(self, pool: Any, x: Tensor) -> Tensor:
         """Each expert's probability of each label, [rows, n, K], in the form that was trained."""
         return pool.answers(x)
 
@@ -150,12 +156,17 @@ class LikelihoodObjective(LogLossObjective):
 
 
 class GuidedObjective(LogLossObjective):
-    def label_probabilities(self, pool: ExpertPool, x: Tensor) -> Tensor:
+    def label_probabilities(self, pool: ClassPool, x: Tensor) -> Tensor:
         return pool.log_softmax(x).exp()
 
     def pilot_losses(self, mixture: Mixture, x: Tensor, y: Tensor) -> np.ndarray:
         """How well the first term is learned. It bypasses g(x), so no figure may show it."""
-        scores, logs = mixture.gate.layer3(mixture.gate.network(x)), mixture.pool.log_softmax(x)
+        if mixture.gaussian:
+            return super().pilot_losses(mixture, x, y)
+        scores, logs = (
+            mixture.gate.layer3(mixture.gate.network(x)),
+            mixture.class_pool.log_softmax(x),
+        )
         among_own = logs.masked_fill(~_stands_for(mixture, x.device), -torch.inf)
         named = scores.softmax(-1) * at_label(among_own.softmax(-1), y)
         return -(named.sum(-1) + _LEAST_PROBABILITY).log().numpy()

@@ -1,9 +1,11 @@
-"""The usual penalties on a router. Each is a function of a batch with one value, as a user's is."""
+"""The usual penalties. Each is a function of a batch with one value, as a user's is."""
 
 import torch
 from torch import Tensor
 
 from moebench.model.mixture import Batch
+
+LEAST_ERROR = 1e-6
 
 
 def balance(batch: Batch) -> Tensor:
@@ -22,3 +24,9 @@ def entropy(batch: Batch) -> Tensor:
 def z_loss(batch: Batch) -> Tensor:
     """Zoph et al., arXiv:2202.08906."""
     return batch.mean(batch.scores.logsumexp(-1).square())
+
+
+def mean_error(batch: Batch) -> Tensor:
+    """ln of the squared error of a regression's mean, on which the likelihood spends little."""
+    mean = (batch.log_gate.softmax(-1) * batch.means).sum(-1)
+    return (batch.mean((mean - batch.y).square()) + LEAST_ERROR).log()

@@ -16,16 +16,44 @@ from moebench.core.components import is_ours
 class ExpertPool(ABC):
     @abstractmethod
     def answers(self, x: Tensor) -> Tensor:
-        """Each expert's probability of each answer, [..., n, K], as exact as the bounds need."""
+        """Each expert's, in the task's form, [..., n, width], and as exact as the bounds need."""
 
     @property
     def answer_error(self) -> float:
         """By how much a loss that is computed from `answers` may be too low."""
         return 0.0
 
+    @abstractmethod
+    def answer_losses(self, answers: Tensor, y: Tensor) -> Tensor:
+        """Each expert's loss, [..., n]."""
+
     def exact_losses(self, x: Tensor, y: Tensor) -> Tensor:
-        """`losses` as exact as `answers`, which may have no gradient."""
-        return wrong_share(self.answers(x), y)
+        """As exact as `answers`, which may have no gradient."""
+        return self.answer_losses(self.answers(x), y)
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether one expert can be evaluated without the others."""
+        return True
+
+    @abstractmethod
+    def only(self, expert: int) -> "ExpertPool":
+        """A pool of that one, if they are separable."""
+
+    def kl(self) -> Tensor | None:
+        """Each expert's divergence from its prior; None if they have no posterior."""
+        return None
+
+    def sharpen(self, factor: float) -> None:  # noqa: B027
+        """Leaves less of each answer to chance."""
+
+
+class ClassPool(ExpertPool):
+    """Experts whose `answers` are the probabilities of the classes."""
+
+    def answer_losses(self, answers: Tensor, y: Tensor) -> Tensor:
+        """A sum over the wrong answers keeps a small loss's digits."""
+        return (answers * ~_is_label(answers, y)).sum(-1)
 
     @abstractmethod
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
@@ -39,26 +67,9 @@ class ExpertPool(ABC):
     def log_softmax(self, x: Tensor) -> Tensor:
         """The answers as a softmax, in logs, [..., n, K]. It may only be close to them."""
 
-    @property
-    def is_separable(self) -> bool:
-        """Whether one expert can be evaluated without the others."""
-        return True
-
-    @abstractmethod
-    def only(self, expert: int) -> "ExpertPool":
-        """A pool of that one, if they are separable."""
-
-    @abstractmethod
-    def kl(self) -> Tensor | None:
-        """Each expert's divergence from its prior; None if they have no posterior."""
-
-    @abstractmethod
-    def sharpen(self, factor: float) -> None:
-        """Leaves less of each answer to chance."""
-
 
 @dataclass
-class ModulePool(ExpertPool):
+class ModulePool(ClassPool):
     """Experts whose `forward` gives the log-probability of each answer."""
 
     module: Any
@@ -92,6 +103,15 @@ class ModulePool(ExpertPool):
             self.sharpness.mul_(factor)
 
 
+def first_sharpness(experts: Any) -> Tensor | None:
+    """None for experts that hold their own, or have none."""
+    return (
+        None
+        if (isinstance(experts, ExpertPool) and is_ours(experts)) or has_kl(experts)
+        else torch.ones(())
+    )
+
+
 def has_kl(kind: Any) -> bool:
     """Whether such experts have a posterior. Our KL is not true of a class derived from ours."""
     return _has_own(kind, "kl")
@@ -104,11 +124,6 @@ def has_forward_expert(kind: Any) -> bool:
 
 def _has_own(kind: Any, method: str) -> bool:
     return hasattr(kind, method) and (is_ours(kind) or not is_ours(getattr(kind, method)))
-
-
-def wrong_share(answers: Tensor, y: Tensor) -> Tensor:
-    """Each expert's loss, [..., n]. A sum over the wrong answers keeps a small loss's digits."""
-    return (answers * ~_is_label(answers, y)).sum(-1)
 
 
 def at_label(by_class: Tensor, y: Tensor) -> Tensor:

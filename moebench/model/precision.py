@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from moebench.core.components import is_ours
 from moebench.model.gates import Gate
+from moebench.model.gaussian import GaussianExperts
 from moebench.model.mixture import Mixture
 from moebench.model.networks import PLAIN_NETWORKS
 from moebench.model.pool import has_forward_expert
@@ -24,13 +25,16 @@ def in_float64(model: Model) -> Model:
     """
     model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
     gate = model.gate if isinstance(model, Mixture) else model
-    for each in gate.classifiers if isinstance(gate, RankedGate) else [gate]:
+    for each in gate.networked:
         if type(each.network) not in PLAIN_NETWORKS:
             each.network = _Widened(each.network)
     if isinstance(gate, RankedGate) and not is_ours(gate.ranked):
         gate.ranked = _Widened(gate.ranked)
     if isinstance(model, Mixture) and not is_ours(model.experts):
         model.experts = _Widened(model.experts)
+    for group in [each for each in model.modules() if isinstance(each, GaussianExperts)]:
+        if not is_ours(group.module):
+            group.module = _Widened(group.module)
     return model.double()
 
 

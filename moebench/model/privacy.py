@@ -8,10 +8,9 @@ from torch import Tensor
 
 from moebench.core.errors import UserError
 from moebench.model.contracts import check_gate_outputs
-from moebench.model.gates import Gate
+from moebench.model.gates import CompositeGate, Gate
 from moebench.model.networks import PLAIN_NETWORKS
 from moebench.model.precision import in_float64
-from moebench.model.ranked import RankedGate
 
 _RANDOM_CELLS = 2**21
 _CLIMBED_EXPERTS = 16
@@ -76,7 +75,7 @@ def refute(gate: Gate, least: Tensor, most: Tensor, where: str) -> float:
 
 def _search(gate: Gate, random: torch.Generator, where: str) -> float:
     seen = list(_tried(gate.log_probabilities, gate.in_features, random))
-    reads_u = gate.is_private and not isinstance(gate, RankedGate)
+    reads_u = gate.is_private and not isinstance(gate, CompositeGate)
     if reads_u and type(gate.network) in PLAIN_NETWORKS:
         seen += _tried(lambda z: gate.ldp_log_probabilities(z.tanh()), gate.hidden, random)
     found = torch.cat(seen)

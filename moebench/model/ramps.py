@@ -10,6 +10,7 @@ _MOST_FOR_A_FEATURE = 24
 _ROWS_FOR_QUANTILES = 20_000
 _TAIL = 0.01  # the share at either end that no ramp covers, so that outliers stretch none
 _MOST_CUTS_TRIED = 512
+_BINS = 8
 _LEAST_WIDTH = 1e-30  # of a ramp, whose slope must stay in float32
 
 
@@ -71,6 +72,8 @@ def _cuts(values: np.ndarray, labels: np.ndarray, ramps: int) -> np.ndarray:
     values = values[order]
     places = np.flatnonzero(np.diff(values)) + 1
     places = np.r_[0, places[:: -(-len(places) // _MOST_CUTS_TRIED) or 1], len(values)]
+    if labels.dtype.kind == "f":  # a numeric target counts by its quantiles
+        labels = np.searchsorted(np.quantile(labels, np.linspace(0, 1, _BINS + 1)[1:-1]), labels)
     counts = np.zeros((len(places), labels.max() + 1))
     np.add.at(counts, (np.searchsorted(places, np.arange(len(values)), "right"), labels[order]), 1)
     before = counts.cumsum(0)  # for each place, the rows of each class that come before it

@@ -1,4 +1,4 @@
-"""What an engine trains of a ranked mixture: first each network, then the experts and the floors.
+"""What an engine trains of a composite gate: each network, and then a ranked gate's experts.
 
 Each stage is a mixture that shares its weights with the whole.
 """
@@ -10,20 +10,28 @@ from torch import Tensor
 
 from moebench.core.components import is_ours
 from moebench.core.errors import ComponentError
+from moebench.model.committee import Committee
 from moebench.model.experts import ConstantExperts
 from moebench.model.mixture import Batch, Mixture
+from moebench.model.ranked import RankedByDistance
 
 
 def network_stage(mixture: Mixture, number: int) -> Mixture:
-    """That network as a plain classifier."""
-    assert mixture.ranked
-    classifier, classes = mixture.ranked.classifiers[number], mixture.task.classes
-    experts = ConstantExperts(classifier.in_features, classes, classes)
-    return Mixture(mixture.task, classifier, experts, mixture.image).eval()
+    """That network, with the experts that it is trained on."""
+    gate, task = mixture.gate.networked[number], mixture.task
+    if isinstance(mixture.gate, RankedByDistance):
+        experts = mixture.gate.their_experts[number]
+    elif mixture.gaussian:
+        experts = mixture.gaussian.groups[number]
+    else:
+        experts = ConstantExperts(gate.in_features, task.classes, task.classes)
+    return Mixture(
+        task, gate, experts, mixture.image, mixture.averages and not mixture.ranked
+    ).eval()
 
 
 class ExpertStage(Mixture):
-    """It has no network, and is told each row's b."""
+    """It has no network, and is told each row's estimate: b, or f."""
 
     def __init__(self, mixture: Mixture) -> None:
         assert mixture.ranked
@@ -33,7 +41,7 @@ class ExpertStage(Mixture):
 
     @property
     def is_built_in(self) -> bool:
-        return is_ours(self.experts)
+        return is_ours(self.expert_module)
 
     @property
     def is_plain(self) -> bool:
@@ -55,15 +63,20 @@ class RankedBatch(Batch):
         **told: Tensor,
     ) -> None:
         if estimates is None:
-            estimates = y[..., None] == torch.arange(mixture.task.classes, device=y.device)
-        self._right = functools.cache(
-            lambda: (mixture.pool.log_softmax(x).exp() * estimates[..., None, :]).sum(-1)
-        )
+            classes = torch.arange(mixture.task.classes, device=y.device)
+            estimates = y[..., None] if mixture.gaussian else y[..., None] == classes
+
+        def right() -> Tensor:
+            if mixture.gaussian:
+                return -(self.means - estimates).square()
+            return (mixture.class_pool.log_softmax(x).exp() * estimates[..., None, :]).sum(-1)
+
+        self._right = functools.cache(right)
         super().__init__(mixture, x, y, **told)
 
     @property
     def right(self) -> Tensor:
-        """What the experts are ranked by: each one's probability of being right, if b is."""
+        """What ranks the experts: each one's chance of being right if b is, or −(μ_i − f)²."""
         return self._right()
 
     @property
@@ -75,3 +88,10 @@ class RankedBatch(Batch):
 
     def _routed(self) -> Tensor:
         return self.mixture.gate.route(self.right)
+
+
+def last_stage(mixture: Mixture) -> Mixture:
+    """What `train.objective` trains: all of it, one network of a committee, or ranked experts."""
+    if mixture.ranked:
+        return ExpertStage(mixture)
+    return network_stage(mixture, 0) if isinstance(mixture.gate, Committee) else mixture

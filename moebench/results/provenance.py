@@ -26,8 +26,9 @@ _NUMERICAL = (
     "evaluation",
     "learners",
     "model",
-    *(f"settings/{name}.py" for name in ("data", "learner", "model", "parts", "train")),
+    *(f"settings/{name}.py" for name in ("by_task", "data", "learner", "model", "parts", "train")),
     "sweep/predictions.py",
+    "sweep/regression.py",
     "sweep/run.py",
     "tasks",
 )

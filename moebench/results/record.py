@@ -42,6 +42,15 @@ class Record:
       metrics         the names that the key `metrics` added to `metrics`, after train_ and test_
       sources         a digest of each component from outside moebench, and of each file it names
       model           digests of the saved model's names and files
+    A regression's `shares` are of the target's four quarters, its `majority_error` is the RMSE of
+    the training mean, and it adds:
+      target          the target's name
+      validation      the arguments of the validation bound, but for δ
+      predicted       {"true": [...], "mean": [...]}, for a sample of the test rows
+      calibration     {"level": [...], "coverage": [...]} on the test rows, if it has a density
+      lines           for a lone `feature`: a sample of the training `data` as {"x", "y"}; and along
+                      `x` the `mean`, the 90% interval's `low` and `high`, and the lines of the
+                      heaviest `experts` with their `weights`, as far as the model has those
     """
 
     run_id: str

@@ -225,7 +225,7 @@ def _digits(key: str, value: Any) -> tuple[int, ...]:
     return digits
 
 
-def _range(key: str, value: Any) -> tuple[float, float]:
+def check_range(key: str, value: Any) -> tuple[float, float]:
     if not (isinstance(value, list | tuple) and len(value) == 2):
         raise UserError(f"{key} must be [low,high], such as [0,100]; got {value!r}.")
     finite = checks.number(math.isfinite, "that is finite")
@@ -259,7 +259,7 @@ _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(("header", "match_case", "deactivated"), checks.switch),
     "source": checks.one_of(SOURCES),
     "problem": checks.one_of(PROBLEMS),
-    "range": _range,
+    "range": check_range,
     "scale": checks.one_of(SCALES),
     "repeats": checks.one_of(REPEATS),
     "format": checks.one_of(FORMATS),

@@ -11,6 +11,7 @@ from moebench.core import checks
 from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.core.images import Image
+from moebench.settings.by_task import for_task
 from moebench.settings.flat import section
 from moebench.settings.model import CHECKS, DEFAULTS, ModelSettings, kind_of
 from moebench.settings.parts import (
@@ -24,9 +25,12 @@ from moebench.settings.parts import (
 from moebench.settings.train import PENALTIES, TrainSettings
 from moebench.tasks.base import Task
 from moebench.tasks.classification import Classification
+from moebench.tasks.regression import Regression
 
 _MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as its square
 _LEAST_RANKED = 16
+_FOR_NUMBERS, _RANKED_FOR_NUMBERS = 16, 64  # the nearest of those answers, so they must lie densely
+_MEAN_ERROR_OF_NETWORKS = 1.0
 _EXACT = 1024.0  # a sharpening that makes a softmax an argmax, and is undone without rounding
 _PARTS = ("model.gate", "model.network", "model.expert")
 _TRAIN = tuple(key for key in DEFAULTS if key.startswith("train."))
@@ -58,13 +62,15 @@ class LearnerSettings:
     image: Image = ()
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
+    def parse(cls, values: Mapping[str, Any], is_regression: bool = False) -> Self:
         """From flat settings."""
+        values = for_task(values, is_regression)
+        task = Regression() if is_regression else Classification()
         kind = checks.one_of(_OF_KIND)("model.kind", kind_of(values))
         keys = _keys(kind, values.get("model.member_kind"))
         given = DEFAULTS | dict(values) | {"model.kind": kind}
         found = _DEFAULT_PARTS | {key: CHECKS[key](key, given[key]) for key in keys}
-        for key in _unread(found["model.gate"], found.get("train.optimizer")):
+        for key in _unread(found["model.gate"], found.get("train.optimizer"), task, kind):
             found.pop(key, None)
         if kind == "linear":  # a mixture whose gate has nothing to decide
             found |= {"model.experts": 1, "model.hidden": 1}
@@ -80,27 +86,45 @@ class LearnerSettings:
         if kind in ("mixture", "certified") and has_epsilon(gate):
             epsilon = checks.epsilon("epsilon", given["epsilon"])
         model, train = section(found, "model"), section(found, "train")
-        parsed = cls(ModelSettings(**model), TrainSettings(**train), epsilon, found["bounds.delta"])
+        parsed = cls(
+            ModelSettings(**model), TrainSettings(**train), epsilon, found["bounds.delta"], task
+        )
         _refuse_clashes(parsed)
         return parsed
 
-    def for_data(self, classes: int, image: Image) -> Self:
-        return replace(self, task=Classification(classes), image=image)
+    def for_data(
+        self, classes: int, image: Image, given_range: tuple[float, float] | None = None
+    ) -> Self:
+        """Settings that were parsed for a regression take no classes."""
+        assert self.task.is_regression == (not classes)
+        task = Classification(classes) if classes else Regression(given_range=given_range)
+        return replace(self, task=task, image=image)
 
     def with_train(self, **changes: Any) -> Self:
         return replace(self, train=replace(self.train, **changes))
 
     def of_network(self) -> Self:
-        """One network of a ranked gate, as a plain classifier: it has an expert for each class."""
-        parts = {"gate": "softmax", "expert": "constant"}
-        changes: dict[str, Any] = {k: parse_part(f"model.{k}", name) for k, name in parts.items()}
-        model = replace(
-            self.model, kind="mixture", experts=self.task.classes, networks=1, **changes
-        )
-        objective = parse_part("train.objective", CROSS_ENTROPY)
+        """One of its networks, as the mixture that trains it.
+
+        A ranked gate's has an expert for each class or, for numbers, is the usual mixture.
+        """
+        model = replace(self.model, networks=1)
+        if not self.is_ranked:
+            return replace(self, model=model)
         plain: dict[str, Any] = dict.fromkeys(("warmup", *PENALTIES), 0.0)
-        train = replace(self.train, objective=objective, penalty=None, sharpen=_EXACT, **plain)
-        return replace(self, model=replace(model, epsilons=()), train=train, epsilon=None)
+        if self.task.is_regression:
+            expert, experts, objective = "linear", _FOR_NUMBERS, "likelihood"
+            plain["mean_error"] = _MEAN_ERROR_OF_NETWORKS
+        else:
+            expert, experts, objective = "constant", self.task.classes, CROSS_ENTROPY
+            plain["sharpen"] = _EXACT
+        parts = {"gate": "softmax", "expert": expert}
+        changes: dict[str, Any] = {k: parse_part(f"model.{k}", name) for k, name in parts.items()}
+        model = replace(model, kind="mixture", experts=experts, epsilons=(), **changes)
+        train = replace(
+            self.train, objective=parse_part("train.objective", objective), penalty=None, **plain
+        )
+        return replace(self, model=model, train=train, epsilon=None)
 
     def recipe_for_experts(
         self, shape: tuple[int, int], of_networks: TrainSettings
@@ -112,15 +136,20 @@ class LearnerSettings:
         return replace(recipe, objective=parse_part("train.objective", RANKED_LOSS))
 
     def trains_experts(self, epsilon: float) -> bool:
-        """Without LDP a ranked gate needs only an expert for each class, who always answers it."""
+        """Whether they have a stage of their own, as under a ranked gate.
+
+        Without LDP that needs only an expert for each class, who always answers it.
+        """
+        if not self.is_ranked:
+            return False
         is_ours = name_of(self.train.objective) == "guided" and not self.train.penalty
-        can_stand = name_of(self.model.expert) == "linear" and self.model.intercept
-        is_free = self.is_ranked and epsilon == math.inf and not self.train.warmup
+        can_stand = name_of(self.model.expert) == "linear" and self.has_constant_feature
+        is_free = epsilon == math.inf and not self.train.warmup
         return not (is_free and is_ours and can_stand and self.experts >= self.task.classes)
 
     def candidates(self, rows: int) -> list[TrainSettings]:
         """The recipes that pilot runs choose among."""
-        recipe = self.of_network().train if self.is_ranked else self.train
+        recipe = self.of_network().train
         return recipe.candidates(rows, self.is_ranked or name_of(recipe.objective) == "likelihood")
 
     def applicable(self) -> dict[str, Any]:
@@ -129,7 +158,7 @@ class LearnerSettings:
         flat |= {f"model.{key}": value for key, value in vars(self.model).items()}
         flat |= {f"train.{key}": value for key, value in vars(self.train).items()}
         keys = set(_keys(self.model.kind, self.model.member_kind))
-        keys -= _unread(self.model.gate, self.train.optimizer)
+        keys -= _unread(self.model.gate, self.train.optimizer, self.task, self.model.kind)
         epsilon = {} if self.epsilon is None else {"epsilon": self.epsilon}
         return epsilon | {key: value for key, value in flat.items() if key in keys}
 
@@ -167,6 +196,16 @@ class LearnerSettings:
         return name_of(self.model.gate) == "ranked"
 
     @property
+    def is_composite(self) -> bool:
+        """Whether its gate's networks are trained one by one."""
+        return self.is_ranked or self.model.networks > 1
+
+    @property
+    def has_constant_feature(self) -> bool:
+        """The experts of a regression hold their intercepts themselves."""
+        return self.model.intercept and not self.task.is_regression
+
+    @property
     def averages(self) -> bool:
         return self.model.mixing == "average"
 
@@ -192,12 +231,14 @@ class LearnerSettings:
     def experts(self) -> int:
         if self.model.experts != "auto":
             return int(self.model.experts)
+        if self.task.is_regression:
+            return _RANKED_FOR_NUMBERS if self.is_ranked else _FOR_NUMBERS
         return min(max(self.task.classes, _LEAST_RANKED * self.is_ranked), _MOST_AUTOMATIC)
 
     @property
     def weight_vectors(self) -> int:
         """Of all the experts, if they are linear."""
-        return self.experts * (1 if self.task.classes == 2 else self.task.classes)
+        return self.experts * (1 if self.task.classes <= 2 else self.task.classes)
 
     @property
     def is_convolutional(self) -> bool:
@@ -231,9 +272,15 @@ def _keys(kind: str, member_kind: Any) -> dict[str, None]:
     return dict.fromkeys([*_OF_EVERY_KIND, *_OF_KIND[kind], *members])
 
 
-def _unread(gate: Component, optimizer: Any) -> set[str]:
-    """The keys that belong to another gate or optimiser."""
-    unread = {"model.networks": name_of(gate) != "ranked", "train.adam_beta2": optimizer == "sgd"}
+def _unread(gate: Component, optimizer: Any, task: Task, kind: str) -> set[str]:
+    """The keys that belong to another gate, optimiser or task."""
+    is_ranked = name_of(gate) == "ranked"
+    unread = {
+        "model.networks": not (is_ranked or task.is_regression),
+        "train.adam_beta2": optimizer == "sgd",
+        "train.mean_error": is_ranked or not task.is_regression,
+        "train.sharpen": task.is_regression and (is_ranked or kind == "linear"),
+    }
     return {key for key, is_unread in unread.items() if is_unread}
 
 

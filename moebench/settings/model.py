@@ -25,7 +25,7 @@ class ModelSettings:
     hidden: int = 64
     gate: Any = "frobenius"
     network: Any = "mlp"
-    networks: int = 1  # that a ranked gate averages
+    networks: int = 1  # that a ranked gate averages; in a regression, that any gate has
     expert: Any = "linear"
     mixing: str = "draw"
     intercept: bool = False

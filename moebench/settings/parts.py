@@ -37,6 +37,12 @@ BUILT_IN = {
     },
     "train.penalty": {},
 }
+# What the experts' names stand for in a regression.
+MEANS = {
+    "linear": "moebench.model.means.LinearMeans",
+    "mlp": "moebench.model.means.MLPMeans",
+    "constant": "moebench.model.means.ConstantMeans",
+}
 _GATES_WITHOUT_EPSILON = ("softmax", "top_k", "switch")
 # The objectives of a ranked gate's two stages, which no user needs to name.
 CROSS_ENTROPY = "moebench.model.objectives.cross_entropy"

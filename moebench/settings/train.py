@@ -16,7 +16,7 @@ AUTOMATIC_DROPOUT = 0.4  # what `train.dropout=auto` takes, unless pilot runs do
 
 OPTIMIZERS = ("sgd", "adam", "lazy_adam")
 SCHEDULES = ("constant", "cosine", "one_cycle")
-PENALTIES = ("balance", "entropy", "z_loss")
+PENALTIES = ("balance", "entropy", "z_loss", "mean_error")
 
 _MOST_EPOCHS, _ROWS_FOR_MOST_EPOCHS = 100, 6000
 # What pilots try: how many times shorter, and with how much dropout. The log loss never asks for a
@@ -55,6 +55,7 @@ class TrainSettings:
     balance: float = 0.0
     entropy: float = 0.0
     z_loss: float = 0.0
+    mean_error: float = 0.0  # of a regression
 
     @property
     def penalties(self) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A cell: the checked settings of one point of a sweep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from moebench.core import checks
@@ -24,7 +24,8 @@ class Cell:
     """One combination of settings, and the seeds of its runs."""
 
     dataset: DataSettings
-    learner: LearnerSettings
+    learner: LearnerSettings  # for classes; the task is known only once the data is read
+    regressor: LearnerSettings
     splitting: Splitting
     seeds: range
     metrics: tuple[Metric, ...]
@@ -40,10 +41,18 @@ class Cell:
         if first + runs > _SEED_LIMIT:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {first + runs}.")
         gate = without_top_k_arguments(values["model.gate"])
-        learner = LearnerSettings.parse({**values, "model.gate": gate})
+        learner, regressor = (
+            LearnerSettings.parse({**values, "model.gate": gate}, task) for task in (False, True)
+        )
         if not data.may_hold_images:
             check_image(learner)  # this early, so that a glob can leave the cell out
-        return cls(data, learner, splitting, range(first, first + runs), parse_metrics(metrics))
+        seeds = range(first, first + runs)
+        return cls(data, learner, regressor, splitting, seeds, parse_metrics(metrics))
+
+    def for_task(self, is_regression: bool) -> "Cell":
+        """With one `learner`, that of the task."""
+        learner = self.regressor if is_regression else self.learner
+        return replace(self, learner=learner, regressor=learner)
 
     @property
     def components(self) -> list[Component]:
@@ -76,7 +85,12 @@ class Cell:
         if of_learner and key not in self.learner.applicable():
             if key == "train.adam_beta2" and not self.learner.is_rival:
                 return f"train.optimizer={self.learner.train.optimizer}"
-            if key in ("epsilon", "model.networks") and self.learner.has_one_gate:
+            if key == "train.mean_error" and not self.learner.task.is_regression:
+                return f"the classes of dataset={self.dataset.label}"
+            if (
+                key in ("epsilon", "model.networks", "train.mean_error")
+                and self.learner.has_one_gate
+            ):
                 return str(gate)
             return f"model={self.learner.model.name}"
         return None

@@ -44,7 +44,7 @@ class Run:
 
     @property
     def learner(self) -> LearnerSettings:
-        return self.cell.learner.for_data(len(self.data.classes), self.data.image)
+        return _learner(self.cell, self.data)
 
     @property
     def family(self) -> tuple[Any, ...]:
@@ -88,10 +88,10 @@ class Plan:
         `labels` stand among each entry's settings.
         """
         known = {entry.run_id for entry in self.results.entries}
+        self.load(cells)
+        cells = [self.settled(cell) for cell in cells]
         with messages.doing("Importing components"):
             sources = [cell.sources() for cell in cells]
-        for settings in dict.fromkeys(cell.dataset for cell in cells):
-            self._load(settings)
         self.runs, self.stored = [], {}
         with messages.doing(f"Checking the runs of {counted(len(cells), 'cell')}"):
             for cell, its_sources in zip(cells, sources, strict=True):
@@ -107,6 +107,16 @@ class Plan:
             cost_of_data[run.data] += run.seconds
         self.runs.sort(key=lambda run: cost_of_data[run.data])  # small data sets first
 
+    def load(self, cells: Sequence[Cell]) -> None:
+        for settings in dict.fromkeys(cell.dataset for cell in cells):
+            self._load(settings)
+
+    def settled(self, cell: Cell) -> Cell:
+        """For the task of its data, which has been loaded."""
+        data = self._loaded[cell.dataset]
+        is_stated = cell.dataset.problem == "regression"
+        return cell.for_task(is_stated if isinstance(data, str) else data.is_regression)
+
     def restarted(self) -> "Plan":
         """An empty plan that has this one's data at hand."""
         plan = Plan(self.execution, self.store, self.tell)
@@ -119,7 +129,7 @@ class Plan:
         return [name for run_id in kinds for name in saved_names(run_id, kinds[run_id])]
 
     def results_of(self, cell: Cell) -> Results:
-        entries = [self.results.entries[position] for position in self._of_cell[cell]]
+        entries = [self.results.entries[position] for position in self._of_cell[self.settled(cell)]]
         return replace(self.results, entries=entries)
 
     def fail(self, run_id: str, reason: str) -> None:
@@ -215,10 +225,7 @@ def checked_runs(
     cell: Cell, data: Dataset, sizes: Sequence[int], engine: str, limits: Limits
 ) -> list[Run]:
     """`sizes` has the number of training rows for each of the cell's seeds."""
-    seconds, learner = (
-        dict.fromkeys(sizes, (0.0, 0.0)),
-        cell.learner.for_data(len(data.classes), data.image),
-    )
+    seconds, learner = dict.fromkeys(sizes, (0.0, 0.0)), _learner(cell, data)
     for rows in seconds:
         try:
             check_feasible(learner, rows, data.extent, limits)
@@ -234,6 +241,10 @@ def checked_runs(
     ]
 
 
+def _learner(cell: Cell, data: Dataset) -> LearnerSettings:
+    return cell.learner.for_data(len(data.classes), data.image, data.range)
+
+
 def _run_ids(cell: Cell, data: Dataset) -> list[str]:
     splitting = cell.splitting.settings(data.has_fixed_split)
     shared = data.fingerprint, cell.learner.values(), splitting, [m.value for m in cell.metrics]
@@ -246,6 +257,8 @@ def _settings(cell: Cell, data: Dataset | str) -> dict[str, Any]:
     settings |= cell.splitting.settings(not isinstance(data, str) and data.has_fixed_split)
     if _follows_paper(cell) and (isinstance(data, str) or data.groups is None):
         settings["protocol"] = "paper"
+    if cell.learner.task.is_regression:
+        settings["dataset.problem"] = "regression"
     return settings | cell.dataset.as_columns()
 
 

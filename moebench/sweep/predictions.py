@@ -1,4 +1,4 @@
-"""`save_predictions=true`: a run's rows, their parts and their probabilities."""
+"""`save_predictions=true`: a run's rows, their parts and what the model says of them."""
 
 import numpy as np
 
@@ -14,15 +14,22 @@ def predictions_file(run: Run, predictor: Predictor) -> bytes:
     names = np.repeat(list(parts), [len(some) for some in parts.values()])
     order = np.argsort(rows)
     rows, names = rows[order], names[order]
-    labels = np.array(data.classes)[run.labels(split)[rows]]
-    columns = (
-        data.source_rows[rows],
-        names,
-        labels,
-        *predictor.label_probabilities(data.rows(rows)).T,
-    )
-    header = "row", "part", "label", *(f"p_{name}" for name in data.classes)
-    if predictor.has_two_probabilities:
-        columns += (*predictor.answer_probabilities(data.rows(rows)).T,)
-        header += (*(f"answer_{name}" for name in data.classes),)
-    return csv_text(header, zip(*(column.tolist() for column in columns), strict=True)).encode()
+    raw, labels = data.rows(rows), run.labels(split)[rows]
+    columns = {"row": data.source_rows[rows], "part": names}
+    if data.is_regression:
+        columns |= {"label": labels, "prediction": predictor.task.predict(predictor.answers(raw))}
+        if density := predictor.density(raw):
+            columns["low"], columns["high"] = density.intervals().T
+            columns["log_density"] = density.at(labels)[0]
+    else:
+        columns["label"] = np.array(data.classes)[labels]
+        columns |= _by_class("p", data.classes, predictor.label_probabilities(raw))
+        if predictor.has_two_probabilities:
+            columns |= _by_class("answer", data.classes, predictor.answers(raw))
+    return csv_text(
+        list(columns), zip(*(c.tolist() for c in columns.values()), strict=True)
+    ).encode()
+
+
+def _by_class(prefix: str, classes: tuple[str, ...], table: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"{prefix}_{name}": column for name, column in zip(classes, table.T, strict=True)}

@@ -26,13 +26,17 @@ def checked_plan(sweep: Sweep) -> Plan:
     execution = sweep.execution
     if sweep.hydra.is_search:
         search.search_space(sweep)
+    plan = Plan(execution, Store(execution.store, messages.warn), messages.tell)
+    _check_engine(sweep, ())  # before the data, which may be slow to load
+    plan.load(sweep.cells)
+    sweep.settle(plan.settled)
     learners = dict.fromkeys(cell.learner for cell in sweep.cells)
     _check_engine(sweep, learners)
-    for note in dict.fromkeys([*sweep.notes, *(n for each in learners for n in notes(each))]):
+    about_learners = (note for each in learners for note in notes(each))
+    for note in dict.fromkeys([*sweep.notes, *sweep.ignored_keys(), *about_learners]):
         messages.tell(f"Note: {note}")
     if execution.save_models and any(learner.is_rival for learner in learners):
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
-    plan = Plan(execution, Store(execution.store, messages.warn), messages.tell)
     plan.add(sweep.cells)
     _check_engine(sweep, (run.learner for run in plan.runs))  # now that the classes are known
     if "model.robust_features" in sweep.composer.typed:

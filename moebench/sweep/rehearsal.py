@@ -32,8 +32,9 @@ def _rehearse(run: Run) -> None:
     from moebench.sweep.run import measured, training_data
 
     train, labels = run.rows().train, run.data.labels
-    classes = range(len(run.data.classes))
-    rows = np.concatenate([train[labels[train] == y][:_ROWS_OF_A_CLASS] for y in classes])
+    task = run.learner.task
+    strata = task.strata(labels[train])
+    rows = np.concatenate([train[strata == each][:_ROWS_OF_A_CLASS] for each in range(task.width)])
     try:
         with warnings.catch_warnings(action="ignore"):
             data = training_data(run, rows, labels[rows])

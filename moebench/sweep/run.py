@@ -21,6 +21,8 @@ from moebench.model.float32 import full_float32
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import RIVALS_ENGINE, Record
 from moebench.sweep.plan import Run
+from moebench.sweep.regression import regression_details
+from moebench.tasks.regression import Regression
 
 _MOST_ROUTED = 20_000  # test rows; a figure needs no more
 
@@ -54,8 +56,14 @@ def carry_out(
     for run, rows, labels, fit in zip(runs, splits, labellings, fits, strict=True):
         with failing([run]):
             predictor = fit.finish()
-            metrics = {"seconds": fit.seconds, **_evaluated(run, rows, labels, predictor)}
+            labelled = rows._replace(train=rows.train[:0])._asdict()  # a fit scores those itself
+            answers = {
+                k: predictor.answers(run.data.rows(v)) for k, v in labelled.items() if len(v)
+            }
+            metrics = {"seconds": fit.seconds, **_evaluated(run, rows, labels, predictor, answers)}
             details = predictor.details | _on_test_rows(run, rows, labels, predictor)
+            if isinstance(task := predictor.task, Regression):
+                details |= regression_details(run.data, rows, task, predictor, answers)
             details |= {
                 "not_strict_because": metrics.pop("not_strict_because", ""),
                 "metrics": [metric.name for metric in run.cell.metrics],
@@ -66,7 +74,11 @@ def carry_out(
 
 
 def _evaluated(
-    run: Run, rows: SplitRows, labels: np.ndarray, predictor: Predictor
+    run: Run,
+    rows: SplitRows,
+    labels: np.ndarray,
+    predictor: Predictor,
+    answers: dict[str, np.ndarray],
 ) -> dict[str, Any]:
     """The columns of runs.csv."""
     cell, data, columns = run.cell, run.data, dict[str, Any]()
@@ -75,17 +87,18 @@ def _evaluated(
             continue
         scores = predictor.training_scores
         if side != "train":
-            scores = predictor.scores(data.rows(some), labels[some])
+            scores = predictor.scores(answers[side], labels[some])
+        if density := predictor.density(data.rows(some)):
+            scores = scores | density.scores(labels[some])
         scores = scores | measured(cell.metrics, predictor, data, some, labels[some])
         columns |= {f"n_{side}": len(some)} | {f"{side}_{k}": v for k, v in scores.items()}
 
     columns |= predictor.diagnostics | predictor.certificate
     columns["rows_independent"] = not _caveats(run, labels[rows.train])
-    delta, margin = cell.learner.delta, predictor.answer_error
-    columns |= holdout(columns["test_loss"], len(rows.test), delta, margin)
+    task, delta, margin = predictor.task, cell.learner.delta, predictor.answer_error
+    columns |= holdout(task, answers["test"], labels[rows.test], delta, margin)
     if len(rows.val):
-        answers = predictor.answer_probabilities(data.rows(rows.val))
-        columns |= validation(run.learner.task, answers, labels[rows.val], run.seed, delta, margin)
+        columns |= validation(task, answers["val"], labels[rows.val], run.seed, delta, margin)
     return columns
 
 
@@ -93,7 +106,7 @@ def _on_test_rows(
     run: Run, rows: SplitRows, labels: np.ndarray, predictor: Predictor
 ) -> dict[str, Any]:
     """What the report shows beside the columns."""
-    data, task = run.data, run.learner.task
+    data, task = run.data, predictor.task
     routed = rows.test[:: -(-len(rows.test) // _MOST_ROUTED)]
     details = {
         "majority_error": task.baseline_error(labels[rows.train], labels[rows.test]),
@@ -134,8 +147,9 @@ def measured(
     if not metrics:
         return {}
     from moebench.estimators.classifier import classifier_of  # loads scikit-learn
+    from moebench.estimators.regressor import regressor_of
 
-    estimator = predictor.as_estimator(classifier_of)
+    estimator = predictor.as_estimator(regressor_of if data.is_regression else classifier_of)
     # Each gets rows of its own, in case it changes them.
     found = {each.name: each.measure(estimator, data.rows(rows), labels.copy()) for each in metrics}
     return {name: value for name, value in found.items() if value is not None}

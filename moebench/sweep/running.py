@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from moebench.core import messages
@@ -77,6 +77,7 @@ class RunningSweep:
 
         def trials(jobs: list[HydraJob]) -> list[float | Exception]:
             self.plan.add([job.cell for job in jobs], {"search": self.sweep.hydra.sweeper})
+            jobs = [replace(job, cell=self.plan.settled(job.cell)) for job in jobs]
             refuse_foreign(self.out, self.plan.saved_files())
             training = self._train(jobs)
             losses = [training.mean_val_loss(job) for job in jobs]

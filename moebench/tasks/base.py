@@ -1,11 +1,12 @@
 """The one interface of all tasks.
 
-`answers` is the law of a model's answer on each row, [rows, ...], in the task's own form.
+`answers` is the law of a model's answer on each row, [rows, width], in the task's own form. That of
+a model which draws one of several others is the weighted mean of theirs.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,12 +15,41 @@ Scores = dict[str, float]  # by the name of their columns, after `train_` or `te
 
 @dataclass(frozen=True)
 class Task(ABC):
-    classes: int
+    classes: int  # none in a regression
+
+    @property
+    def is_regression(self) -> bool:
+        return not self.classes
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Of `answers`."""
 
     @property
     @abstractmethod
     def bounds(self) -> frozenset[str]:
         """The bounds from the training rows that hold for its loss, by their columns."""
+
+    def fitted_to(self, labels: np.ndarray) -> Self:
+        """With what it learns from the rows that a model is fitted on."""
+        return self
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """As a mixture sees them."""
+        return labels
+
+    @abstractmethod
+    def in_units(self, mean_loss: Any) -> Any:
+        """A mean of a mixture's own losses, as reports show it."""
+
+    @abstractmethod
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """The number, under `width`, of the group in which a figure shows each row."""
+
+    def tidy(self, answers: np.ndarray) -> np.ndarray:
+        """Without what rounding has put out of bounds."""
+        return answers
 
     @abstractmethod
     def losses(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -27,7 +57,7 @@ class Task(ABC):
 
     @abstractmethod
     def scores(self, answers: np.ndarray, labels: np.ndarray) -> Scores:
-        """The mean of `losses` as "loss", the error of `predict` as "error", and any others."""
+        """The "loss" of the answers, the "error" of `predict`, and any others."""
 
     @abstractmethod
     def predict(self, answers: np.ndarray) -> np.ndarray:
@@ -39,7 +69,7 @@ class Task(ABC):
 
     @abstractmethod
     def draw(self, answers: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-        """An answer for each row, from a draw in [0, 1)."""
+        """An answer of one expert for each row, from a draw in [0, 1)."""
 
     @abstractmethod
     def as_regression(self, answers: np.ndarray, labels: np.ndarray) -> tuple[Any, Any]:
@@ -49,10 +79,6 @@ class Task(ABC):
     def baseline_error(self, fitted: np.ndarray, tested: np.ndarray) -> float:
         """The error on the labels `tested` of the constant that is best for those `fitted`."""
 
-    @abstractmethod
-    def class_weights(self, labels: np.ndarray, asked: Any) -> np.ndarray:
-        """`train.class_weight` as a weight for each class. Their mean over the rows is 1."""
-
-    @abstractmethod
     def caveats(self, fitted: np.ndarray) -> list[str]:
         """Why no bound is strict for a model that was fitted on these labels, if none is."""
+        return []

@@ -18,8 +18,21 @@ class Classification(Task):
         return f"task of {self.classes} classes"
 
     @property
+    def width(self) -> int:
+        return self.classes
+
+    @property
     def bounds(self) -> frozenset[str]:
         return _BOUNDS | {"bound_rademacher"} if self.classes == 2 else _BOUNDS
+
+    def in_units(self, mean_loss: Any) -> Any:
+        return np.minimum(mean_loss, 1)
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def tidy(self, answers: np.ndarray) -> np.ndarray:
+        return answers.clip(0, 1)
 
     def losses(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The probability of a wrong answer."""
@@ -56,6 +69,7 @@ class Classification(Task):
         return float((tested != np.bincount(fitted).argmax()).mean())
 
     def class_weights(self, labels: np.ndarray, asked: Any) -> np.ndarray:
+        """`train.class_weight` as a weight for each class. Their mean over the rows is 1."""
         shares = np.bincount(labels, minlength=self.classes) / len(labels)
         if asked is None:
             return np.ones(self.classes)

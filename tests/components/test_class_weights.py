@@ -60,7 +60,7 @@ def test_weights_that_even_the_classes_out_even_the_answers_out(rival):
     """The classes are equal Gaussians, so the best rule finds 69% of each."""
     found = fitted(rival, X, Y, np.arange(500), weights=WEIGHTS.tolist())
     rows, labels = blobs([1000, 1000], apart=0.7, seed=1)
-    is_right = found.answer_probabilities(table(rows)).argmax(1) == labels
+    is_right = found.answers(table(rows)).argmax(1) == labels
     assert is_right.reshape(2, -1).mean(1) == pytest.approx([0.69, 0.69], abs=0.17)
 
 

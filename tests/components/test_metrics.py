@@ -127,4 +127,4 @@ def test_metrics_follow_from_the_probabilities_that_are_saved(estimator, sizes):
     }
     found = {name: measure(name, pipeline, table(X), y) for name in expected}
     assert found == pytest.approx(expected, rel=1e-12)
-    assert rival.scores(table(X), y)["error"] == np.mean(saved.argmax(1) != y)
+    assert rival.scores(rival.answers(table(X)), y)["error"] == np.mean(saved.argmax(1) != y)

@@ -35,7 +35,7 @@ def new_job(
     model.experts.weight.detach().mul_(5)  # experts that differ give the gate a gradient
     labels = random.choice(classes, rows)
     matrix = csr_array(x.astype(np.float32))
-    return Job(model.adapt_to(matrix), matrix, labels, seed)
+    return Job(model.adapt_to(matrix, labels), matrix, labels, seed)
 
 
 def gaussian_draws(keys, experts):

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.stats import norm
 from torch.distributions import Normal, kl_divergence
 
-from moebench.evaluation.probabilities import answer_probabilities
+from moebench.evaluation.answers import answers_of
 from moebench.evaluation.summary import summarise
 from moebench.model.argmax import losing_probability, quadrature_error, winning_probabilities
 from tests.model.building import new_mixture
@@ -72,9 +72,7 @@ def test_a_third_class_that_never_wins_leaves_the_two_class_mixture():
     w = two.experts.weight.detach() / math.sqrt(2)
     three.experts.weight.data = torch.stack([-w, w, torch.full_like(w, -100)], 1).flatten(0, 1)
     rows = sparse.csr_array(np.random.default_rng(0).random((50, 4), np.float32))
-    assert answer_probabilities(three, rows)[:, :2] == pytest.approx(
-        answer_probabilities(two, rows), abs=1e-7
-    )
+    assert answers_of(three, rows)[:, :2] == pytest.approx(answers_of(two, rows), abs=1e-7)
 
 
 def test_the_chances_are_those_of_sampling_the_predictor():
@@ -82,7 +80,7 @@ def test_the_chances_are_those_of_sampling_the_predictor():
     x = np.float32([[1, -2, 0.5], [30, 1, 4], [-0.01, 0, 0.02]])
     means = model.experts.weight.numpy().reshape(4, 5, 3)
     for label, (row, chances) in enumerate(
-        zip(x, answer_probabilities(model, sparse.csr_array(x)), strict=True)
+        zip(x, answers_of(model, sparse.csr_array(x)), strict=True)
     ):
         gate = model.gate(torch.tensor(row)).double().numpy()
         weights = means[random.choice(4, draws, p=gate / gate.sum())]
@@ -101,7 +99,7 @@ def test_the_kl_is_that_of_all_an_experts_weights():
 
 def test_a_row_of_zeros_is_a_fair_draw_and_is_called_the_first_class():
     found = mixture().task.scores(
-        answer_probabilities(mixture(), sparse.csr_array((2, 3), dtype=np.float32)),
+        answers_of(mixture(), sparse.csr_array((2, 3), dtype=np.float32)),
         np.array([0, 0]),
     )
     assert (found["loss"], found["error"]) == (pytest.approx(0.8), 0)

@@ -6,8 +6,8 @@ import torch
 from scipy import sparse
 
 from moebench.core.errors import UserError
+from moebench.evaluation.answers import answers_of
 from moebench.evaluation.certificates import certify
-from moebench.evaluation.probabilities import answer_probabilities
 from moebench.evaluation.summary import summarise
 from tests.model.building import new_mixture
 
@@ -32,7 +32,7 @@ def test_the_loss_is_the_error_rate_of_the_randomised_predictor():
 
 def test_a_row_of_zeros_has_loss_one_half_and_is_called_negative():
     rows = sparse.csr_array((2, 3), dtype=np.float32)
-    found = mixture().task.scores(answer_probabilities(mixture(), rows), np.array([0, 0]))
+    found = mixture().task.scores(answers_of(mixture(), rows), np.array([0, 0]))
     assert (found["loss"], found["error"]) == (pytest.approx(0.5), 0)
 
 

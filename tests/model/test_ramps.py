@@ -49,7 +49,9 @@ def test_values_at_the_ends_of_float32_give_finite_ramps(size):
 def test_sparse_and_dense_rows_get_the_same_gate():
     x = RANDOM.normal(size=(200, 60)) * (RANDOM.random((200, 60)) < 0.03)
     rows = csr_array(x.astype(np.float32))
-    model = new_mixture("response", 60, 3, 8, 2.0, 0, network="tabular").adapt_to(rows)
+    model = new_mixture("response", 60, 3, 8, 2.0, 0, network="tabular").adapt_to(
+        rows, np.zeros(rows.shape[0], int)
+    )
     model.tabular.ramp_weight.detach().normal_(generator=torch.Generator().manual_seed(0))
     sparse = input_of(model, rows, torch.float32)
     assert sparse.is_sparse and model.tabular.ramps.slopes.any()

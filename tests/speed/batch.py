@@ -54,7 +54,9 @@ def data_sets():
 def job_of(rows, labels, **settings):
     rows = hstack([rows, np.ones((len(labels), 1), np.float32)], format="csr")
     model = learner("certified", **settings).for_data(int(labels.max()) + 1, ())
-    return Job(build_mixture(model, rows.shape[1], EPSILON, 0).adapt_to(rows), rows, labels, 0)
+    return Job(
+        build_mixture(model, rows.shape[1], EPSILON, 0).adapt_to(rows, labels), rows, labels, 0
+    )
 
 
 def weights_of(model):

@@ -12,7 +12,7 @@ from moebench import LDPMixtureClassifier
 from moebench.data.load import load_dataset
 from moebench.engines.base import Job
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.evaluation.probabilities import answer_probabilities
+from moebench.evaluation.answers import answers_of
 from moebench.settings.data import DataSettings
 from moebench.settings.train import TrainSettings
 from tests.model.building import new_mixture
@@ -26,7 +26,7 @@ def training_and_scoring(rows, classes):
     engine = CompiledEngine(
         [Job(model, matrix, np.arange(rows) % classes, 0)], TrainSettings(), "cpu"
     )
-    return partial(engine.run_epochs, 0, 1), partial(answer_probabilities, model, matrix)
+    return partial(engine.run_epochs, 0, 1), partial(answers_of, model, matrix)
 
 
 def growth():

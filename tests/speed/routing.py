@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from moebench.evaluation.probabilities import answer_probabilities
+from moebench.evaluation.answers import answers_of
 from tests.model.building import new_mixture
 from tests.speed.step import median_seconds
 
@@ -30,7 +30,7 @@ def main():
         parts = {"expert": {"_target_": "mlp", "hidden": units}, "mixing": "average"}
         models = [new_mixture(g, FEATURES, EXPERTS, 64, np.inf, 0, **parts) for g in GATES.values()]
         with threadpool_limits(1):
-            seconds = median_seconds(*(partial(answer_probabilities, m, rows) for m in models))
+            seconds = median_seconds(*(partial(answers_of, m, rows) for m in models))
         ratios = seconds[:2].min() / seconds[2:]
         times = (f"{each / ROWS * 1e6:8.1f}" for each in seconds)
         print(f"{units:5}", *times, *(f"{each:12.1f}" for each in ratios))

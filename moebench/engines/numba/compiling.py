@@ -20,8 +20,10 @@ _SOURCES = (
     "engines/shuffle.py",
     "model/argmax.py",
     "model/gates.py",
+    "model/gaussian.py",
     "model/knapsack.py",
     "model/objectives.py",
+    "model/penalties.py",
 )
 # numba's cache sees edits to a kernel's own file alone, but is keyed on its closure too.
 SOURCE = digest([f.read_text("utf-8") for f in python_files(PACKAGE / name for name in _SOURCES)])

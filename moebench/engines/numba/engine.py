@@ -21,7 +21,8 @@ class CompiledEngine(Engine):
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)
         (self.job,) = jobs
-        is_single = not (SINGLE.lacks_of(recipe) or self.job.model.tabular)
+        model = self.job.model
+        is_single = not (SINGLE.lacks_of(recipe) or model.tabular or model.gaussian)
         self.kernel = (ExampleKernel if is_single else BatchKernel)(self.job, recipe)
 
     @staticmethod

@@ -35,7 +35,7 @@ class StackedBatches:
         self.columns = joined([*(job.rows.indices for job in jobs), spare])
         self.values = joined([*(job.rows.data for job in jobs), spare.astype(np.float32)])
         self.labels = joined([job.labels for job in jobs])
-        self.row_weights = joined([job.class_weights(recipe)[job.labels] for job in jobs]).float()
+        self.row_weights = joined([job.row_weights(recipe) for job in jobs]).float()
         estimates = [job.estimates for job in jobs if job.estimates is not None]
         self.told = {"estimates": joined(estimates)} if estimates else {}
         if reach := recipe.shift:

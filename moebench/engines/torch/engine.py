@@ -73,7 +73,7 @@ class StackedEngine(Engine):
     @staticmethod
     def stack_key(job: Job, recipe: TrainSettings) -> object:
         gate, objective = job.model.gate, objective_of(recipe)
-        sizes = job.rows.shape, gate.hidden, gate.experts, job.model.task
+        sizes = job.rows.shape, gate.hidden, gate.experts, job.model.task.classes
         takes_any = job.model.is_plain and objective.is_built_in and job.estimates is None
         epsilon = None if takes_any else gate.epsilon
         behaviour = behaviour_of(job.model, objective)
@@ -120,17 +120,18 @@ class StackedEngine(Engine):
             for name in models[0]
         }
         trained = {name: self.weights[name] for name, w in models[0].items() if w.requires_grad}
-        by_feature = {"experts.weight"} if self.template.by_margins else set()
+        linear = self.template.expert_weight
+        by_feature = {name for name, each in self.template.named_parameters() if each is linear}
         if type(network) in PLAIN_NETWORKS:
             by_feature.add("gate.network.layer1.weight")
         self.optimiser = StackedOptimiser(trained, by_feature, recipe, len(jobs[0].labels))
         self._upload_what_differs()
 
     def _upload_what_differs(self) -> None:
-        """Beside their parameters, the runs of a stack have their own ramps and their own ε."""
+        """Beside their parameters, the runs of a stack have their own ramps, least σ and ε."""
         models = [job.model for job in self.jobs]
         for name, _ in models[0].named_buffers():
-            if name.startswith("gate.network.ramps."):
+            if name.startswith("gate.network.ramps.") or name == "experts.least_sigma":
                 stacked = torch.stack([model.get_buffer(name) for model in models])
                 self.weights[name] = stacked.to(self.device)
         own = [model.gate.epsilon for model in models]

@@ -48,6 +48,7 @@ def behaviour_of(model: Mixture, objective: Objective) -> bytes | None:
         for name, weight in model.named_parameters()
     }
     x = torch.rand(1, 4, model.gate.in_features, generator=random)
+    y = torch.tensor([[1, 0, 1, 0]], dtype=x.dtype if model.gaussian else None)
     copied = copy.deepcopy(model).train()
 
     def total(weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
@@ -56,7 +57,7 @@ def behaviour_of(model: Mixture, objective: Objective) -> bytes | None:
 
     try:
         with torch.enable_grad():
-            losses = torch.vmap(total)(weights, x, torch.tensor([[1, 0, 1, 0]]))
+            losses = torch.vmap(total)(weights, x, y)
             losses.sum().backward()
     except Exception:  # vmap has many ways to say no; a true fault shows again in training
         return None

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from hydra.types import RunMode
@@ -77,7 +77,6 @@ class Sweep:
             self._add_corners()
         else:
             self._add_grids()
-        self._note_ignored_keys()
 
     @property
     def cells(self) -> list[Cell]:
@@ -152,14 +151,21 @@ class Sweep:
             raise incomplete
         self.jobs += jobs.values()
 
-    def _note_ignored_keys(self) -> None:
+    def settle(self, for_its_task: Callable[[Cell], Cell]) -> None:
+        """Once the data is read."""
+        self.jobs = [replace(job, cell=for_its_task(job.cell)) for job in self.jobs]
+
+    def ignored_keys(self) -> list[str]:
+        """Notes on those that were typed."""
         alike = {
             (c.dataset, c.splitting, c.learner.model, c.learner.train.optimizer): c
             for c in self.cells
         }.values()
-        for key in self.composer.typed:
-            for choice in dict.fromkeys(filter(None, (cell.ignores(key) for cell in alike))):
-                self.notes.append(f"{key} does not apply to {choice}, and is left out there.")
+        return [
+            f"{key} does not apply to {choice}, and is left out there."
+            for key in self.composer.typed
+            for choice in dict.fromkeys(filter(None, (cell.ignores(key) for cell in alike)))
+        ]
 
 
 def _product(grid: Mapping[str, list[Override]]) -> Iterable[tuple[Override, ...]]:

@@ -33,6 +33,9 @@ def scale_slopes(sizes: Sizes, b: Block, at: int, expert: int, factor: Any) -> N
     for margin in range(expert * each, (expert + 1) * each):
         place = (sizes.first_margin + margin) * BLOCK + at
         store(b.first, place, load_wide(b.first, place) * factor)
+    if not sizes.classes:
+        place = expert * BLOCK + at
+        store(b.sigma_slopes, place, load_wide(b.sigma_slopes, place) * factor)
 
 
 @inlined

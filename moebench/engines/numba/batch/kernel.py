@@ -7,7 +7,7 @@ import numpy as np
 
 from moebench.engines.base import Job
 from moebench.engines.gate_form import FROBENIUS, KNAPSACK, GateForm, gate_form
-from moebench.engines.numba.batch import layout, likelihood, ranked
+from moebench.engines.numba.batch import gaussian, layout, likelihood, ranked
 from moebench.engines.numba.batch.experts import argmax_losses, softmax_losses, two_class_losses
 from moebench.engines.numba.batch.gate import (
     name_alone,
@@ -29,6 +29,7 @@ from moebench.engines.numba.compiling import SOURCE, Epochs, compiled
 from moebench.engines.numba.simd import WIDE_LANES, load_wide, store, sum_of_lanes
 from moebench.engines.shuffle import dropout_threshold
 from moebench.model.objectives import FADING, GuidedObjective, objective_of
+from moebench.model.penalties import LEAST_ERROR
 from moebench.settings.train import WARMUP_SOFTENING, TrainSettings
 
 
@@ -39,6 +40,7 @@ class Settings(NamedTuple):
     batch_size: int
     is_guided: bool
     routing: likelihood.Routing
+    least_sigma: float
 
 
 class BatchKernel:
@@ -56,10 +58,14 @@ class BatchKernel:
         form = gate_form(job.model.gate)
         is_guided = isinstance(objective_of(recipe), GuidedObjective)
         routing = likelihood.routing_of(job.model, recipe)
-        self.settings = Settings(sizes, form, dropout, recipe.batch_size, is_guided, routing)
+        least_sigma = getattr(job.model.task, "least_sigma", 0.0)
+        self.settings = Settings(
+            sizes, form, dropout, recipe.batch_size, is_guided, routing, least_sigma
+        )
 
     def train(self, epochs: Epochs) -> None:
-        _train(self.weights, self.optimiser, self.block, self.rows, self.settings, epochs)
+        train = _train_regression if self.model.gaussian else _train
+        train(self.weights, self.optimiser, self.block, self.rows, self.settings, epochs)
 
     def write_back(self) -> None:
         layout.copy_weights(self.model, self.weights, *self.inputs, into_model=True)
@@ -67,7 +73,9 @@ class BatchKernel:
             self.model.sharpness.fill_(1)
 
 
-def _loop(source: str) -> Callable[..., Any]:
+def _loop(source: str, is_regression: bool) -> Callable[..., Any]:
+    """numba drops the branches of the other task, so neither waits for those to compile."""
+
     def train(
         weights: Weights,
         optimiser: Optimiser,
@@ -91,12 +99,15 @@ def _loop(source: str) -> Callable[..., Any]:
                 for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):
                     w3_square += np.float64(sum_of_lanes(load_wide(w3, j) * load_wide(w3, j)))
                 raised = ranked.place_floors(weights, sizes, b, form) if is_ranked else 0.0
-                # The balance needs the whole batch's loads first. So a step counts them from the
-                # last block to the first, whose forward pass then serves twice.
-                blocks = -(-(stop - first) // BLOCK)
+                if is_regression:
+                    gaussian.place_sigmas(weights, sizes, b, given.least_sigma)
+                # Two penalties need the whole batch's loads, or its error, first. So a step counts
+                # those from the last block to the first, whose forward pass then serves twice.
+                blocks, error = -(-(stop - first) // BLOCK), LEAST_ERROR
+                looks_ahead = routing.balance > 0 or routing.mean_error > 0
                 for i in range(sizes.experts):
                     b.loads[i] = 0
-                for turn in range(1 - blocks if routing.balance else 0, blocks):
+                for turn in range(1 - blocks if looks_ahead else 0, blocks):
                     start = first + abs(turn) * BLOCK
                     end = min(start + BLOCK, stop)
                     count, share = end - start, 1 / (stop - first)
@@ -105,37 +116,58 @@ def _loop(source: str) -> Callable[..., Any]:
                     if optimiser.lazy:
                         known = list_features(optimiser, rows, sizes, b, count, known)
                     forward(weights, sizes, rows, b, count, given.dropout)
-                    if routing.balance and turn <= 0:
-                        likelihood.add_loads(
-                            weights, sizes, b, count, form, routing, w3_square, share
-                        )
+                    if is_regression:
+                        for at in range(0, count, WIDE_LANES):
+                            gaussian.place_means(weights, sizes, b, at)
+                    if looks_ahead and turn <= 0:
+                        likelihood.look_ahead(weights, sizes, b, count, form, routing, w3_square)
+                        likelihood.add_loads(sizes, b, count if routing.balance else 0, share)
+                        if is_regression:
+                            for at in range(0, count, WIDE_LANES):
+                                error += share * likelihood.squared_error_of_mean(
+                                    sizes, b, at, form, routing
+                                )
                     if turn < 0:
                         continue
                     for at in range(0, count, WIDE_LANES):
                         if is_ranked:
-                            ranked.rank_experts(gradient, sizes, b, at, form, raised, fade)
+                            if is_regression:
+                                gaussian.squared_errors(sizes, b, at, b.scores, -1.0)
+                            else:
+                                ranked.place_rights(sizes, b, at)
+                            ranked.fill_knapsack(gradient, sizes, b, at, form, raised, fade)
                             continue
-                        if is_guided:
-                            name_experts(weights, sizes, b, at)
-                        if not sizes.margins:
-                            name_alone(gradient, sizes, b, at)
-                            continue
-                        if sizes.classes == 2:
-                            two_class_losses(sizes, b, at, is_guided, routing.is_on)
-                        elif is_guided or routing.is_on:
-                            softmax_losses(sizes, b, at, routing.is_on)
+                        if is_regression:
+                            if routing.is_on:
+                                gaussian.log_densities(sizes, b, at)
+                            else:
+                                gaussian.squared_errors(sizes, b, at, b.losses, 1.0)
                         else:
-                            argmax_losses(sizes, b, at)
+                            if is_guided:
+                                name_experts(weights, sizes, b, at)
+                            if not sizes.margins:
+                                name_alone(gradient, sizes, b, at)
+                                continue
+                            if sizes.classes == 2:
+                                two_class_losses(sizes, b, at, is_guided, routing.is_on)
+                            elif is_guided or routing.is_on:
+                                softmax_losses(sizes, b, at, routing.is_on)
+                            else:
+                                argmax_losses(sizes, b, at)
                         if routing.z_loss:
                             likelihood.shrink_scores(weights, sizes, b, at, routing.z_loss * share)
                         peak, gain, u_square = place_logits(weights, sizes, b, at, form, w3_square)
                         if routing.is_on:
-                            likelihood.weigh_experts(sizes, b, at, form, routing, share)
+                            on_error = routing.mean_error * share / error
+                            likelihood.weigh_experts(sizes, b, at, form, routing, share, on_error)
                         else:
                             weigh_losses(sizes, b, at, form, peak, softening)
                         w3_shrink += pass_to_scores(
                             gradient, sizes, b, at, form, gain, u_square, w3_square
                         )
+                    if is_regression:
+                        for at in range(0, count, WIDE_LANES):
+                            gaussian.pass_to_biases(gradient, sizes, b, at)
                     backward(weights, gradient, sizes, rows, b, count, given.dropout)
                 for j in range(0, w3.size if form.kind == FROBENIUS else 0, WIDE_LANES):
                     store(gradient.w3, j, load_wide(gradient.w3, j) - load_wide(w3, j) * w3_shrink)
@@ -146,4 +178,4 @@ def _loop(source: str) -> Callable[..., Any]:
     return train
 
 
-_train = compiled(_loop(SOURCE))
+_train, _train_regression = compiled(_loop(SOURCE, False)), compiled(_loop(SOURCE, True))

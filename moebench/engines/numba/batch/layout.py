@@ -23,7 +23,7 @@ class Sizes(NamedTuple):
     sparse: int  # features that enter by their non-zeros
     hidden: int
     experts: int
-    classes: int
+    classes: int  # none in a regression
     margins: int  # one for each expert or, with more than two classes, for each expert and class
     first_margin: int  # `hidden`, padded: where the margins follow the first layer's units
     outputs: int  # of the first layer, padded
@@ -39,6 +39,11 @@ class Weights(NamedTuple):
     w3: np.ndarray
     b3: np.ndarray  # or a knapsack's `share_bias`
     raised: np.ndarray  # its `raised_bias`
+    intercepts: np.ndarray  # of a regression's experts, as is the next
+    sigmas: np.ndarray  # `sigma_bias`
+
+
+GATE_PARTS = Weights._fields.index("intercepts")
 
 
 class Block(NamedTuple):
@@ -56,8 +61,11 @@ class Block(NamedTuple):
     log_weights: np.ndarray  # under the likelihood, before a response gate's floor is added
     log_gate: np.ndarray
     pulls: np.ndarray  # there, the slope of the objective in `log_weights`
-    is_label: np.ndarray  # for each class; under a knapsack, b
-    over_norm: np.ndarray  # 1/‖x‖, negated for the first of two classes
+    is_kept: np.ndarray  # by a sparse gate
+    means: np.ndarray  # of a regression's experts
+    sigma_slopes: np.ndarray  # of their losses in `sigma_bias`; later the deltas
+    is_label: np.ndarray  # for each class, or the one target; under a knapsack, b or f
+    over_norm: np.ndarray  # 1/‖x‖, negated for the first of two classes; 1 in a regression
     shares: np.ndarray  # of the batch's mean; 0 for padding
     keys: np.ndarray  # for dropout
     squares: np.ndarray  # of the features that dropout keeps
@@ -66,13 +74,14 @@ class Block(NamedTuple):
     zeros: np.ndarray  # [outputs]
     floors: np.ndarray  # [experts] a knapsack's π
     loads: np.ndarray  # [experts] the share of the batch whose top expert each is
+    sigmas: np.ndarray  # [3, experts] 1/σ, ln σ, and the slope of that in `sigma_bias`
     rule: np.ndarray  # [2, NODES] the quadrature's nodes and weights
     by_node: np.ndarray  # [classes + 1, NODES, lanes] each class's hazards, then the integrand
 
 
 def sizes_of(model: Mixture, dense: int, ramps: int) -> Sizes:
     """A ranked gate's first stage has no margins, and its second no hidden units."""
-    gate, margins = model.gate, len(model.by_margins.weight) if model.by_margins else 0
+    gate, margins = model.gate, 0 if model.expert_weight is None else len(model.expert_weight)
     features = gate.in_features
     start = padded(gate.hidden, WIDE_LANES)
     counts = gate.hidden, gate.experts, model.task.classes, margins
@@ -85,15 +94,17 @@ def zero_weights(sizes: Sizes) -> Weights:
     h, n = sizes.first_margin, padded(sizes.experts, WIDE_LANES)
     first = sizes.dense + sizes.ramps + sizes.sparse, sizes.outputs
     shapes = first, (1, h), (h, h), (1, h), (h, n), (1, n), (1, WIDE_LANES)
-    return Weights(*(aligned_zeros(*shape) for shape in shapes))
+    of_experts = [(1, 0 if sizes.classes else n)] * 2
+    return Weights(*(aligned_zeros(*shape) for shape in (*shapes, *of_experts)))
 
 
 def new_block(sizes: Sizes) -> Block:
     inputs, h, n = sizes.dense + sizes.ramps, sizes.hidden, sizes.experts
-    units = {"x": inputs, "first": sizes.outputs, "is_label": sizes.classes}
+    units = {"x": inputs, "first": sizes.outputs, "is_label": max(1, sizes.classes)}
     units |= dict.fromkeys(("u", "u_delta", "hidden_delta"), h)
     units |= dict.fromkeys(("scores", "odds", "naming", "losses"), n)
-    units |= dict.fromkeys(("log_weights", "log_gate", "pulls"), n)
+    units |= dict.fromkeys(("log_weights", "log_gate", "pulls", "is_kept"), n)
+    units |= dict.fromkeys(("means", "sigma_slopes"), 0 if sizes.classes else n)
     return Block(
         **{name: aligned_zeros(padded(count, WIDE_LANES), BLOCK) for name, count in units.items()},
         over_norm=aligned_zeros(BLOCK),
@@ -105,6 +116,7 @@ def new_block(sizes: Sizes) -> Block:
         zeros=aligned_zeros(sizes.outputs),
         floors=aligned_zeros(n),
         loads=aligned_zeros(n),
+        sigmas=aligned_zeros(3, n),
         rule=torch.stack(coarse_rule(torch.zeros((), dtype=torch.float32, device="cpu"))).numpy(),
         by_node=aligned_zeros(sizes.classes + 1, NODES, WIDE_LANES),
     )
@@ -118,17 +130,19 @@ def copy_weights(
     units, is_feature = weights.first[:, : gate.hidden], inputs >= 0
     # A parameter and which of its inputs, then an array and which of its rows.
     parts: list[tuple[Any, ...]] = []
-    if experts := model.by_margins:
-        margins = weights.first[:, start : start + len(experts.weight)]
-        parts.append((experts.weight, inputs[is_feature], margins, is_feature))
+    if (linear := model.expert_weight) is not None:
+        margins = weights.first[:, start : start + len(linear)]
+        parts.append((linear, inputs[is_feature], margins, is_feature))
     if len(ramps):
         parts.append((gate.network.ramp_weight, ramps, units, ~is_feature))
     if isinstance(gate, Knapsack):
-        upper: Any = zip(gate.parameters(), (weights.b3, weights.raised), strict=True)
+        upper = list(zip(gate.parameters(), (weights.b3, weights.raised), strict=True))
     else:
         parts.append((gate.layer1.weight, inputs[is_feature], units, is_feature))
         layers = gate.layer1.bias, *gate.layer2.parameters(), *gate.layer3.parameters()
-        upper = zip(layers, weights[1:-1], strict=True)
+        upper = list(zip(layers, weights[1 : GATE_PARTS - 1], strict=True))
+    for group in model.gaussian.groups if model.gaussian else ():
+        upper += [(group.intercept_bias, weights.intercepts), (group.sigma_bias, weights.sigmas)]
     for parameter, packed in upper:
         rows = parameter.shape[1] if parameter.ndim == 2 else 1
         parts.append((parameter, whole, packed[:rows, : len(parameter)], whole))

@@ -13,6 +13,7 @@ from moebench.engines import shuffle
 from moebench.engines.gate_form import GateForm
 from moebench.engines.numba.batch.experts import scale_slopes
 from moebench.engines.numba.batch.gate import NEVER, place_logits
+from moebench.engines.numba.batch.gaussian import log_density_of_guess
 from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights
 from moebench.engines.numba.functions import exp_of_negative
 from moebench.engines.numba.simd import (
@@ -24,6 +25,7 @@ from moebench.engines.numba.simd import (
     maximum,
     splat_wide,
     store,
+    sum_of_lanes,
     where_positive,
 )
 from moebench.engines.shuffle import FIRST_NOISE
@@ -43,6 +45,7 @@ class Routing(NamedTuple):
     balance: float
     entropy: float
     z_loss: float
+    mean_error: float
 
 
 def routing_of(model: Mixture, recipe: TrainSettings) -> Routing:
@@ -55,11 +58,12 @@ def routing_of(model: Mixture, recipe: TrainSettings) -> Routing:
         float(recipe.balance),
         float(recipe.entropy),
         float(recipe.z_loss),
+        float(recipe.mean_error),
     )
 
 
 @inlined
-def add_loads(
+def look_ahead(
     weights: Weights,
     sizes: Sizes,
     b: Block,
@@ -67,9 +71,8 @@ def add_loads(
     form: GateForm,
     routing: Routing,
     w3_square: float,
-    share: float,
 ) -> None:
-    """Counts the block's rows for their top experts, and leaves its scores as they were."""
+    """Fills the block's `log_weights` with the noisy logits, and leaves its scores as they were."""
     for at in range(0, count, WIDE_LANES):
         for place in range(at, sizes.experts * BLOCK, BLOCK):
             store(b.pulls, place, load_wide(b.scores, place))
@@ -77,11 +80,26 @@ def add_loads(
         for place in range(at, sizes.experts * BLOCK, BLOCK):
             store(b.scores, place, load_wide(b.pulls, place))
         _add_noise(sizes, b, at, routing.noise)
+
+
+@inlined
+def add_loads(sizes: Sizes, b: Block, count: int, share: float) -> None:
+    """Counts the block's rows for their top experts."""
     for row in range(count):
         top = 0
         for i in range(sizes.experts):
             top = i if b.log_weights[i, row] > b.log_weights[top, row] else top
         b.loads[top] += share
+
+
+@inlined
+def squared_error_of_mean(
+    sizes: Sizes, b: Block, at: int, form: GateForm, routing: Routing
+) -> float:
+    """Its sum over the rows."""
+    _route(sizes, b, at, form, routing)
+    error = _mean(sizes, b, at, routing) - load_wide(b.is_label, at)
+    return sum_of_lanes(error * error * _of_real_rows(b, at, 1.0))
 
 
 @inlined
@@ -96,21 +114,23 @@ def shrink_scores(weights: Weights, sizes: Sizes, b: Block, at: int, weight: flo
 
 @inlined
 def weigh_experts(
-    sizes: Sizes, b: Block, at: int, form: GateForm, routing: Routing, share: float
+    sizes: Sizes, b: Block, at: int, form: GateForm, routing: Routing, share: float, on_error: float
 ) -> None:
-    """Turns the logits in `odds`, and the experts' slopes, into deltas."""
+    """Turns the logits in `odds`, and the experts' slopes, into deltas.
+
+    `on_error` is the objective's slope in each row's squared error of the mean.
+    """
     places = range(at, sizes.experts * BLOCK, BLOCK)
     _add_noise(sizes, b, at, routing.noise)
-    if routing.chosen:
-        _leave_out(sizes, b, at, routing)
-    _normalise(b.log_weights, sizes, at)
-    log_kept = math.log(form.share) if form.share else NEVER
+    log_kept = _route(sizes, b, at, form, routing)
+    if routing.is_switch:
+        _guess(sizes, b, at)
     for place in places:
-        log_gate = load_wide(b.log_weights, place)
-        if form.floor:
-            log_gate = _log_add(log_gate + log_kept, math.log(form.floor))
-        store(b.log_gate, place, log_gate)
-        store(b.losses, place, load_wide(b.losses, place) + log_gate)
+        store(b.losses, place, load_wide(b.losses, place) + load_wide(b.log_gate, place))
+    mean, on_mean = splat_wide(0), splat_wide(0)
+    if on_error:
+        mean = _mean(sizes, b, at, routing)
+        on_mean = (mean - load_wide(b.is_label, at)) * _of_real_rows(b, at, 2 * on_error)
     _normalise(b.losses, sizes, at)  # now ln of each expert's posterior
 
     shares, total = load_wide(b.shares, at), splat_wide(0)
@@ -123,6 +143,13 @@ def weigh_experts(
         )
         scale_slopes(sizes, b, at, i, owed * load_wide(b.over_norm, at))
         pull = exp_of_negative(log_gate) * (log_gate + 1.0) * spreading - owed
+        if on_error:
+            delta, margin = (
+                _part_in_mean(b, place, routing) * on_mean,
+                sizes.first_margin * BLOCK + place,
+            )
+            store(b.first, margin, load_wide(b.first, margin) + delta)
+            pull += delta * (load_wide(b.means, place) - mean)
         if form.floor:
             pull = pull * exp_of_negative(load_wide(b.log_weights, place) + log_kept - log_gate)
         store(b.pulls, place, pull)
@@ -134,6 +161,36 @@ def weigh_experts(
         _pull_router(sizes, b, at, form, routing, share)
     for place in places:
         store(b.odds, place, load_wide(b.pulls, place))
+
+
+@inlined
+def _route(sizes: Sizes, b: Block, at: int, form: GateForm, routing: Routing) -> float:
+    """From the noisy logits to `log_weights` and `log_gate`. Returns ln γ."""
+    if routing.chosen:
+        _leave_out(sizes, b, at, routing)
+    _normalise(b.log_weights, sizes, at)
+    log_kept = math.log(form.share) if form.share else NEVER
+    for place in range(at, sizes.experts * BLOCK, BLOCK):
+        log_gate = load_wide(b.log_weights, place)
+        if form.floor:
+            log_gate = _log_add(log_gate + log_kept, math.log(form.floor))
+        store(b.log_gate, place, log_gate)
+    return log_kept
+
+
+@inlined
+def _mean(sizes: Sizes, b: Block, at: int, routing: Routing) -> Any:
+    mean = splat_wide(0)
+    for place in range(at, sizes.experts * BLOCK, BLOCK):
+        mean += _part_in_mean(b, place, routing) * load_wide(b.means, place)
+    return mean
+
+
+@inlined
+def _part_in_mean(b: Block, place: int, routing: Routing) -> Any:
+    if routing.is_switch:
+        return load_wide(b.is_kept, place)
+    return exp_of_negative(load_wide(b.log_gate, place))
 
 
 @inlined
@@ -171,7 +228,7 @@ def _add_noise(sizes: Sizes, b: Block, at: int, noise: float) -> None:
 
 @inlined
 def _leave_out(sizes: Sizes, b: Block, at: int, routing: Routing) -> None:
-    """Top-k takes their weight from the other experts. Under Switch they keep it, and guess."""
+    """Top-k takes their weight from the other experts. Under Switch they keep it."""
     ahead = b.pulls  # for each expert, how many are ranked above it
     for i in range(sizes.experts):
         score, own = load_wide(b.log_weights, i * BLOCK + at), splat_wide(0)
@@ -180,15 +237,22 @@ def _leave_out(sizes: Sizes, b: Block, at: int, routing: Routing) -> None:
             store(ahead, place, load_wide(ahead, place) + is_above)
             own += 1.0 - is_above
         store(ahead, i * BLOCK + at, own)
+    for place in range(at, sizes.experts * BLOCK, BLOCK):
+        is_kept = where_positive(routing.chosen - load_wide(ahead, place), 1.0)
+        store(b.is_kept, place, is_kept)
+        if not routing.is_switch:
+            store(b.log_weights, place, load_wide(b.log_weights, place) + (1.0 - is_kept) * NEVER)
+
+
+@inlined
+def _guess(sizes: Sizes, b: Block, at: int) -> None:
+    """In place of each expert that Switch leaves out."""
+    guess = splat_wide(-math.log(sizes.classes)) if sizes.classes else log_density_of_guess(b, at)
     for i in range(sizes.experts):
         place = i * BLOCK + at
-        is_kept = where_positive(routing.chosen - load_wide(ahead, place), 1.0)
-        if routing.is_switch:
-            own = load_wide(b.losses, place) * is_kept
-            store(b.losses, place, own - (1.0 - is_kept) * math.log(sizes.classes))
-            scale_slopes(sizes, b, at, i, is_kept)
-        else:
-            store(b.log_weights, place, load_wide(b.log_weights, place) + (1.0 - is_kept) * NEVER)
+        is_kept = load_wide(b.is_kept, place)
+        store(b.losses, place, load_wide(b.losses, place) * is_kept + (1.0 - is_kept) * guess)
+        scale_slopes(sizes, b, at, i, is_kept)
 
 
 @inlined

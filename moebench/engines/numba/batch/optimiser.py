@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moebench.engines.numba.batch.layout import BLOCK, Block, Sizes, Weights, zero_weights
+from moebench.engines.numba.batch.layout import (
+    BLOCK,
+    GATE_PARTS,
+    Block,
+    Sizes,
+    Weights,
+    zero_weights,
+)
 from moebench.engines.numba.batch.rows import Rows
 from moebench.engines.numba.simd import (
     WIDE_LANES,
@@ -93,7 +100,8 @@ def apply_gradient(
         for k in range(known if is_lazy else len(array)):
             start = (np.int64(optimiser.listed[k]) if is_lazy else k) * width
             ahead = np.int64(optimiser.listed[min(k + 2, known)]) * width - start if is_lazy else 0
-            rate, kept = np.float32(gate_rate), np.float32(gate_kept)
+            rate = np.float32(gate_rate if part < GATE_PARTS else expert_rate)
+            kept = np.float32(gate_kept)
             for j in range(start, start + width, WIDE_LANES):
                 if part == 0 and j == start + sizes.first_margin:
                     rate = np.float32(expert_rate)

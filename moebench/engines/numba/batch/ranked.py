@@ -1,7 +1,8 @@
 """The experts' stage under a ranked gate, on sixteen rows. See `moebench.model.knapsack`.
 
 `is_label` holds b, the networks' estimate of the label. Each expert's probability of being right
-goes into `scores`, and the slope of that in each margin takes the margin's place.
+goes into `scores`, and the slope of that in each margin takes the margin's place. In a
+regression they are f, and −(μ_i − f)².
 """
 
 import math
@@ -44,15 +45,11 @@ def place_floors(weights: Weights, sizes: Sizes, b: Block, form: GateForm) -> fl
 
 
 @inlined
-def rank_experts(
-    gradient: Weights, sizes: Sizes, b: Block, at: int, form: GateForm, raised: float, fade: float
-) -> None:
-    """`raised` is r, and `fade` the log loss's part in what the experts minimise."""
+def place_rights(sizes: Sizes, b: Block, at: int) -> None:
     if sizes.classes == 2:
         _right_of_two(sizes, b, at)
     else:
         _right_of_many(sizes, b, at)
-    _fill_knapsack(gradient, sizes, b, at, form, raised, fade)
 
 
 @inlined
@@ -92,10 +89,13 @@ def _right_of_many(sizes: Sizes, b: Block, at: int) -> None:
 
 
 @inlined
-def _fill_knapsack(
+def fill_knapsack(
     gradient: Weights, sizes: Sizes, b: Block, at: int, form: GateForm, raised: float, fade: float
 ) -> None:
-    """Turns the slopes into deltas, and adds to the gradient of the floors."""
+    """Turns the slopes into deltas, and adds to the gradient of the floors.
+
+    `raised` is r, and `fade` the log loss's part in what the experts of classes minimise.
+    """
     ahead = b.naming  # for each expert, the floors of those that are ranked above it
     for i in range(sizes.experts):
         right, own = load_wide(b.scores, i * BLOCK + at), splat_wide(0)
@@ -114,13 +114,14 @@ def _fill_knapsack(
         place = i * BLOCK + at
         right, room = load_wide(b.scores, place), raised - load_wide(ahead, place)
         weight = minimum(b.floors[i], maximum(0.0, room)) * high + b.floors[i] * low
-        loss = 1.0 - right
+        loss = min(1, sizes.classes) - right
         store(b.losses, place, loss)
         mean_loss += weight * loss
         is_last = where_positive(room, where_positive(least_room - room, 1.0))
         least_room = least_room * (1.0 - is_last) + room * is_last
         last_loss = last_loss * (1.0 - is_last) + loss * is_last
-        scale_slopes(sizes, b, at, i, weight * pull * ((fade - 1) - fade / (right + LEAST_RIGHT)))
+        slope = (fade - 1) - fade / (right + LEAST_RIGHT) if sizes.classes else splat_wide(-1)
+        scale_slopes(sizes, b, at, i, weight * pull * slope)
 
     # What a raised expert gains, the last one gives up.
     mean_slope = splat_wide(0)

@@ -38,7 +38,7 @@ class Rows(NamedTuple):
     values: np.ndarray
     over_norm: np.ndarray
     labels: np.ndarray
-    estimates: np.ndarray  # [rows, classes], or no rows
+    estimates: np.ndarray  # [rows, classes], a regression's [rows, 1], or no rows
     class_weights: np.ndarray
     inputs: np.ndarray  # the feature in each row of `Weights.first`, or −1 for a ramp
     ramp_numbers: np.ndarray  # in the model
@@ -71,15 +71,16 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
         table[some, : len(dense)] = part.toarray()
     rest = job.rows[:, sparse]
     room = int(np.sort(np.diff(rest.indptr))[-BLOCK:].sum()) + 1
+    over_norm, labels, estimates, class_weights = _about_labels(job, recipe)
     return Rows(
         table,
         rest.indptr.astype(np.int64),
         rest.indices.astype(np.uint32) + np.uint32(len(dense) + len(used)),
         np.ascontiguousarray(rest.data, np.float32),
-        job.label_over_norm(),
-        job.labels.astype(np.uint32),
-        np.zeros((0, 0), np.float32) if job.estimates is None else job.estimates,
-        job.class_weights(recipe),
+        over_norm,
+        labels,
+        estimates,
+        class_weights,
         np.concatenate([dense, np.full(len(used), -1), sparse]),
         used,
         np.searchsorted(dense, sources[used]),
@@ -90,6 +91,18 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
         np.zeros(room, np.uint32),
         np.zeros(room, np.float32),
     ), len(dense)
+
+
+def _about_labels(job: Job, recipe: TrainSettings) -> tuple[np.ndarray, ...]:
+    """A regression has one class, whose estimate is the target."""
+    if job.model.gaussian:
+        ones, targets = (
+            np.ones_like(job.labels),
+            job.labels if job.estimates is None else job.estimates,
+        )
+        return ones, np.zeros(len(ones), np.uint32), targets.reshape(-1, 1).copy(), np.ones(1)
+    estimates = np.zeros((0, 0), np.float32) if job.estimates is None else job.estimates
+    return job.label_over_norm(), job.labels.astype(np.uint32), estimates, job.class_weights(recipe)
 
 
 @inlined
@@ -149,7 +162,8 @@ def _drop_features(rows: Rows, sizes: Sizes, b: Block, count: int) -> None:
             value = dropped(value, b.keys, at, rows.inputs[k], rows.threshold)
             store(b.x, k * BLOCK + at, value)
             squares += (value * over_norm) * (value * over_norm)
-        store(b.over_norm, at, where_positive(squares, over_norm / square_root(squares)))
+        if sizes.classes:
+            store(b.over_norm, at, where_positive(squares, over_norm / square_root(squares)))
 
 
 @inlined
