@@ -7,7 +7,7 @@ defaults:
 runs: 5
 val_size: 0.2
 select: [train.gate_lr_ratio, model.estimator.learning_rate]
-metrics: [neg_log_loss]
+metrics: by_task([neg_log_loss], []) # a regression has test_nll
 table:
   style: compact
 

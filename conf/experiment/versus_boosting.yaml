@@ -4,7 +4,7 @@ defaults:
   - override /dataset: file
 
 runs: 5
-metrics: [neg_log_loss]
+metrics: by_task([neg_log_loss], []) # a regression has test_nll
 table:
   style: compact
 

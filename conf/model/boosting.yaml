@@ -3,5 +3,6 @@
 model:
   name: boosting
   version: 1
+  scale_target: auto
   estimator:
-    _target_: sklearn.ensemble.HistGradientBoostingClassifier
+    _target_: by_task(sklearn.ensemble.HistGradientBoostingClassifier, sklearn.ensemble.HistGradientBoostingRegressor)

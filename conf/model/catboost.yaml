@@ -3,8 +3,9 @@
 model:
   name: catboost
   version: 1
+  scale_target: auto
   estimator:
-    _target_: catboost.CatBoostClassifier
+    _target_: by_task(catboost.CatBoostClassifier, catboost.CatBoostRegressor)
     thread_count: 1 # runs fill the cores
     silent: true
     allow_writing_files: false

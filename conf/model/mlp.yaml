@@ -4,6 +4,7 @@ model:
   name: mlp
   version: 1
   sparse: true
+  scale_target: auto
   estimator:
-    _target_: sklearn.neural_network.MLPClassifier
+    _target_: by_task(sklearn.neural_network.MLPClassifier, sklearn.neural_network.MLPRegressor)
     hidden_layer_sizes: [64, 64]

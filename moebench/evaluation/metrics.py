@@ -12,10 +12,12 @@ import numpy as np
 
 from moebench.core.components import TARGET, Component, check_call
 from moebench.core.errors import ComponentError, UserError
-from moebench.evaluation.scorers import is_defined, scorers, told_the_classes
+from moebench.evaluation.scorers import is_defined, is_for_regression, scorers, told_the_classes
 
 _NAME = "_name_"
 _TAKEN = ("loss", "error", "errors", "squared_loss", "size")
+_TAKEN_IN_REGRESSION = ("clipped_loss", "nll", "coverage")
+_BY_TASK = "keep it from a regression: metrics='by_task([NAME],[])'"
 _FOR_MORE_CLASSES = {
     "roc_auc": "roc_auc_ovr",
     **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
@@ -34,7 +36,14 @@ class Metric:
     def value(self) -> list[Any]:
         return [self.name, self.component.value]
 
+    def serves(self, is_regression: bool) -> bool:
+        """A user's function is taken to serve either task."""
+        name = self.component.name
+        return name not in scorers() or is_for_regression(name) == is_regression
+
     def check(self, classes: int) -> None:
+        if not classes and self.name in _TAKEN_IN_REGRESSION:
+            raise _taken(self)
         if classes > 2 and (other := _FOR_MORE_CLASSES.get(self.component.name)):
             raise UserError(
                 f"metrics: {self.component.name} takes two classes, and there are {classes}. Use "
@@ -43,7 +52,7 @@ class Metric:
 
     def measure(self, estimator: Any, X: Any, y: np.ndarray) -> float | None:
         """None where it is undefined, which a user's function says with NaN."""
-        name, classes = self.component.name, len(estimator.classes_)
+        name, classes = self.component.name, len(getattr(estimator, "classes_", ()))
         function: Any = self.component.factory()
         if inspect.isclass(function.func):
             function = self.component.build()
@@ -57,9 +66,10 @@ class Metric:
         except AttributeError as error:
             if "predict_proba" not in str(error):
                 raise
+            remedy = "let the model give probabilities" if classes else _BY_TASK
             raise ComponentError(
                 f"{self.component} needs predict_proba, which this model lacks. Choose another "
-                "metric, or let the model give probabilities."
+                f"metric, or {remedy}."
             ) from error
         found = found.item() if getattr(found, "shape", None) == () else found
         if not isinstance(found, numbers.Real):
@@ -80,11 +90,15 @@ def parse_metrics(value: Any) -> tuple[Metric, ...]:
     metrics: dict[str, Metric] = {}
     for metric in map(_parse, items):
         if metric.name in _TAKEN or metrics.setdefault(metric.name, metric) != metric:
-            raise UserError(
-                f"metrics: the column test_{metric.name} is taken. Give it another name, as in "
-                f"{{{TARGET}:{metric.component.name},{_NAME}:NAME}}."
-            )
+            raise _taken(metric)
     return tuple(metrics[name] for name in sorted(metrics))
+
+
+def _taken(metric: Metric) -> UserError:
+    return UserError(
+        f"metrics: the column test_{metric.name} is taken. Give it another name, as in "
+        f"{{{TARGET}:{metric.component.name},{_NAME}:NAME}}."
+    )
 
 
 def _parse(value: Any) -> Metric:

@@ -1,6 +1,7 @@
 """scikit-learn's scorers: where each is defined, and which must be told of all the classes."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,25 @@ import numpy as np
 _AREAS = ("roc_auc", "roc_auc_ovr", "roc_auc_ovo", "roc_auc_ovo_weighted")
 _NEED_EVERY_CLASS = (*_AREAS, "balanced_accuracy", "recall_macro")
 _NEED_TWO_CLASSES = (
-    *("roc_auc_ovr_weighted", "d2_log_loss_score", "d2_brier_score", "d2_absolute_error_score"),
-    *("r2", "explained_variance", "homogeneity_score"),
+    "roc_auc_ovr_weighted",
+    "d2_log_loss_score",
+    "d2_brier_score",
+    "homogeneity_score",
 )
+_FOR_REGRESSION = re.compile(r"r2|explained_variance|\w+_(error|error_score|deviance)")
+# Whether a regression's scorer is defined, from the targets and the predictions.
+_BY_NUMBERS: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
+    **dict.fromkeys(
+        ("r2", "explained_variance", "d2_absolute_error_score"), lambda y, said: np.ptp(y)
+    ),
+    **dict.fromkeys(
+        ("neg_mean_squared_log_error", "neg_root_mean_squared_log_error"),
+        lambda y, said: min(y.min(), said.min()) > -1,
+    ),
+    "neg_mean_absolute_percentage_error": lambda y, said: y.all(),
+    "neg_mean_poisson_deviance": lambda y, said: y.min() >= 0 and said.min() > 0,
+    "neg_mean_gamma_deviance": lambda y, said: min(y.min(), said.min()) > 0,
+}
 # Whether no denominator is 0, from each class's rows, its answers and the right ones among those.
 _BY_ANSWERS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], Any]] = {
     "precision": lambda rows, said, right: said[1],
@@ -41,8 +58,14 @@ def scorers() -> dict[str, Any]:
     return {name: get_scorer(name) for name in get_scorer_names()}
 
 
+def is_for_regression(name: str) -> bool:
+    return bool(_FOR_REGRESSION.fullmatch(name))
+
+
 def is_defined(name: str, y: np.ndarray, predict: Callable[[], np.ndarray], classes: int) -> bool:
-    """Where it is not, scikit-learn gives 0, 1, NaN or a mean over fewer classes."""
+    """Where it is not, scikit-learn raises, or gives 0, 1, NaN or a mean over fewer classes."""
+    if not classes:
+        return name not in _BY_NUMBERS or bool(_BY_NUMBERS[name](y, predict()))
     rows = np.bincount(y, minlength=classes)
     if name in _BY_ANSWERS:
         answers = predict()
@@ -52,8 +75,6 @@ def is_defined(name: str, y: np.ndarray, predict: Callable[[], np.ndarray], clas
         return bool(rows[1])
     if name in (*_NEED_EVERY_CLASS, "average_precision"):
         return bool(rows.all())
-    if name == "neg_mean_absolute_percentage_error":
-        return not rows[0]
     return name not in _NEED_TWO_CLASSES or _varies(rows)
 
 

@@ -20,8 +20,7 @@ _FOR_CLASSES = ("paper", "conv")
 def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: Limits) -> None:
     """Raises if it cannot be fitted on so many rows of this extent."""
     classes, weights = learner.task.classes, learner.train.class_weight
-    if learner.task.is_regression:
-        _check_regression(learner)
+    check_task(learner)
     limits.check("classes", classes, f"There are {classes:,} classes")
     if isinstance(weights, tuple) and len(weights) != classes:
         raise UserError(
@@ -35,7 +34,10 @@ def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: 
         _check_float32(extent, learner.model.intercept)
 
 
-def _check_regression(learner: LearnerSettings) -> None:
+def check_task(learner: LearnerSettings) -> None:
+    """Raises if a regression has a setting for classes."""
+    if not learner.task.is_regression:
+        return
     model, recipe = learner.model, learner.train
     for key in ("class_weight", "warmup"):
         if getattr(recipe, key):

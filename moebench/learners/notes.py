@@ -4,6 +4,7 @@ import math
 
 from moebench.core.components import is_ours
 from moebench.engines.kernels import lacking_on_cpu
+from moebench.learners.rival_scaling import scaling_notes
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.parts import BUILT_IN, has_epsilon, name_of
 
@@ -11,7 +12,7 @@ from moebench.settings.parts import BUILT_IN, has_epsilon, name_of
 def notes(learner: LearnerSettings) -> list[str]:
     """What the user should know beforehand about how these settings are met."""
     if learner.is_rival:
-        return []
+        return scaling_notes(learner.model)
     gate, expert = learner.model.gate, learner.model.expert
     lacking = lacking_on_cpu(learner)[:1]
     found = [f"No kernel has {each}, so its runs use the torch engine." for each in lacking]

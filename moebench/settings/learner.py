@@ -45,7 +45,7 @@ _OF_KIND = {
     "certified": (*_MIXTURE, "model.prior_share"),
     "aggregate": ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share"),
     "linear": (*_FEATURES, *(key for key in _TRAIN if key not in _OF_A_GATE)),
-    "estimator": ("model.estimator", "model.sparse", "train.class_weight"),
+    "estimator": ("model.estimator", "model.sparse", "model.scale_target", "train.class_weight"),
 }
 
 
@@ -277,6 +277,7 @@ def _unread(gate: Component, optimizer: Any, task: Task, kind: str) -> set[str]:
     is_ranked = name_of(gate) == "ranked"
     unread = {
         "model.networks": not (is_ranked or task.is_regression),
+        "model.scale_target": not task.is_regression,
         "train.adam_beta2": optimizer == "sgd",
         "train.mean_error": is_ranked or not task.is_regression,
         "train.sharpen": task.is_regression and (is_ranked or kind == "linear"),

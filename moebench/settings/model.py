@@ -37,6 +37,7 @@ class ModelSettings:
     weighing_share: float = 0.25
     estimator: Any = None
     sparse: bool | str = "auto"
+    scale_target: bool | str = False  # of a rival
 
 
 DEFAULTS = {
@@ -69,7 +70,7 @@ def _class_weight(key: str, value: Any) -> Any:
 def _estimator(key: str, value: Any) -> Component:
     if value is None:
         raise IncompleteError(
-            f"model=estimator needs a classifier, such as {key}._target_=sklearn.svm.SVC."
+            f"model=estimator needs a classifier or regressor: {key}._target_=sklearn.svm.SVC."
         )
     return Component.parse(key, value)
 
@@ -88,7 +89,7 @@ CHECKS: dict[str, checks.Check] = {
     "model.epsilons": _epsilons,
     "model.weighing_share": checks.fraction,
     "model.estimator": _estimator,
-    "model.sparse": checks.auto_or(checks.switch),
+    **dict.fromkeys(("model.sparse", "model.scale_target"), checks.auto_or(checks.switch)),
     "train.epochs": checks.auto_or(checks.whole(0)),
     "train.lr": checks.positive,
     "train.batch_size": checks.whole(1),

@@ -1,7 +1,7 @@
 """A cell: the checked settings of one point of a sweep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from moebench.core import checks
@@ -10,6 +10,7 @@ from moebench.core.errors import UserError
 from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
 from moebench.learners.feasibility import check_image
+from moebench.settings.by_task import for_task
 from moebench.settings.data import DataSettings
 from moebench.settings.flat import section
 from moebench.settings.learner import LearnerSettings
@@ -17,6 +18,7 @@ from moebench.settings.parts import without_top_k_arguments
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10
+_OF_REGRESSION = ("train.mean_error", "model.scale_target")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Cell:
     regressor: LearnerSettings
     splitting: Splitting
     seeds: range
-    metrics: tuple[Metric, ...]
+    metrics: tuple[Metric, ...]  # likewise
+    regression_metrics: tuple[Metric, ...]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Cell":
@@ -47,12 +50,17 @@ class Cell:
         if not data.may_hold_images:
             check_image(learner)  # this early, so that a glob can leave the cell out
         seeds = range(first, first + runs)
-        return cls(data, learner, regressor, splitting, seeds, parse_metrics(metrics))
+        by_task = (parse_metrics(for_task(metrics, task)) for task in (False, True))
+        return cls(data, learner, regressor, splitting, seeds, *by_task)
+
+    def asked_metrics(self, is_regression: bool) -> tuple[Metric, ...]:
+        return self.regression_metrics if is_regression else self.metrics
 
     def for_task(self, is_regression: bool) -> "Cell":
-        """With one `learner`, that of the task."""
+        """With the `learner` and the `metrics` of that task alone."""
         learner = self.regressor if is_regression else self.learner
-        return replace(self, learner=learner, regressor=learner)
+        metrics = tuple(m for m in self.asked_metrics(is_regression) if m.serves(is_regression))
+        return Cell(self.dataset, learner, learner, self.splitting, self.seeds, metrics, metrics)
 
     @property
     def components(self) -> list[Component]:
@@ -85,8 +93,10 @@ class Cell:
         if of_learner and key not in self.learner.applicable():
             if key == "train.adam_beta2" and not self.learner.is_rival:
                 return f"train.optimizer={self.learner.train.optimizer}"
-            if key == "train.mean_error" and not self.learner.task.is_regression:
+            if key in _OF_REGRESSION and not self.learner.task.is_regression:
                 return f"the classes of dataset={self.dataset.label}"
+            if key == "train.sharpen" and not self.learner.is_rival:
+                return f"a regression under model={self.learner.model.name}"
             if (
                 key in ("epsilon", "model.networks", "train.mean_error")
                 and self.learner.has_one_gate

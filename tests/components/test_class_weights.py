@@ -77,7 +77,7 @@ def test_logistic_chooses_by_the_weighted_loss():
         twin = LogisticRegression(C=0.01, class_weight={0: 1, 1: 9}).fit(X[train], Y[train])
         chances = twin.predict_proba(X[test])
         losses.append(log_loss(Y[test], chances, sample_weight=WEIGHTS[Y[test]]))
-    scores = fitted("logistic", X, Y, weights=[1, 9]).classifier.cv_results_["mean_test_score"]
+    scores = fitted("logistic", X, Y, weights=[1, 9]).estimator.cv_results_["mean_test_score"]
     assert scores[0] == pytest.approx(-np.mean(losses), rel=1e-5)
 
 

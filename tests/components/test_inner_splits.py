@@ -65,24 +65,24 @@ def test_logistic_without_sound_folds_is_plain_logistic_regression(case):
     if case == "two rows":
         X, y, groups = X[:122], y[:122], None
     rival = fitted("logistic", X, y, groups, named=groups is not None)
-    assert rival.classifier.coef_ == pytest.approx(LogisticRegression().fit(X, y).coef_)
+    assert rival.estimator.coef_ == pytest.approx(LogisticRegression().fit(X, y).coef_)
 
 
 def test_logistic_searches_on_whole_groups_and_as_scikit_learn_does_without():
     X, y, groups = rare_in(3)
     for named in (True, False):
-        assert_sound(fitted("logistic", X, y, groups, named).classifier.cv, y, groups)
+        assert_sound(fitted("logistic", X, y, groups, named).estimator.cv, y, groups)
     grid = {"C": [0.01, 0.1, 1, 10, 100]}
     twin = GridSearchCV(LogisticRegression(max_iter=1000), grid, cv=3, scoring="neg_log_loss")
     rival = fitted("logistic", X, y)
     expected = twin.fit(rival.features(table(X)), y).cv_results_["mean_test_score"]
-    assert rival.classifier.cv_results_["mean_test_score"].tolist() == expected.tolist()
+    assert rival.estimator.cv_results_["mean_test_score"].tolist() == expected.tolist()
 
 
 def test_a_class_of_equal_rows_costs_logistic_neither_its_search_nor_the_other_groups():
     X, y, groups = rare_in(1)
     groups[y == 2] = 12
-    found = fitted("logistic", X, y, groups).classifier
+    found = fitted("logistic", X, y, groups).estimator
     assert np.isfinite(found.cv_results_["mean_test_score"]).all()
     assert all(set(groups[train]) & set(groups[test]) == {12} for train, test in found.cv)
 
@@ -122,7 +122,7 @@ def test_a_search_without_a_score_is_found_at_any_depth(rival):
 
 def test_what_can_do_without_a_class_in_each_fold_goes_on():
     X, y, groups = rare_in(2)
-    assert fitted(search(), X, y, groups, named=True).classifier.best_params_ == {"C": 1}
+    assert fitted(search(), X, y, groups, named=True).estimator.best_params_ == {"C": 1}
     stack = StackingClassifier([("a", LogisticRegression())], cv=3)
     assert fitted(stack, X, y, groups, named=True).training_scores["error"] < 0.15
 
@@ -130,7 +130,7 @@ def test_what_can_do_without_a_class_in_each_fold_goes_on():
 def test_a_pipelines_step_is_told_the_groups():
     X, y, groups = rare_in(3)
     rival = fitted(make_pipeline(StandardScaler(), search()), X, y, groups, named=True)
-    assert_sound(rival.classifier[-1].cv, y, groups)
+    assert_sound(rival.estimator[-1].cv, y, groups)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +158,12 @@ def test_boosting_stops_early_on_rows_whose_copies_it_did_not_see(named):
     random, groups = np.random.default_rng(0), np.arange(10_500) // 15
     X, y = random.normal(size=(700, 3))[groups], random.integers(2, size=700)[groups]
     assert HistGradientBoostingClassifier(max_iter=30, random_state=0).fit(X, y).n_iter_ == 30
-    found = fitted("boosting", X, y, groups, named).classifier
+    found = fitted("boosting", X, y, groups, named).estimator
     assert found.do_early_stopping_ and found.n_iter_ < 20
 
 
 def test_boosting_goes_without_validation_rows_that_would_be_unfair_and_takes_a_lone_row():
     X, y = blobs([5100, 5100, 1])
     boosting = HistGradientBoostingClassifier(max_iter=3)
-    assert not fitted(boosting, X, y, np.arange(len(y)) % 3, True).classifier.do_early_stopping_
-    assert fitted(boosting, X, y).classifier.do_early_stopping_
+    assert not fitted(boosting, X, y, np.arange(len(y)) % 3, True).estimator.do_early_stopping_
+    assert fitted(boosting, X, y).estimator.do_early_stopping_

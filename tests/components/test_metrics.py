@@ -61,7 +61,6 @@ OF_COUNTS = {
     ),
     "positive_likelihood_ratio": lambda tn, fp, fn, tp: tp / (tp + fn) / (fp / (fp + tn)),
     "neg_negative_likelihood_ratio": lambda tn, fp, fn, tp: -fn / (tp + fn) / (tn / (fp + tn)),
-    "r2": lambda tn, fp, fn, tp: 1 - (fp + fn) * (tn + fp + fn + tp) / ((tp + fn) * (tn + fp)),
 }
 
 
@@ -107,7 +106,7 @@ def test_a_users_nan_is_undefined_and_infinity_a_fault():
 
 def test_a_sure_mistake_costs_what_its_logit_says():
     rival = fitted(LogisticRegression(), *blobs([50, 50]))
-    model, rows = rival.classifier, np.array([[-6.0, 6, 0], [6, -6, 0]])
+    model, rows = rival.estimator, np.array([[-6.0, 6, 0], [6, -6, 0]])
     logits = rows @ model.coef_[0].astype(float) + model.intercept_
     assert 17 < logits[0] < 25  # float32 makes a certainty of it
     found = measure("neg_log_loss", rival.as_estimator(None), table(rows), [0, 1])

@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from moebench.core.errors import IncompleteError, UserError
+from moebench.learners.feasibility import check_task
 from moebench.settings.execution import Execution
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
@@ -152,8 +153,46 @@ class Sweep:
         self.jobs += jobs.values()
 
     def settle(self, for_its_task: Callable[[Cell], Cell]) -> None:
-        """Once the data is read."""
-        self.jobs = [replace(job, cell=for_its_task(job.cell)) for job in self.jobs]
+        """Once the data is read. Leaves out what a cell's task lacks, or refuses it."""
+        pairs = [(job, for_its_task(job.cell)) for job in self.jobs]
+        self._check_metrics([(job.cell, cell) for job, cell in pairs])
+        self.jobs, refusals = [], []
+        for job, cell in pairs:
+            try:
+                check_task(cell.learner)
+            except UserError as error:
+                refusals.append(UserError(f"{cell.dataset.label}: {error}"))
+                if not (chooser := self._chooser(job, str(error))):
+                    raise refusals[-1] from error
+                self.notes.append(f"{chooser} leaves out a cell of {refusals[-1]}")
+                continue
+            self.jobs.append(replace(job, cell=cell))
+        if not self.jobs:
+            raise refusals[0]
+
+    def _chooser(self, job: HydraJob, fault: str) -> str | None:
+        """What has chosen a faulty cell, unless the user has named it or the key at fault."""
+        typed = self.composer.typed
+        if self.hydra.is_search or any("." in key and key in fault for key in typed):
+            return None
+        if any(each.is_from_glob for each in job.overrides.values()):
+            return "glob"
+        return "The experiment" if "model" in job.overrides and "model" not in typed else None
+
+    def _check_metrics(self, cells: list[tuple[Cell, Cell]]) -> None:
+        """`cells` has each as it was asked for, and as it is for its task."""
+        measured = {metric for _, cell in cells for metric in cell.metrics}
+        for asked, cell in cells:
+            is_regression = cell.learner.task.is_regression
+            for metric in (m for m in asked.asked_metrics(is_regression) if m not in cell.metrics):
+                its, found = ("classes", "a regression")[:: 1 if is_regression else -1]
+                fault = f"{metric.component} is for {its}"
+                if metric not in measured:
+                    raise UserError(
+                        f"{fault}, and {cell.dataset.label} was read as {found}. Use one such as "
+                        f"{'r2' if is_regression else 'accuracy'}, or set dataset.problem."
+                    )
+                self.notes.append(f"{fault}, and is left out for {found}.")
 
     def ignored_keys(self) -> list[str]:
         """Notes on those that were typed."""

@@ -30,6 +30,8 @@ OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
 _FOLDER_KEYS = (*OUT_KEYS, "store", "data_dir")
 _PATH_KEYS = (*_FOLDER_KEYS, "dataset.path", "dataset.test_path")
 _ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|\[[^\]]*\])\s*(?:,|$)|([^,]*)(?:,|$)""")
+# Outside quotes, Hydra would take it for a function of its own.
+_BY_TASK = re.compile(r"""("[^"]*"|'[^']*')|\bby_task\([^()]*\)""")
 _BARE_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_][\w./-]*", re.IGNORECASE | re.ASCII)
 
 
@@ -97,7 +99,8 @@ class Axis:
 
     def _parsed(self) -> types.Override:
         loader = GlobalHydra.instance().config_loader()
-        return OverridesParser.create(loader).parse_overrides([str(self)])[0]
+        text = _BY_TASK.sub(lambda found: found[1] or in_grammar(found[0]), str(self))
+        return OverridesParser.create(loader).parse_overrides([text])[0]
 
     def _swept(self, parsed: types.Override, limits: Limits) -> list[Any]:
         if not isinstance(steps := parsed.value(), types.RangeSweep):
