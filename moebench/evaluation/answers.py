@@ -30,7 +30,9 @@ def mix(mixture: Mixture, rows: csr_array, measure: Measure) -> np.ndarray:
 
 
 def mixed(mixture: Mixture, log_gate: Tensor, by_expert: Tensor) -> np.ndarray:
-    return mixture.task.tidy((log_gate.exp()[..., None] * by_expert).sum(1).numpy())
+    # A user's gate need only nearly sum to 1, which a difference of moments cannot bear.
+    gate = log_gate.softmax(-1) if mixture.gaussian else log_gate.exp()
+    return mixture.task.tidy((gate[..., None] * by_expert).sum(1).numpy())
 
 
 def estimates_of(mixture: Mixture, rows: csr_array) -> np.ndarray:

@@ -143,7 +143,8 @@ class MixtureFit(Fit):
         else:
             certificate = certify(mixture, self.rows, labels, learner.delta)
             summary = certificate.summary
-            caveats += [SAW_THE_ROWS] if predictor.preprocessor.looks_at_rows else []
+            if predictor.preprocessor.looks_at_rows and learner.task.bounds:
+                caveats.append(SAW_THE_ROWS)
         caveats += learner.task.caveats(self.jobs[0].labels)
         predictor.certificate = certificate.bounds | strictness(caveats)
         predictor.kls, predictor.expert_losses = certificate.kls, certificate.summary.expert_losses

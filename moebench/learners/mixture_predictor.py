@@ -67,7 +67,7 @@ class MixturePredictor(Predictor):
 
     def answers_of(self, rows: csr_array) -> np.ndarray:
         """`answers` of rows that are already `features`."""
-        return self._over_members(lambda member: answers_of(member, rows))
+        return self._aggregated(self._over_members(lambda member: answers_of(member, rows)))
 
     def answers(self, raw: Any) -> np.ndarray:
         return self.answers_of(self.features(raw))
@@ -122,20 +122,13 @@ class MixturePredictor(Predictor):
     def sample_answers(self, rows: csr_array, random: np.random.RandomState) -> np.ndarray:
         """What each row's draw answers. Only the drawn expert need be evaluated."""
         count, task = rows.shape[0], self.task
-        if self.learner.averages and isinstance(task, Regression):  # at most a member is drawn
-            with full_float32():
-                each = np.stack(
-                    [task.predict(answers_of(member, rows)) for member in self.members], 1
-                )
-            return refuse_nan(
-                each[np.arange(count), random.choice(each.shape[1], count, p=self.weights)]
-            )
         if self.learner.averages:
             return task.draw(self.answers_of(rows), random.random_sample(count))
         totals = self.gate_probabilities(rows).cumsum(1)
         drawn = (random.random_sample((count, 1)) * totals[:, -1:] >= totals[:, :-1]).sum(1)
         if not self.members[0].linear or (experts := self.linear_weights()) is None:
-            return task.draw(self._answers_of_drawn(rows, drawn), random.random_sample(count))
+            answers = self._aggregated(self._answers_of_drawn(rows, drawn))
+            return task.draw(answers, random.random_sample(count))
         cells = rows.tocoo()
         values = cells.data.astype(np.float64)
         norms = np.sqrt(np.bincount(cells.row, values**2, count))
@@ -148,6 +141,13 @@ class MixturePredictor(Predictor):
         if experts.ndim == 2:
             return (scores(experts) > 0).astype(np.int64)
         return np.argmax([scores(means) for means in experts.swapaxes(0, 1)], axis=0)
+
+    def _aggregated(self, answers: np.ndarray) -> np.ndarray:
+        """Theorem A is about a regression's members as they were weighed: within the range."""
+        if not (self.learner.model.kind == "aggregate" and isinstance(self.task, Regression)):
+            return answers
+        answers = self.task.clipped(answers)
+        return self.task.decide(answers) if self.learner.averages else answers
 
     def _means(self, rows: csr_array) -> np.ndarray:
         return self.task.predict(self._by_expert(rows, lambda some, each, x: each.pool.answers(x)))

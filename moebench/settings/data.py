@@ -1,6 +1,5 @@
 """The `dataset.*` keys: their defaults, their checks, and the sources that each applies to."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import PurePath
@@ -228,7 +227,7 @@ def _digits(key: str, value: Any) -> tuple[int, ...]:
 def check_range(key: str, value: Any) -> tuple[float, float]:
     if not (isinstance(value, list | tuple) and len(value) == 2):
         raise UserError(f"{key} must be [low,high], such as [0,100]; got {value!r}.")
-    finite = checks.number(math.isfinite, "that is finite")
+    finite = checks.number(lambda end: abs(end) <= 1e100, "that is finite, and within ±1e100")
     low, high = (finite(f"Each end of {key}", end) for end in value)
     if not low < high:
         raise UserError(f"{key}=[{low:g},{high:g}] is empty: its low end must be below its high.")

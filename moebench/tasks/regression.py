@@ -1,7 +1,7 @@
 """Regression. Labels are numbers in the target's units, which a mixture sees standardised.
 
 `answers` has four moments, [rows, 4]: the mean and the mean square of the standardised answer, and
-those of its place in the range, which runs from 0 to 1 and is clipped there.
+those of its place: the answer clipped to the range, in widths of that range.
 """
 
 import math
@@ -50,6 +50,11 @@ class Regression(Task):
         size = float(np.abs(values).max())  # so that no square overflows
         centre, spread = (size * float(moment(labels / size)) for moment in (np.mean, np.std))
         low, high = self.given_range or values[[0, -1]].tolist()
+        if not ((low <= values) & (values <= high)).any():
+            raise UserError(
+                f"The range [{low:g},{high:g}] holds none of the fitted targets, which run from "
+                f"{values[0]:g} to {values[-1]:g}. Give it in their units."
+            )
         # Rounded, so that other units give the same number.
         step = float(np.float32(np.median(np.diff(values)) / spread))
         least = max(_LEAST_SIGMA, step / 2)
@@ -77,6 +82,13 @@ class Regression(Task):
         place = self._place(self.decode(standardised))
         return np.stack([standardised, standardised**2, place, place**2], -1)
 
+    def clipped(self, answers: np.ndarray) -> np.ndarray:
+        """Those of a model that clips to the range whatever it draws."""
+        place, square = answers[:, 2:].T
+        scale = (self.high - self.low) / self.spread
+        mean = self.standardise(np.array(self._origin)) + scale * place
+        return np.stack([mean, mean**2 + scale**2 * (square - place**2), place, square], -1)
+
     def losses(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The squared error in widths of the range, with both numbers clipped to it."""
         return _squared_errors(answers[:, 2:], self._place(labels)).clip(0, 1)
@@ -101,14 +113,20 @@ class Regression(Task):
         return self.predict(answers)
 
     def as_regression(self, answers: np.ndarray, labels: np.ndarray) -> tuple[Any, Any]:
-        return 2 * self._place(self.predict(answers)) - 1, 2 * self._place(labels) - 1
+        """The means of the `clipped` answers, and the clipped targets."""
+        return answers[:, 2], self._place(labels)
 
     def baseline_error(self, fitted: np.ndarray, tested: np.ndarray) -> float:
         mean = self.standardise(fitted).mean()
         return float(self.in_units(np.square(self.standardise(tested) - mean).mean()))
 
+    @property
+    def _origin(self) -> float:
+        """Of places. It is near the targets, so that a wide range costs the moments no digits."""
+        return min(max(self.centre, self.low), self.high)
+
     def _place(self, numbers: np.ndarray) -> np.ndarray:
-        return (numbers.clip(self.low, self.high) - self.low) / (self.high - self.low)
+        return (numbers.clip(self.low, self.high) - self._origin) / (self.high - self.low)
 
 
 def _squared_errors(moments: np.ndarray, y: np.ndarray) -> np.ndarray:
