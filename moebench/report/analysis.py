@@ -1,6 +1,6 @@
 """What the files, the page and the terminal all show of a plan and its records."""
 
-from moebench.report.cells import cells_of, compares_routers, with_one_softmax
+from moebench.report.cells import CellRuns, by_task, cells_of, compares_routers, with_one_softmax
 from moebench.report.contenders import contender_titles
 from moebench.report.layout import lay_out
 from moebench.report.majority import majority_warnings
@@ -12,17 +12,25 @@ from moebench.report.statistics.pairs import leader_findings, paired_families
 from moebench.report.statistics.ranks import rank_contenders
 from moebench.results.folder import Results
 
+REGRESSION_SUFFIX = "_regression"
+
 
 class Analysis:
-    """`planned` has every cell. `cells` has those to show, after `select`, with one softmax."""
+    """Of one task, so that no mean, rank or axis has both an error rate and an RMSE.
 
-    def __init__(self, results: Results) -> None:
-        self.results, self.options = results, results.table
-        self.planned = cells_of(results)
-        self.cells = with_one_softmax(chosen_cells(self.planned, results.select))
-        self.metric = table_metric(self.options, functions_of(self.planned))
+    `planned` has all the task's cells. `cells` has those to show, after `select`, with one softmax.
+    """
+
+    def __init__(self, results: Results, planned: list[CellRuns], is_alone: bool = True) -> None:
+        self.results, self.options, self.planned = results, results.table, planned
+        self.is_regression = any(cell.is_regression for cell in planned)
+        # Beside the other task, it has a name, and a regression's files a suffix.
+        self.task = "" if is_alone else "regression" if self.is_regression else "classification"
+        self.suffix = REGRESSION_SUFFIX * (self.task == "regression")
+        self.cells = with_one_softmax(chosen_cells(planned, results.select))
+        self.metric = table_metric(self.options, functions_of(planned), self.is_regression)
         self.layout = lay_out(self.cells, self.options)
-        self.comparisons = compare_with_published(with_one_softmax(self.planned))
+        self.comparisons = compare_with_published(with_one_softmax(planned))
         self.differences = differences_from_no_ldp(self.cells, self.metric)
         self.pairs = paired_families(self.cells, self.metric)
         self.names = contender_titles(self.cells)
@@ -30,3 +38,9 @@ class Analysis:
         self.compares_routers = compares_routers(self.cells)
         self.ranking = rank_contenders(self.cells, self.metric)
         self.warnings = majority_warnings(self.cells, self.names)  # the plan has the others
+
+
+def analyses_of(results: Results) -> list[Analysis]:
+    """One for each task that the plan has."""
+    tasks = by_task(cells_of(results))
+    return [Analysis(results, cells, is_alone=len(tasks) == 1) for cells in tasks]

@@ -23,7 +23,7 @@ from moebench.report.gates import (
 from moebench.report.keys import owners
 from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
-from moebench.results.merge import PATH_KEYS, canonical, cell_key
+from moebench.results.merge import PATH_KEYS, canonical, cell_key, is_regression
 from moebench.results.record import RIVALS_ENGINE, Record
 from moebench.results.upgrade import undeclared_copies, without_former_keys
 
@@ -53,6 +53,7 @@ class CellRuns:
     chosen_keys: list[str] = field(default_factory=list)
     # After `with_one_softmax`: the cells that it stands for, each under the gate that was named.
     aliases: list["CellRuns"] = field(default_factory=list)
+    least_rmse: float = 0.0  # of a regression: the least positive mean test loss on its data
 
     @property
     def dataset(self) -> str:
@@ -66,6 +67,10 @@ class CellRuns:
     def epsilon(self) -> float | None:
         value = self.settings.get("epsilon")
         return None if value is None else float(value)
+
+    @property
+    def is_regression(self) -> bool:
+        return is_regression(self.settings)
 
     @property
     def has_gate_without_epsilon(self) -> bool:
@@ -181,7 +186,9 @@ def labelled(cells: list[CellRuns]) -> list[CellRuns]:
         for key in {"val_size", "label_noise"}.intersection(data_keys):
             for cell in same_name:  # a run's settings leave them out at 0
                 cell.settings.setdefault(key, 0.0)
-        for same_model in grouped(same_name, lambda cell: cell.model):
+        _share_least_rmse([cell for cell in same_name if cell.is_regression])
+        # A preset has other values for a regression, and nobody swept those.
+        for same_model in grouped(same_name, lambda cell: (cell.model, cell.is_regression)):
             keys = telling_keys(same_model)
             # Augmented results are not comparable with others, so they always say so.
             if any(cell.settings.get("train.shift") for cell in same_model):
@@ -190,6 +197,17 @@ def labelled(cells: list[CellRuns]) -> list[CellRuns]:
             for cell in same_model:
                 cell.data_keys, cell.model_keys = data_keys, model_keys
     return sorted(cells, key=_position)
+
+
+def by_task(cells: list[CellRuns]) -> list[list[CellRuns]]:
+    """Those of classes, then those of regressions; one list unless there are both.
+
+    Data that could not be had is of no known task, and goes with the first.
+    """
+    if not any(cell.settings["data_id"] and not cell.is_regression for cell in cells):
+        return [cells]
+    tasks = ([cell for cell in cells if cell.is_regression == each] for each in (False, True))
+    return list(filter(None, tasks))
 
 
 def with_one_softmax(cells: list[CellRuns]) -> list[CellRuns]:
@@ -302,6 +320,13 @@ def is_aggregate(settings: dict[str, Any]) -> bool:
 def is_lone_mixture(settings: dict[str, Any]) -> bool:
     """Only such a model has a gate's diagnostics, and bounds on its training rows."""
     return "model.estimator" not in settings and not is_aggregate(settings)
+
+
+def _share_least_rmse(cells: list[CellRuns]) -> None:
+    for same_data in grouped(cells, lambda cell: cell.settings["data_id"]):
+        least = min(filter(None, (cell.mean("test_loss") for cell in same_data)), default=0.0)
+        for cell in same_data:
+            cell.least_rmse = least
 
 
 def _share_paths(cells: list[CellRuns]) -> None:

@@ -1,10 +1,11 @@
 """The bounds that reports show, the one that stands for a cell, and whether it is strict."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 
 from moebench.core.strictness import of_unseen_rows
-from moebench.report.cells import CellRuns
+from moebench.report.cells import CellRuns, grouped
 from moebench.report.text import listed
 
 NOT_STRICT = "†"
@@ -33,7 +34,40 @@ def is_strict(cell: CellRuns, bound: str) -> bool:
 
 
 def is_vacuous(cell: CellRuns, bound: str) -> bool:
-    return min(cell.values(bound), default=0) >= 1
+    values = cell.values(bound)
+    return bool(values) and all(v >= most for v, most in zip(values, ceilings(cell), strict=False))
+
+
+def ceilings(cell: CellRuns) -> list[float]:
+    """The most that each run's loss can be: 1, or the width of a regression's range."""
+    return [
+        record.metrics.get("range_high", 1.0) - record.metrics.get("range_low", 0.0)
+        for record in cell.records.values()
+    ]
+
+
+def clipping_notes(cells: list[CellRuns]) -> list[str]:
+    """What the bounds of regressions are on, with each data set's range."""
+    notes = []
+    ranged = [cell for cell in cells if cell.values("range_low")]
+    for alike in grouped(ranged, lambda cell: cell.settings.get("dataset.range") is None):
+        ranges = "; ".join(map(_range_text, grouped(alike, lambda cell: cell.data_title)))
+        notes.append(
+            "A bound is on the RMSE with answers and targets clipped to the range of the run's "
+            f"fitted rows: {ranges}."
+            if alike[0].settings.get("dataset.range") is None
+            else "A bound is on the RMSE with answers, and any target outside it, clipped to "
+            f"dataset.range: {ranges}."
+        )
+    return notes
+
+
+def _range_text(cells: list[CellRuns]) -> str:
+    lows, highs = ({v for c in cells for v in c.values(f"range_{end}")} for end in ("low", "high"))
+    low, high = min(lows), max(highs)
+    digits = 6 + max(0, int(math.log10(max(-low, high) / (high - low))))  # far from zero, more
+    within = "within " * (len(lows) + len(highs) > 2)
+    return f"{within}{low:.{digits}g} to {high:.{digits}g} on {cells[0].data_title}"
 
 
 def reasons_not_strict(cells: list[CellRuns], bounds: Collection[str] = BOUNDS) -> list[str]:

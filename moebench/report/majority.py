@@ -1,9 +1,10 @@
-"""Warning of models that do no better than always answering with the largest class."""
+"""Warning of models that do no better than always answering with the largest class, or the mean."""
 
 import statistics
 
 from moebench.report.cells import CellRuns, grouped
 from moebench.report.names import listed_titles, titles
+from moebench.report.units import number_text
 
 _ROUNDING = 1e-9
 _ADVICE = (
@@ -25,10 +26,14 @@ def majority_warnings(cells: list[CellRuns], names: dict[CellRuns, str]) -> dict
         error = statistics.fmean(majority for each in alike for _, majority in _errors(each))
         where = f"With {titles(cell.labels(cell.data_keys))}, " * bool(cell.data_keys)
         who = listed_titles([names[each] for each in alike])
+        advice = _ADVICE_IF_WEIGHTED if _is_weighted(cell) else _ADVICE
+        answer = f"the largest class, whose test error is {error:.3g}. {advice}"
+        if cell.is_regression:
+            rmse = number_text(error, cell, "test_error", 3)
+            answer = f"the training rows' mean, whose test RMSE is {rmse}."
         warnings.setdefault(cell.dataset, []).append(
             f"{where}{who} {'do' if alike[1:] else 'does'} no "
-            "better than always answering with the largest class, whose test error is "
-            f"{error:.3g}. {_ADVICE_IF_WEIGHTED if _is_weighted(cell) else _ADVICE}"
+            f"better than always answering with {answer}"
         )
     return warnings
 
@@ -44,7 +49,8 @@ def _errors(cell: CellRuns) -> list[tuple[float, float]]:
 
 def _is_no_better(cell: CellRuns) -> bool:
     gains = [majority - own for own, majority in _errors(cell)]
-    return bool(gains) and statistics.fmean(gains) <= _ROUNDING
+    unit = cell.least_rmse if cell.is_regression else 1
+    return bool(gains) and statistics.fmean(gains) <= _ROUNDING * unit
 
 
 def _is_weighted(cell: CellRuns) -> bool:

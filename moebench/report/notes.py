@@ -1,5 +1,6 @@
 """Notes on what the runs' records say of their own figures."""
 
+import math
 from collections.abc import Iterable
 
 from moebench.core.errors import counted
@@ -56,8 +57,22 @@ def repeats_note(cells: Iterable[CellRuns]) -> str:
     )
 
 
-def zero_one_note(cells: list[CellRuns]) -> str:
-    """Why models that draw no answer may stand beside those that do; empty if there is none."""
+def draws_its_answer(cells: Iterable[CellRuns]) -> bool:
+    """Whether any is a regression whose answer has another RMSE than its mean has."""
+    return any(
+        not math.isclose(record.metrics["test_loss"], record.metrics["test_error"], rel_tol=1e-6)
+        for cell in cells
+        if cell.is_regression
+        for record in cell.records.values()
+    )
+
+
+def loss_note(cells: list[CellRuns]) -> str:
+    """What the loss is: of classes, only where some models draw no answer."""
+    if any(cell.is_regression for cell in cells):
+        return "The loss is the RMSE, in the target's units." + draws_its_answer(cells) * (
+            " For a randomised mixture it is that of the drawn answer, never below its mean's."
+        )
     names = list(dict.fromkeys(cell.model for cell in cells if cell.is_rival))
     names += ["a mixture that averages its experts"] * any(cell.averages for cell in cells)
     return bool(names) * (

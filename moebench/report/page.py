@@ -13,7 +13,7 @@ from moebench.report.analysis import Analysis
 from moebench.report.cells import CellRuns, grouped, swept_keys
 from moebench.report.certificates import BOUNDS
 from moebench.report.figures.experts import routed_runs
-from moebench.report.figures.plot import Chart, Diagram, loss_chart_name
+from moebench.report.figures.plot import Plot, loss_chart_name
 from moebench.report.layout import lay_out
 from moebench.report.names import title, title_parts, titles
 from moebench.report.statistics import comparison
@@ -23,12 +23,12 @@ from moebench.report.tables.content import bounds_table, compact_table, main_tab
 from moebench.report.tables.routers import routers_by_data_set, routers_table
 from moebench.report.tables.table import ReportTable
 from moebench.report.text import listed, setting_text
+from moebench.report.units import number_text
 from moebench.settings.table import TableSettings
 
 
-def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> bytes:
-    """The page, with each figure's PNG inside it."""
-    folder = files("moebench.report")
+def page(figures: dict[Analysis, list[tuple[Plot, bytes]]]) -> bytes:
+    """The page of these analyses, with each figure's PNG inside it."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -38,38 +38,50 @@ def page(analysis: Analysis, figures: list[tuple[Chart | Diagram, bytes]]) -> by
         finalize=lambda value: without_controls(value) if type(value) is str else value,
     )
     environment.globals.update(title=title, titles=titles, title_parts=title_parts)
-    environment.globals.update(counted=counted, p_text=p_text, zip=zip)
-    template = environment.from_string(folder.joinpath("page.html").read_text("utf-8"))
+    environment.globals.update(counted=counted, p_text=p_text, number_text=number_text, zip=zip)
+    of_task = environment.from_string(_source("page_task.html"))
 
-    results, cells, planned = analysis.results, analysis.cells, analysis.planned
-    table, bounds = main_table(analysis), bounds_table(analysis)
-    html = template.render(
-        style=folder.joinpath("page.css").read_text("utf-8"),
+    results = next(iter(figures)).results
+    planned = [cell for analysis in figures for cell in analysis.planned]
+    html = environment.from_string(_source("page.html")).render(
+        style=_source("page.css"),
         overview=_overview(planned),
-        metric=analysis.metric,
-        ranking=analysis.ranking,
-        leaders=analysis.leaders,
-        overall=_overall_table(analysis, table),
-        routers=routers_table(analysis),
-        routers_by_data_set=routers_by_data_set(analysis),
-        findings=_findings(analysis),
-        digits=analysis.options.decimals,
-        table=table,
-        details=summary_table(analysis),
-        bounds=bounds if any(len(block.lines) > 1 for block in bounds.blocks) else None,
-        routed_runs=routed_runs(cells),
-        by_other_keys=[c.name for c, _ in figures if c.name.startswith(loss_chart_name(""))],
-        line_names={**BOUNDS, "epsilon_certified": "Certified ε"},
-        has_fixed_split=any(cell.has_test_file for cell in cells),
-        comparison=comparison,
-        comparisons=analysis.comparisons,
-        figures={chart.name: (chart, base64.b64encode(png).decode()) for chart, png in figures},
-        warnings=_warnings(results.warnings, analysis.warnings),
+        tasks=[of_task.make_module(_content(*each)) for each in figures.items()],
+        warnings=_warnings(results.warnings, *(analysis.warnings for analysis in figures)),
         failures=_failures(planned),
         commands=results.commands,
         machines=_machines(planned),
     )
     return html.encode()
+
+
+def _source(name: str) -> str:
+    return files("moebench.report").joinpath(name).read_text("utf-8")
+
+
+def _content(analysis: Analysis, figures: list[tuple[Plot, bytes]]) -> dict[str, Any]:
+    table, bounds = main_table(analysis), bounds_table(analysis)
+    return {
+        "analysis": analysis,
+        "metric": analysis.metric,
+        "ranking": analysis.ranking,
+        "leaders": analysis.leaders,
+        "overall": _overall_table(analysis, table),
+        "routers": routers_table(analysis),
+        "routers_by_data_set": routers_by_data_set(analysis),
+        "findings": _findings(analysis),
+        "digits": analysis.options.decimals,
+        "table": table,
+        "details": summary_table(analysis),
+        "bounds": bounds if any(len(block.lines) > 1 for block in bounds.blocks) else None,
+        "routed_runs": routed_runs(analysis.cells),
+        "by_other_keys": [c.name for c, _ in figures if c.name.startswith(loss_chart_name(""))],
+        "line_names": {**BOUNDS, "epsilon_certified": "Certified ε"},
+        "has_fixed_split": any(cell.has_test_file for cell in analysis.cells),
+        "comparison": comparison,
+        "comparisons": analysis.comparisons,
+        "figures": {chart.name: (chart, base64.b64encode(png).decode()) for chart, png in figures},
+    }
 
 
 def _overview(cells: list[CellRuns]) -> str:

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from moebench.core import messages
 from moebench.core.errors import counted
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.tables.terminal import print_summary
 from moebench.report.write import write_report
 from moebench.results.folder import Results
@@ -34,19 +34,24 @@ def new_folder() -> Path:
 def publish(results: Results, out: Path, draw: bool) -> int:
     """Write the report and print its table. Returns the exit status: 1 if a run is missing."""
     results.write_plan(out)
-    analysis = Analysis(results)
+    analyses = analyses_of(results)
     try:  # the table first, as figures take a while; but a fault in printing must not cost them
         if results.records:
-            print_summary(analysis, Console(force_jupyter=False))
-            messages.warn_by_data_set(analysis.warnings)
+            print_summary(analyses, Console(force_jupyter=False))
+            for analysis in analyses:
+                messages.warn_by_data_set(analysis.warnings)
     finally:
         messages.start_clock()
         with messages.doing("Writing the tables" + " and drawing the figures" * draw):
-            write_report(analysis, out, draw)
-    column = analysis.metric.column
-    if results.records and not any(cell.values(column) for cell in analysis.cells):
-        messages.warn(f"No run has {column}, so the table is empty. Choose another table.metric.")
-    reasons = Counter(reason for cell in analysis.planned for _, reason in cell.failures())
+            write_report(analyses, out, draw)
+    for analysis in analyses:
+        column, run = analysis.metric.column, f"{analysis.task} run".strip()
+        finished = [cell for cell in analysis.cells if cell.records]
+        if finished and not any(cell.values(column) for cell in finished):
+            messages.warn(
+                f"No {run} has {column}, so the table is empty. Choose another table.metric."
+            )
+    reasons = Counter(why for each in analyses for c in each.planned for _, why in c.failures())
     for reason, count in reasons.items():
         messages.error(f"{counted(count, 'run')} missing (see failures.csv). {reason}")
     if not results.records:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from moebench.bounds import binomial_bound
+from moebench.bounds._rmse import rmse_bound
 from moebench.core.errors import UserError, did_you_mean
 from moebench.core.strictness import NOT_PAID_FOR
 from moebench.report.cells import (
@@ -158,8 +159,11 @@ def _paid_for(record: Record, delta: float, candidates: int) -> Record:
     """The record's bounds after a choice. The test rows had no part in it, so theirs stands."""
     if candidates == 1:
         return record
-    errors, rows = int(record.metrics["val_errors"]), int(record.metrics["n_val"])
-    bound = binomial_bound(errors, rows=rows, delta=delta / candidates)
+    if moments := record.details.get("validation"):
+        bound = rmse_bound(**moments, delta=delta / candidates)
+    else:
+        errors, rows = int(record.metrics["val_errors"]), int(record.metrics["n_val"])
+        bound = binomial_bound(errors, rows=rows, delta=delta / candidates)
     record = replace(record, metrics=record.metrics | {"bound_validation": bound})
     has_others = any(name in record.metrics for name in BOUNDS if name not in ON_UNSEEN_ROWS)
     return record_with_caveat(record, NOT_PAID_FOR) if has_others else record

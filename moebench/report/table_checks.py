@@ -1,6 +1,7 @@
 """Checking the table's options against a plan, before anything trains."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from moebench.core.errors import UserError, did_you_mean
@@ -9,12 +10,14 @@ from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
 from moebench.report.metric import (
     DIAGNOSTICS,
     LOSSES,
+    OF_REGRESSIONS,
     SIDES,
     Functions,
     column_of,
     known_direction,
 )
 from moebench.report.selection import is_selected
+from moebench.results.merge import is_regression
 from moebench.settings.table import TableSettings
 
 
@@ -50,7 +53,8 @@ def _check_metric(
     options: TableSettings, settings: list[dict[str, Any]], functions: Functions
 ) -> None:
     given, column = f"table.metric={options.metric}", column_of(options.metric, functions)
-    names = [*LOSSES, *functions]
+    own = (OF_REGRESSIONS if is_regression(cell) else LOSSES for cell in settings)
+    names = list(dict.fromkeys(chain(*own, functions)))
     others = [GAP, *BOUNDS, "seconds", *DIAGNOSTICS]
     if column not in [*(f"{side}_{name}" for side in SIDES for name in names), *others]:
         raise UserError(
@@ -75,6 +79,10 @@ def _lacking(column: str, settings: list[dict[str, Any]]) -> str:
     """What a run must have for this column, if none of them has it."""
     if column.startswith("val_") or column == "bound_validation":
         return "" if any(cell.get("val_size") for cell in settings) else "a val_size"
+    if column in (*BOUNDS, "epsilon_certified") and column not in ON_UNSEEN_ROWS:
+        settings = [cell for cell in settings if not is_regression(cell)]
+        if not settings:
+            return "a target of classes"
     mixtures = [cell for cell in settings if is_lone_mixture(cell)]
     if column == "bound_split" and not any(cell.get("model.prior_share") for cell in mixtures):
         return "a single mixture with a prior_share"

@@ -47,11 +47,12 @@ def setting_text(value: Any) -> str:
     return str(value)
 
 
-def rounded_up(value: float, digits: int) -> str:
-    """`value` with `digits` decimals, never below it: how a bound is shown."""
+def rounded_up(value: float, digits: int, exponent: int = 0) -> str:
+    """`value` / 10^exponent with `digits` decimals, never below it: how a bound is shown."""
     step = Decimal(1).scaleb(-digits)
     room_for_any_float = Context(prec=400)
-    return f"{Decimal(repr(float(value))).quantize(step, ROUND_CEILING, room_for_any_float):f}"
+    scaled = Decimal(repr(float(value))).scaleb(-exponent)
+    return f"{scaled.quantize(step, ROUND_CEILING, room_for_any_float):f}"
 
 
 def listed(words: Sequence[str]) -> str:

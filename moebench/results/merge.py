@@ -27,6 +27,10 @@ def canonical(value: Any) -> tuple:
     return (2, str(value))
 
 
+def is_regression(settings: dict[str, Any]) -> bool:
+    return settings.get("dataset.problem") == "regression"
+
+
 def cell_key(entry: Entry) -> tuple:
     """Equal for runs that may be averaged: the same data, wherever it lay, and like settings."""
     ignored = ("protocol", *(PATH_KEYS if entry.data_id else ()))
@@ -67,12 +71,25 @@ def _version(record: Record) -> str:
 
 
 def _with_known_data(entries: list[Entry]) -> list[Entry]:
-    """Where one folder lacked data that another had, its failed runs join that data's cells."""
+    """Where one folder lacked data that another had, its failed runs join that data's cells.
 
-    def source(entry: Entry) -> tuple:
-        settings = without_former_keys(entry.settings)
-        return canonical({k: v for k, v in settings.items() if k.startswith("dataset")})
+    Without the data, a regression is planned with the settings for classes. Those fit no cell of
+    it, so such a run gives way to one of the same model, ε and seed.
+    """
 
+    def source(entry: Entry, but: str = "") -> tuple:
+        items = without_former_keys(entry.settings).items()
+        return canonical({k: v for k, v in items if k.startswith("dataset") and k != but})
+
+    def run(entry: Entry) -> tuple:
+        model = entry.settings["model"], entry.settings.get("epsilon")
+        return source(entry, but="dataset.problem"), model, entry.seed
+
+    def is_undecided(entry: Entry) -> bool:
+        return not entry.data_id and entry.settings.get("dataset.problem", "auto") == "auto"
+
+    regressions = {run(e) for e in entries if e.data_id and is_regression(e.settings)}
+    entries = [e for e in entries if not (is_undecided(e) and run(e) in regressions)]
     known = defaultdict(set)
     for entry in entries:
         if entry.data_id:

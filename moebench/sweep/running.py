@@ -8,7 +8,7 @@ from pathlib import Path
 from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.log import Log
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.publish import publish
 from moebench.report.write import write_report
 from moebench.results.merge import warn_of_mixed_numerics
@@ -66,7 +66,7 @@ class RunningSweep:
             plan.results.write_plan(out)
             write_ours(out, snapshot_files(self.sweep, self.jobs))
             if is_reused and plan.runs:  # a kill must not leave earlier tables beside this plan
-                write_report(Analysis(plan.results), out, draw=False)
+                write_report(analyses_of(plan.results), out, draw=False)
         training = SweepTraining(self.sweep, plan, out, self.log)
         training.run(jobs, self.callbacks)
         return training

@@ -7,6 +7,7 @@ import math
 import random
 
 from moebench.bounds import binomial_bound
+from moebench.report.analysis import analyses_of
 from moebench.results.folder import Entry, Results, record_path
 from moebench.results.record import Record
 
@@ -197,6 +198,11 @@ def hostile():
     results.warnings[HOSTILE_NAMES[2]] = [HOSTILE_NAMES[2]]
     results.commands.append(HOSTILE_NAMES[2])
     return results
+
+
+def analysis_of(results):
+    [analysis] = analyses_of(results)
+    return analysis
 
 
 def save(results, folder):

@@ -4,16 +4,15 @@ import statistics
 import matplotlib
 import pytest
 
-from moebench.report.analysis import Analysis
 from moebench.report.figures.charts import charts_of
 from moebench.report.figures.drawing import render
 from moebench.report.write import FIGURES, report_files
 from tests.report import synthetic
-from tests.report.synthetic import plausible, results_of, settings
+from tests.report.synthetic import analysis_of, plausible, results_of, settings
 
 
 def charts(results):
-    return {chart.name: chart for chart in charts_of(Analysis(results))}
+    return {chart.name: chart for chart in charts_of(analysis_of(results))}
 
 
 def traces(chart):

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.cells import cells_of
 from moebench.report.figures.charts import charts_of
 from moebench.report.layout import lay_out
@@ -16,7 +16,7 @@ from moebench.report.selection import check_select, selection_hint
 from moebench.report.write import report_files, write_report
 from moebench.results.folder import Results
 from moebench.settings.table import TableSettings
-from tests.report.synthetic import add_cell, plausible, read_csv, settings
+from tests.report.synthetic import add_cell, analysis_of, plausible, read_csv, settings
 
 NOTE = "At ε = ∞ (No LDP) the softmax runs in place of"
 NOISE = [0.0, 0.003, -0.002, 0.001]
@@ -42,12 +42,12 @@ WITHOUT_EPSILON = {("softmax", None): 0.1, ("response", 2.0): 0.3, ("response", 
 
 
 def written(results, folder, name, *columns):
-    write_report(Analysis(results), folder, draw=False)
+    write_report(analyses_of(results), folder, draw=False)
     return [tuple(row[key] for key in columns) for row in read_csv(folder / name)]
 
 
 def grid(results, **options):
-    layout = lay_out(Analysis(results).cells, TableSettings(**options))
+    layout = lay_out(analysis_of(results).cells, TableSettings(**options))
     return {
         (titles(row.labels), column.title): round(cell.mean("test_loss"), 2)
         for row in layout.rows
@@ -84,30 +84,30 @@ def test_it_is_the_no_ldp_of_each_gates_row_and_else_a_gate_of_its_own():
 
 def test_it_is_one_contender_under_all_its_names():
     results = sweep(BOTH | {("softmax", None): 0.15}, datasets="abcdefghij")
-    standings = Analysis(results).ranking.standings
+    standings = analysis_of(results).ranking.standings
     assert [(each.contender.title, each.mean_rank) for each in standings] == [
         ("Softmax, No LDP", 1),
         ("gate = response, ε = 2", 2),
         ("gate = box, ε = 2", 3),
     ]
-    assert [len(family) for family in Analysis(results).pairs] == [3] * 10
+    assert [len(family) for family in analysis_of(results).pairs] == [3] * 10
 
 
 def test_a_gate_that_failed_at_infinity_is_listed_and_leaves_no_gap(tmp_path):
     results = add_cell(Results([]), gated("box", "inf"), [0.1, "NaN"])
     add_cell(results, gated("response", "inf"), [0.1, 0.2])
     assert written(results, tmp_path, "failures.csv", "model.gate", "seed") == [("box", "1")]
-    assert [cell.values("test_loss") for cell in Analysis(results).cells] == [[0.1, 0.2]]
+    assert [cell.values("test_loss") for cell in analysis_of(results).cells] == [[0.1, 0.2]]
 
 
 @pytest.mark.parametrize(("gate", "is_said"), [("ranked", False), ("mylab.Top2", True)])
 def test_a_lone_gate_keeps_table_1s_layout_and_is_noted_unless_the_presets(tmp_path, gate, is_said):
     results = sweep({(gate, "inf"): 0.1, (gate, 2.0): 0.2})
     assert grid(results) == {("Heart", "No LDP"): 0.1, ("Heart", "ε = 2"): 0.2}
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     for name in ("table.csv", "bounds.csv", "summary.csv"):
         assert (f"{NOTE} {gate}." in (tmp_path / name).read_text()) == is_said
-    loss = charts_of(Analysis(results))[0]
+    loss = charts_of(analysis_of(results))[0]
     assert (NOTE in loss.caption) == ("softmax" in loss.x_label) == is_said
 
 
@@ -122,11 +122,11 @@ def test_a_lone_gate_keeps_table_1s_layout_and_is_noted_unless_the_presets(tmp_p
 )
 def test_a_presets_gate_is_the_one_in_its_file(model, gate, is_said):
     results = add_cell(Results([]), settings("heart", model, "inf", model__gate=gate), [0.1])
-    assert (NOTE in softmax_note(Analysis(results).cells)) == is_said
+    assert (NOTE in softmax_note(analysis_of(results).cells)) == is_said
 
 
 def test_each_gates_line_ends_in_it():
-    charts = {chart.name: chart for chart in charts_of(Analysis(sweep(BOTH)))}
+    charts = {chart.name: chart for chart in charts_of(analysis_of(sweep(BOTH)))}
 
     def lines(name):
         return {t.label: [round(p.y, 2) for p in t.points] for t in charts[name].panels[0].traces}
@@ -160,7 +160,7 @@ def test_a_gate_without_epsilon_stands_beside_the_others_as_a_rival_does(tmp_pat
         ("5", "", "Softmax"),
     ]
     assert "pairs.csv" in report_files(results, draw=False)
-    loss = next(chart for chart in charts_of(Analysis(results)) if chart.name == "loss")
+    loss = next(chart for chart in charts_of(analysis_of(results)) if chart.name == "loss")
     assert list(loss.panels[0].levels) == ["tuned, Softmax, test"]
 
 
@@ -175,13 +175,13 @@ def test_any_mixture_of_gates_is_shown_whole(seed):
     ]
     results = plausible(generator.sample(planned, generator.choice([3, 10, 60])), runs=2)
     results.select = generator.choice([(), (), ("epsilon",), ("model.gate",), ("train.lr",)])
-    analysis = Analysis(results)
+    analysis = analysis_of(results)
     keys = {"dataset", "model", "epsilon", "train.lr", "model.gate", "model.gate.k"}
     for rows, columns in itertools.permutations(sorted(keys - {*results.select}), 2):
         layout = lay_out(analysis.cells, TableSettings(rows, columns))
         assert {cell for row in layout.rows for cell in row.cells} - {None} == {*analysis.cells}
         assert len({titles(row.labels) for row in layout.rows}) == len(layout.rows)
-    html = page(analysis, [(chart, b"") for chart in charts_of(analysis)]).decode()
+    html = page({analysis: [(chart, b"") for chart in charts_of(analysis)]}).decode()
     assert "ε = none" not in html and ", gate.k = none" not in html
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.tables.latex_text import latex
 from moebench.report.write import write_report
 from moebench.settings.table import TableSettings
@@ -27,7 +27,7 @@ def test_bold_marks_the_best_test_losses_only(tmp_path):
         (settings(epsilon=0.5), [0.31, 0.40, 0.51]),
         (settings(epsilon=2.0), [0.11, 0.19, 0.33]),
     )
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     text = (tmp_path / "table.tex").read_text()
     assert r"$R_T$ & \textbf{0.20000} & 0.40667 & \textbf{0.21000} \\" in text
     assert text.count(r"\textbf") == 2
@@ -50,7 +50,7 @@ def test_every_table_compiles(tmp_path):
     plans += [replace(plausible(odd), select=("model.gate",)), synthetic.suite()]
     body = ""
     for index, results in enumerate(plans):
-        write_report(Analysis(results), tmp_path / str(index), draw=False)
+        write_report(analyses_of(results), tmp_path / str(index), draw=False)
         body += rf"\input{{{index}/table}}\par\input{{{index}/bounds}}\par "
     done = compile_body(tmp_path, body)
     assert done.returncode == 0, done.stdout

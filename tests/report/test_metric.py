@@ -1,14 +1,14 @@
 import pytest
 
 from moebench.core.errors import UserError
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.figures.charts import charts_of
 from moebench.report.table_checks import check_table_options
 from moebench.report.write import write_report
 from moebench.results.folder import Results
 from moebench.settings.table import TableSettings
 from tests.report import synthetic
-from tests.report.synthetic import add_cell, read_csv, save, settings
+from tests.report.synthetic import add_cell, analysis_of, read_csv, save, settings
 from tests.report.test_terminal import fields, printed
 
 FUNCTIONS = {"f1": "mylab.f1", "roc_auc": "roc_auc"}  # a user's, under the name of a scorer
@@ -38,7 +38,7 @@ def scored(**options):
 )
 def test_the_metric_and_its_direction_reach_every_output(tmp_path, metric, better, column, winner):
     results = scored(metric=metric, better=better)
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     assert {(r["metric"], r["winner"]) for r in read_csv(tmp_path / "pairs.csv")} == {
         (column, winner)
     }
@@ -46,7 +46,7 @@ def test_the_metric_and_its_direction_reach_every_output(tmp_path, metric, bette
     assert read_csv(tmp_path / "table.csv")[2]["risk"] == column
     is_bold = [field.endswith("*") for field in fields(printed(results), column)[0]]
     assert is_bold == [model == winner for model in ("logistic", "mlp")]
-    assert charts_of(Analysis(results))[1].y_label == column.replace("_", " ", 1)
+    assert charts_of(analysis_of(results))[1].y_label == column.replace("_", " ", 1)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_bound_in_the_table_is_rounded_up_and_marked():
 
 def test_the_compact_style_has_a_line_a_data_set_above_the_mean_ranks(tmp_path):
     results = scored(style="compact")
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     assert [[*row.values()][:3] for row in read_csv(tmp_path / "table.csv")] == [
         *([name, "0.200 ± 0.100", "0.500 ± 0.095"] for name in "abc"),
         ["mean rank", "1.00", "2.00"],
@@ -109,6 +109,6 @@ def test_a_model_that_is_no_better_than_the_largest_class_is_named(moebench, tmp
     assert "try train.class_weight=balanced" in warnings
     for entry in results.entries:
         entry.settings["train.class_weight"] = "balanced"
-    [warning] = Analysis(results).warnings["table_00"]
+    [warning] = analysis_of(results).warnings["table_00"]
     assert "try train.class_weight" not in warning
-    assert Analysis(synthetic.table1(runs=1)).warnings == {}  # records without majority_error
+    assert analysis_of(synthetic.table1(runs=1)).warnings == {}  # records without majority_error

@@ -7,18 +7,17 @@ import pytest
 from rich.console import Console
 from scipy import stats
 
-from moebench.report.analysis import Analysis
 from moebench.report.tables.terminal import print_summary
 from moebench.report.write import write_report
 from moebench.results.folder import Results
 from moebench.settings.table import TableSettings
-from tests.report.synthetic import add_cell, read_csv, results_of, settings
+from tests.report.synthetic import add_cell, analysis_of, read_csv, results_of, settings
 
 
 def outputs(results, folder, draw):
-    analysis, console = Analysis(results), Console(record=True, width=400)
-    print_summary(analysis, console)
-    write_report(analysis, folder, draw)
+    analysis, console = analysis_of(results), Console(record=True, width=400)
+    print_summary([analysis], console)
+    write_report([analysis], folder, draw)
     texts = {path.name: html.unescape(path.read_text()) for path in folder.glob("[!.]*.*")}
     return texts | {"terminal": console.export_text()}
 
@@ -89,7 +88,7 @@ def test_a_searchs_shared_test_rows_are_tested_as_a_test_file_is():
     def analysis(first, second):
         runs = [(first, "inf", [0.1, 0.11, 0.12]), (second, 2.0, [0.15, 0.161, 0.169])]
         cells = [(settings("heart", f"m{e}", e, **keys), losses) for keys, e, losses in runs]
-        return Analysis(results_of(*cells))
+        return analysis_of(results_of(*cells))
 
     searched, from_file = {"test_seed": 0, "search": "optuna"}, {"dataset__test_path": "t.csv"}
     [[found]], [[expected]] = analysis(searched, searched).pairs, analysis(*[from_file] * 2).pairs

@@ -2,12 +2,12 @@ from html.parser import HTMLParser
 
 import pytest
 
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.page import page
 from moebench.report.write import write_report
 from moebench.results.folder import Results
 from tests.report import synthetic
-from tests.report.synthetic import add_cell, plausible, results_of, settings
+from tests.report.synthetic import add_cell, analysis_of, plausible, results_of, settings
 
 
 class Parsed(HTMLParser):
@@ -27,7 +27,7 @@ class Parsed(HTMLParser):
 
 
 def without_figures(results):
-    return Parsed(page(Analysis(results), []))
+    return Parsed(page({analysis_of(results): []}))
 
 
 def test_sections_with_nothing_to_show_are_left_out():
@@ -38,7 +38,7 @@ def test_the_page_begins_with_which_is_better():
     results = synthetic.suite(runs=3)
     parsed = without_figures(results)
     assert parsed.values("id")[0] == "best"
-    assert parsed.text.index(Analysis(results).ranking.finding) < parsed.text.index("Mean rank")
+    assert parsed.text.index(analysis_of(results).ranking.finding) < parsed.text.index("Mean rank")
     assert "majority does no better" not in parsed.text
     assert "mlp does no better than always answering with the largest class" in parsed.text
 
@@ -55,7 +55,7 @@ def test_users_text_stays_text():
 def test_the_page_stands_alone(tmp_path):
     cells = [settings(epsilon=e, protocol="paper") for e in ("inf", 0.0, 2.0)]
     cells.append(settings(model="aggregate", epsilon=None))
-    write_report(Analysis(plausible(cells, runs=3)), tmp_path, draw=True)
+    write_report(analyses_of(plausible(cells, runs=3)), tmp_path, draw=True)
     parsed = Parsed((tmp_path / "report.html").read_bytes())
     assert parsed.values("id") == [
         *("best", "findings", "losses", "published", "certificates"),
@@ -76,7 +76,7 @@ def test_one_run_with_zero_losses_and_an_odd_name_is_drawn(tmp_path):
     results = add_cell(
         Results([]), settings(r"$\oops 数据", epsilon=0.0), [0.0], epsilon_observed=0
     )
-    write_report(Analysis(results), tmp_path, draw=True)
+    write_report(analyses_of(results), tmp_path, draw=True)
     assert {p.stem for p in (tmp_path / "figures").iterdir()} == {"loss", "observed_epsilon"}
 
 
@@ -84,6 +84,6 @@ def test_one_run_with_zero_losses_and_an_odd_name_is_drawn(tmp_path):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("plan", ["bounds_experiment", "gates_experiment", "hostile", "suite"])
 def test_large_plans_are_drawn_without_a_warning(tmp_path, plan):
-    write_report(Analysis(getattr(synthetic, plan)()), tmp_path, draw=True)
+    write_report(analyses_of(getattr(synthetic, plan)()), tmp_path, draw=True)
     parsed = Parsed((tmp_path / "report.html").read_bytes())
     assert len(parsed.values("src")) == len(list((tmp_path / "figures").glob("*.pdf"))) >= 6

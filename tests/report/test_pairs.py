@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.cells import cells_of, swept_keys
 from moebench.report.figures.charts import charts_of
 from moebench.report.selection import chosen_keys, selection_hint
 from moebench.report.write import report_files, write_report
-from tests.report.synthetic import plausible, read_csv, results_of, routed, settings
+from tests.report.synthetic import analysis_of, plausible, read_csv, results_of, routed, settings
 from tests.report.test_terminal import printed
 
 
 def paired(*cells):
-    analysis = Analysis(plausible(cells, runs=3))
+    analysis = analysis_of(plausible(cells, runs=3))
     return {
         (analysis.names[each.cell], analysis.names[each.reference])
         for family in analysis.pairs
@@ -33,7 +33,7 @@ def test_a_grid_pairs_the_cells_one_key_apart_in_one_family(tmp_path):
             for n, b, e in grid
         )
     )
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     keys = ("model.experts", "train.balance", "epsilon")
     rows = {
         tuple(tuple(float(row[side + key]) for key in keys) for side in ("", "other_")): row
@@ -85,7 +85,7 @@ def test_the_trials_of_a_search_are_no_pairs():
 
 def test_a_sweep_over_epsilon_alone_has_pairs_and_no_further_words():
     results = plausible([settings(epsilon=e) for e in ("inf", 1.0, 2.0)])
-    assert len(Analysis(results).pairs[0]) == 3
+    assert len(analysis_of(results).pairs[0]) == 3
     assert printed(results).endswith("A scaler saw the rows.\n")
 
 
@@ -96,7 +96,7 @@ def test_the_leader_is_the_best_of_all_cells_and_beats_only_those_it_is_paired_w
             (settings(model__experts=n, train__lr=lr), [loss, 1.01 * loss, 0.98 * loss])
             for n, lr, loss in grid
         ]
-        [(_, found)] = Analysis(results_of(*cells)).leaders
+        [(_, found)] = analysis_of(results_of(*cells)).leaders
         return found
 
     assert sentence(0.1, 0.2, 0.3) == (
@@ -116,7 +116,9 @@ def test_variants_are_ranked_as_models_are():
         for row in range(5)
         for column, k in enumerate((1, 2, 4))
     ]
-    found = {s.contender.title: s.mean_rank for s in Analysis(results_of(*cells)).ranking.standings}
+    found = {
+        s.contender.title: s.mean_rank for s in analysis_of(results_of(*cells)).ranking.standings
+    }
     expected = stats.rankdata(losses, axis=1).mean(0)
     assert found == dict(zip(("gate.k = 1", "gate.k = 2", "gate.k = 4"), expected, strict=True))
 
@@ -147,15 +149,15 @@ def test_variants_are_ranked_as_models_are():
     ],
 )
 def test_a_key_that_follows_from_another_labels_nothing(cells, names):
-    assert list(Analysis(plausible(cells, runs=1)).names.values()) == names
+    assert list(analysis_of(plausible(cells, runs=1)).names.values()) == names
 
 
 def test_gates_with_keys_of_their_own_share_an_axis_and_a_choice():
     cells = [routed("box", 2.0), routed("ranked", 2.0, model__networks=2)]
     results = plausible(cells, runs=2)
     assert swept_keys(cells_of(results)) == ["model.gate"]
-    assert charts_of(Analysis(results))[0].names == ["box", "ranked"]
+    assert charts_of(analysis_of(results))[0].names == ["box", "ranked"]
     assert "'select=[model.gate]'" in selection_hint(cells_of(results))
     results.select = ("model.gate",)
-    [cell] = Analysis(results).cells
+    [cell] = analysis_of(results).cells
     assert (len(cell.candidates), chosen_keys([cell])) == (2, ["model.gate"])

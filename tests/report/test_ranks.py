@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.figures.charts import charts_of
 from moebench.report.figures.drawing import render
 from moebench.report.statistics.significance import holm, signed_rank_test
 from moebench.report.write import report_files, write_report
 from moebench.results.folder import Results
-from tests.report.synthetic import add_cell, read_csv, results_of, settings
+from tests.report.synthetic import add_cell, analysis_of, read_csv, results_of, settings
 
 # AUC on 14 data sets, from Table 6 of Demšar, "Statistical Comparisons of Classifiers over Multiple
 # Data Sets", JMLR 7 (2006). It prints 0.975 twice for voting, yet ranks them apart, as 975.1 does.
@@ -32,7 +32,9 @@ def table(losses):
 
 
 def demsar(*models):
-    return Analysis(table({name: [1 - x / 1000 for x in DEMSAR[name]] for name in models})).ranking
+    return analysis_of(
+        table({name: [1 - x / 1000 for x in DEMSAR[name]] for name in models})
+    ).ranking
 
 
 def test_demsars_mean_ranks_and_friedman_test():
@@ -69,7 +71,7 @@ def test_ranks_csv_and_the_diagram(tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.01, (4, 12))
     losses = dict(zip("abcd", noise + np.array([[0.1], [0.102], [0.2], [0.3]]), strict=True))
     results = table(losses)
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     assert {path.name for path in tmp_path.glob("[!.]*")} == set(report_files(results, draw=False))
     best, *others = rows = read_csv(tmp_path / "ranks.csv")
     assert list(best)[:7] == ["model", "epsilon", "mean_rank", "wins", "ties", "losses", "p_holm"]
@@ -80,30 +82,30 @@ def test_ranks_csv_and_the_diagram(tmp_path):
     assert (
         f"it beats c and d, and does not differ clearly from {rows[1]['model']}." in best["finding"]
     )
-    diagram = charts_of(Analysis(results))[0]
+    diagram = charts_of(analysis_of(results))[0]
     assert diagram.cliques == [(0, 1)]
     assert render(diagram)[0].startswith(b"\x89PNG")
 
 
 def test_no_claim_without_a_test():
-    few = Analysis(table({"a": [0.1] * 5, "b": [0.2] * 5})).ranking
+    few = analysis_of(table({"a": [0.1] * 5, "b": [0.2] * 5})).ranking
     assert not few.beats and "so few data sets" in few.finding
-    equal = Analysis(table({name: [0.1 + 0.2, 0.3] * 6 for name in "ab"} | {"c": [0.3] * 12}))
+    equal = analysis_of(table({name: [0.1 + 0.2, 0.3] * 6 for name in "ab"} | {"c": [0.3] * 12}))
     assert "a, b and c share the best mean rank (2.00), but Friedman's" in equal.ranking.finding
     assert (equal.ranking.friedman.chi_squared, equal.ranking.friedman.p_value) == (0, 1)
-    assert Analysis(table({"a": [0.1] * 2, "b": [0.2] * 2})).ranking is None
+    assert analysis_of(table({"a": [0.1] * 2, "b": [0.2] * 2})).ranking is None
 
 
 def test_gaps_are_left_out_and_named():
     losses = {"a": [0.1] * 8, "b": [0.2] * 7 + ["NaN"], "c": [0.3] * 8, "d": [0.0]}
-    ranking = Analysis(table(losses)).ranking
+    ranking = analysis_of(table(losses)).ranking
     assert (ranking.data_sets, len(ranking.standings)) == (7, 3)
     assert "leave out data7 and d," in ranking.omissions
 
 
 def test_other_splits_of_the_same_rows_are_no_further_data_sets():
     cells = [settings(epsilon=e, test_size=size) for e in (1.0, 2.0) for size in (0.1, 0.2, 0.3)]
-    assert Analysis(results_of(*((cell, [0.1]) for cell in cells))).ranking is None
+    assert analysis_of(results_of(*((cell, [0.1]) for cell in cells))).ranking is None
 
 
 def test_ranks_say_what_their_means_are_over():
@@ -113,7 +115,7 @@ def test_ranks_say_what_their_means_are_over():
         for model in "ab"
         for noise in (0.1, 0.2)
     ]
-    assert "over the values of label_noise" in Analysis(results_of(*cells)).ranking.omissions
+    assert "over the values of label_noise" in analysis_of(results_of(*cells)).ranking.omissions
 
 
 def test_pairs_csv_holds_model_against_model_on_the_same_splits(tmp_path):
@@ -123,7 +125,7 @@ def test_pairs_csv_holds_model_against_model_on_the_same_splits(tmp_path):
     add_cell(results, settings(epsilon="inf"), (base + np.array([1, -1, 2, 0]) / 100).tolist())
     add_cell(results, settings(model="mlp", epsilon=None), worse.tolist())
     add_cell(results, settings(model="svm", epsilon=None, test_size=0.5), worse.tolist())
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     rows = read_csv(tmp_path / "pairs.csv")
     assert [(r["epsilon"], r["other_model"]) for r in rows] == [
         ("inf", "paper"),

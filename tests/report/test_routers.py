@@ -8,12 +8,20 @@ from rich.cells import cell_len
 from scipy import stats
 
 from moebench.core.strictness import NOT_PAID_FOR, SAW_THE_ROWS
-from moebench.report.analysis import Analysis
-from moebench.report.notes import zero_one_note
+from moebench.report.analysis import analyses_of
+from moebench.report.notes import loss_note
 from moebench.report.tables.routers import routers_table
 from moebench.report.write import report_files, write_report
 from moebench.results.folder import Results
-from tests.report.synthetic import HOSTILE_NAMES, add_cell, plausible, read_csv, routed, settings
+from tests.report.synthetic import (
+    HOSTILE_NAMES,
+    add_cell,
+    analysis_of,
+    plausible,
+    read_csv,
+    routed,
+    settings,
+)
 from tests.report.test_page import without_figures
 from tests.report.test_terminal import fields, printed
 
@@ -53,7 +61,7 @@ def test_the_terminal_has_the_means_over_the_tables_best_first():
 
 def test_the_files_have_each_tables_own_figures(tmp_path):
     results = sweep(loose="b")
-    write_report(Analysis(results), tmp_path, draw=False)
+    write_report(analyses_of(results), tmp_path, draw=False)
     rows = read_csv(tmp_path / "routers.csv")
     losses = LOSSES.ravel()
     expected = {"test_log_loss": 3 * losses, "bound_validation": exact_bound(losses)}
@@ -64,7 +72,7 @@ def test_the_files_have_each_tables_own_figures(tmp_path):
     assert {"routers.csv", "routers.tex"} < set(report_files(results, draw=False))
     assert {row["experts_per_row"] for row in read_csv(tmp_path / "runs.csv")} == {"8", "1", "2"}
 
-    write_report(Analysis(plausible([settings()])), tmp_path, draw=False)
+    write_report(analyses_of(plausible([settings()])), tmp_path, draw=False)
     assert not list(tmp_path.glob("routers.*"))
 
 
@@ -72,12 +80,12 @@ def test_the_mark_gives_only_reasons_that_concern_the_validation_rows():
     results = sweep(loose="b")
     for record in results.records.values():
         record.details["not_strict_because"] = f"Rows repeat. {SAW_THE_ROWS} {NOT_PAID_FOR}"
-    notes = routers_table(Analysis(results)).notes
+    notes = routers_table(analysis_of(results)).notes
     assert [note for note in notes if "†" in note] == ["† Not strict on b: Rows repeat."]
 
 
 def test_one_loose_bound_marks_the_mean():
-    table = routers_table(Analysis(sweep(loose="b")))
+    table = routers_table(analysis_of(sweep(loose="b")))
     assert [block.lines[0].values[3].marks for block in table.blocks] == ["†"] * 3
     assert any(note.startswith("† Not strict on b") for note in table.notes)
 
@@ -90,7 +98,7 @@ def test_one_loose_bound_marks_the_mean():
     ],
 )
 def test_all_means_are_over_the_same_tables(failing, left_out, losses):
-    table = routers_table(Analysis(sweep(failing=failing)))
+    table = routers_table(analysis_of(sweep(failing=failing)))
     column = [each.title for each in table.columns].index("test, loss")
     found = [block.lines[0].values[column].text for block in table.blocks]
     assert sorted(found) == sorted(f"{loss:.3f}" for loss in losses)
@@ -131,7 +139,7 @@ def test_the_summary_has_the_experts_a_row_where_they_may_be_several():
 
 def test_an_averaged_mixtures_loss_is_called_an_error():
     def note(cell):
-        return zero_one_note(Analysis(plausible([cell], runs=1)).cells)
+        return loss_note(analysis_of(plausible([cell], runs=1)).cells)
 
     assert "averages its experts the loss is the 0-1 error" in note(routed("softmax"))
     assert not note(routed("softmax", model__mixing="draw"))

@@ -6,12 +6,20 @@ from scipy import stats
 
 from moebench.core.errors import UserError
 from moebench.core.strictness import NOT_PAID_FOR
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.cells import cells_of
 from moebench.report.selection import check_select, selection_hint
 from moebench.report.write import write_report
 from moebench.results.folder import Results
-from tests.report.synthetic import add_cell, plausible, read_csv, save, settings, validation
+from tests.report.synthetic import (
+    add_cell,
+    analysis_of,
+    plausible,
+    read_csv,
+    save,
+    settings,
+    validation,
+)
 
 
 def sweep(errors, key="train.lr", results=None, cell=None, **metrics):
@@ -28,7 +36,7 @@ def sweep(errors, key="train.lr", results=None, cell=None, **metrics):
 
 
 def written(results, folder, name="selection.csv"):
-    write_report(Analysis(results), folder, draw=False)
+    write_report(analyses_of(results), folder, draw=False)
     return read_csv(folder / name)
 
 
@@ -69,7 +77,7 @@ def test_bounds_on_the_training_rows_are_no_longer_strict(tmp_path):
     rows = {row["risk"]: row for row in written(results, tmp_path, "bounds.csv")}
     assert [name for name in rows if "Not strict" in rows[name]["note"]] == ["bound_envelope"]
     assert rows["bound_holdout"]["epsilon=2"] == "0.25000"
-    [record] = Analysis(results).cells[0].records.values()
+    [record] = analysis_of(results).cells[0].records.values()
     assert record.details["not_strict_because"] == NOT_PAID_FOR
     assert {row["bounds_strict"] for row in read_csv(tmp_path / "runs.csv")} == {"true"}
 
@@ -98,7 +106,7 @@ def test_the_chosen_bound_covers_among_many_useless_models():
     """Each has a risk of a half, so the best of them on the validation rows is merely lucky."""
     errors = np.random.default_rng(0).binomial(100, 0.5, (20, 200))
     results = sweep(dict(enumerate(errors.tolist())))
-    [cell] = Analysis(results).cells
+    [cell] = analysis_of(results).cells
     unpaid = [results.records[entry.run_id].metrics["bound_validation"] for entry in cell.entries]
     assert np.mean(np.array(cell.values("bound_validation")) >= 0.5) >= 0.93
     assert np.mean(np.array(unpaid) >= 0.5) < 0.6

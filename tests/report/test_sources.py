@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from moebench.report.analysis import Analysis
 from moebench.results.folder import Results
-from tests.report.synthetic import add_cell, settings
+from tests.report.synthetic import add_cell, analysis_of, settings
 
 
 def ranking(variants, origins=None):
@@ -21,7 +20,7 @@ def ranking(variants, origins=None):
             add_cell(results, settings(name, model, None, **keys), [loss], data_id=content)
             if origins and number > 1:
                 results.records[results.entries[-1].run_id].details["origins"] = origins
-    return Analysis(results).ranking
+    return analysis_of(results).ranking
 
 
 def file(name, path, **keys):

@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from moebench.report.analysis import Analysis
+from moebench.report.analysis import analyses_of
 from moebench.report.tables.terminal import print_summary
 from moebench.results.folder import Results
 from moebench.settings.table import TableSettings
@@ -15,7 +15,7 @@ from tests.report.synthetic import add_cell, plausible, settings
 
 def printed(results, width=80, encoding="utf-8"):
     stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
-    print_summary(Analysis(results), Console(file=stream, width=width, color_system=None))
+    print_summary(analyses_of(results), Console(file=stream, width=width, color_system=None))
     stream.seek(0)
     return stream.read()
 

@@ -14,6 +14,8 @@ from moebench.report.text import setting_text
 
 FONT = "DejaVu Sans"  # ships with matplotlib
 INK = "#222222"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
 _NO_LDP_GAP = 1.5  # in steps of the ε axis
 
 
@@ -75,6 +77,17 @@ def value_axis(axes: Axes, values: list[float], is_log: bool) -> None:
         axes.yaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(axis="y")
+
+
+def diagonal_axes(axes: Axes) -> None:
+    """Square, with the same limits on both, and the line on which x equals y."""
+    limits = [*axes.get_xlim(), *axes.get_ylim()]
+    ends = min(limits), max(limits)
+    axes.plot(ends, ends, color="#888888", linewidth=0.7, dashes=(4, 2), zorder=1.5)
+    axes.set(xlim=ends, ylim=ends, box_aspect=1)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.grid()
 
 
 def showable(text: str, width: int) -> str:

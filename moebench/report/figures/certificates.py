@@ -1,9 +1,17 @@
 """The charts of the bounds. One that is vacuous is named, and not drawn."""
 
+import statistics
 from dataclasses import replace
+from typing import NamedTuple
 
 from moebench.report.cells import CellRuns
-from moebench.report.certificates import BOUNDS, headline_bound, is_vacuous
+from moebench.report.certificates import (
+    BOUNDS,
+    ceilings,
+    clipping_notes,
+    headline_bound,
+    is_vacuous,
+)
 from moebench.report.figures.panels import Axis, Panels, Rows, Series, dots, main_series
 from moebench.report.figures.plot import Chart, Panel, Trace
 from moebench.report.names import titles
@@ -11,10 +19,23 @@ from moebench.report.text import listed
 
 _NAMES = {"epsilon": "certificates_epsilon", "model.experts": "certificates_experts"}
 _FLOOR_NOTE = " The generic floor is there for comparison, and is no certificate."
-_NEAR_VACUOUS = 0.5  # from where the line at 1 is worth the room that it takes
+_NEAR_VACUOUS = 0.5  # from where the line at the ceiling is worth the room that it takes
+
+
+class _Words(NamedTuple):
+    """The loss that the bounds are on: its column, its name in a legend, and on an axis."""
+
+    column: str
+    loss: str
+    risk: str
 
 
 def certificate_charts(panels: Panels) -> list[Chart]:
+    notes = clipping_notes(panels.cells)
+    return [replace(c, caption=" ".join([c.caption, *notes])) for c in _charts(panels)]
+
+
+def _charts(panels: Panels) -> list[Chart]:
     """Against ε and the number of experts; and the rest, against another key or by model."""
     axes = panels.swept_axes()
     usual = [axis for axis in axes if axis.key in _NAMES]
@@ -29,7 +50,7 @@ def certificate_charts(panels: Panels) -> list[Chart]:
 
 def _along(panels: Panels, axis: Axis, name: str) -> Chart:
     """Every bound of one model; or, of several, each one's own certificate."""
-    key = axis.key
+    key, words = axis.key, _words(panels)
     every = [s for s in main_series(key, panels.cells) if key == "epsilon" or len(s) > 1]
     is_crowded = len({panels.name(s[-1], key) for s in every if not _is_certified(s)}) > 1
 
@@ -49,24 +70,26 @@ def _along(panels: Panels, axis: Axis, name: str) -> Chart:
                 label = own_name if is_brief else BOUNDS[bound]
                 lines.append(axis.line(label, telling, bound, show_runs=False))
             if lines := [line for line in lines if line.points]:
-                label = lines[0].label if is_brief else "test loss"
-                loss = axis.line(label, series, "test_loss", show_runs=False)
+                label = lines[0].label if is_brief else words.loss
+                loss = axis.line(label, series, words.column, show_runs=False)
                 drawn += [*lines, replace(loss, kind="dashed" if is_brief else "reference")]
         return drawn
 
-    drawn = list(map(_with_ceiling, panels.of(traces, along=key)))
-    caption = f"Mean certificates against {axis.title}, beside the test loss."
+    drawn = list(map(_without_far_ceiling, panels.of(traces, _ceiling, along=key)))
+    caption = f"Mean certificates against {axis.title}, beside the {words.loss}."
     caption += _vacuous_note([(c, b) for s in every for b in shown_bounds(s) for c in s])
     if any(t.label == BOUNDS["generic_floor"] for panel in drawn for t in panel.traces):
         caption += _FLOOR_NOTE
-    chart = axis.chart(name, caption, "risk", drawn)
+    chart = axis.chart(name, caption, words.risk, drawn)
     epsilons = {titles(s[0].labels(["epsilon"])) for s in every if s[0].epsilon is not None}
     if key != "epsilon" and len(epsilons) == 1:
         chart = replace(chart, x_label=f"{chart.x_label} ({epsilons.pop()})")
-    return replace(chart, dashed_means="test loss, by colour")
+    return replace(chart, dashed_means=f"{words.loss}, by colour")
 
 
 def _by_model(panels: Panels) -> Chart:
+    words = _words(panels)
+
     def traces(rows: Rows) -> list[Trace]:
         bounds = [
             dots(
@@ -77,30 +100,40 @@ def _by_model(panels: Panels) -> Chart:
             )
             for bound, title in BOUNDS.items()
         ]
-        return [*bounds, _test_loss([(r, c) for r, c in rows if _tells(c, headline_bound(c))])]
+        return [
+            *bounds,
+            _test_loss(words, [(r, c) for r, c in rows if _tells(c, headline_bound(c))]),
+        ]
 
-    caption = "Each model's mean certificate, beside its test loss."
+    caption = f"Each model's mean certificate, beside its {words.loss}."
     caption += _vacuous_note([(cell, headline_bound(cell)) for cell in panels.cells])
-    return panels.in_rows("certificates", caption, "risk", traces)
+    return panels.in_rows("certificates", caption, words.risk, traces)
 
 
 def _by_bound(panels: Panels) -> Chart:
+    words = _words(panels)
     shown = [bound for bound in BOUNDS if any(_tells(cell, bound) for cell in panels.cells)]
 
     def traces(cells: list[CellRuns]) -> list[Trace]:
         rows = [(row, c) for row, bound in enumerate(shown) for c in cells if _tells(c, bound)]
         points = [p for row, c in rows for p in dots("", [(row, c)], shown[row], False).points]
-        return [Trace("bound", points, "dots"), _test_loss(rows)]
+        return [Trace("bound", points, "dots"), _test_loss(words, rows)]
 
-    caption = "Mean certificates, beside the test loss."
+    caption = f"Mean certificates, beside the {words.loss}."
     caption += _vacuous_note([(cell, bound) for cell in panels.cells for bound in BOUNDS])
     caption += _FLOOR_NOTE * ("generic_floor" in shown)
     names = [BOUNDS[bound] for bound in shown]
-    return Chart("certificates", caption, "", "risk", panels.of(traces), "rows", names)
+    return Chart("certificates", caption, "", words.risk, panels.of(traces), "rows", names)
 
 
-def _test_loss(rows: Rows) -> Trace:
-    return replace(dots("test loss", rows, "test_loss", show_runs=False), kind="reference")
+def _words(panels: Panels) -> _Words:
+    if panels.is_regression:
+        return _Words("test_clipped_loss", "test RMSE", "clipped RMSE")
+    return _Words("test_loss", "test loss", "risk")
+
+
+def _test_loss(words: _Words, rows: Rows) -> Trace:
+    return replace(dots(words.loss, rows, words.column, show_runs=False), kind="reference")
 
 
 def _tells(cell: CellRuns, bound: str) -> bool:
@@ -111,9 +144,14 @@ def _is_certified(series: Series) -> bool:
     return any(cell.values("bound_split") for cell in series)
 
 
-def _with_ceiling(panel: Panel) -> Panel:
-    is_near = any(point.y > _NEAR_VACUOUS for trace in panel.traces for point in trace.points)
-    return replace(panel, levels={"vacuous": 1.0}) if is_near else panel
+def _ceiling(cells: list[CellRuns]) -> dict[str, float]:
+    return {"vacuous": statistics.fmean(each for cell in cells for each in ceilings(cell))}
+
+
+def _without_far_ceiling(panel: Panel) -> Panel:
+    highest = max(point.y for trace in panel.traces for point in trace.points)
+    is_near = highest > _NEAR_VACUOUS * panel.levels["vacuous"]
+    return panel if is_near else replace(panel, levels={})
 
 
 def _vacuous_note(places: list[tuple[CellRuns, str]]) -> str:

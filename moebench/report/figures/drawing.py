@@ -14,21 +14,22 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from moebench.report.figures.axes import (
+    COLOURS,
     FONT,
     INK,
     count_axis,
+    diagonal_axes,
     epsilon_axis,
     named_axis,
     showable,
     value_axis,
 )
 from moebench.report.figures.diagram import diagram_figure
-from moebench.report.figures.plot import Chart, Diagram, Panel, Trace
+from moebench.report.figures.fits import fits_figure
+from moebench.report.figures.plot import Chart, Diagram, Fits, Panel, Plot, Trace
 
 DPI = 200
-# Okabe and Ito's colours, which colour-blind readers can tell apart; shapes repeat the message.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
-_MARKERS = "os^Dv<>PXh*"
+_MARKERS = "os^Dv<>PXh*"  # shapes repeat the colours' message
 _LEVEL_DASHES = ((1, 0), (5, 2), (1, 1.5), (5, 1.5, 1, 1.5), (2.5, 2.5), (8, 1.5, 1, 1.5, 1, 1.5))
 _STYLE = {
     "font.family": FONT,
@@ -51,10 +52,10 @@ _ROW_HEIGHT = 0.16  # inches
 _LOG_FROM = 20  # the ratio of largest to smallest mean from which an axis is logarithmic
 
 
-def render(chart: Chart | Diagram) -> tuple[bytes, bytes]:
+def render(chart: Plot) -> tuple[bytes, bytes]:
     """The chart as PNG and as PDF, the same bytes whatever the user's matplotlibrc or the date."""
     with matplotlib.style.context(["default", _STYLE]):
-        figure = diagram_figure(chart) if isinstance(chart, Diagram) else _figure(chart)
+        figure = _figure(chart)
         # Laying out takes most of the time, so it is done once, and not with each file.
         ConstrainedLayoutEngine().execute(figure)
         figure.set_layout_engine(None)
@@ -64,11 +65,15 @@ def render(chart: Chart | Diagram) -> tuple[bytes, bytes]:
     return png.getvalue(), pdf.getvalue()
 
 
-def _figure(chart: Chart) -> Figure:
+def _figure(chart: Plot) -> Figure:
+    if isinstance(chart, Diagram):
+        return diagram_figure(chart)
+    if isinstance(chart, Fits):
+        return fits_figure(chart)
     count = len(chart.panels)
     columns = {1: 1, 2: 2, 4: 2}.get(count, 3)
     rows = math.ceil(count / columns)
-    width = 4.4 if count == 1 else 7.0
+    width = 7.0 if count > 1 else 3.4 if chart.x_axis == "diagonal" else 4.4
     names = [showable(name, 32) for name in chart.names]
     styles = _styles(chart)
     legend = _legend(chart, styles)
@@ -79,6 +84,8 @@ def _figure(chart: Chart) -> Figure:
     if chart.x_axis == "rows":
         lines = max(name.count("\n") + 1 for name in names)
         panel_height = 0.65 + _ROW_HEIGHT * lines * len(names)
+    elif chart.x_axis == "diagonal":
+        panel_height = 2.35 if columns == 3 else 3.1
     height = rows * panel_height + 0.25 + 0.18 * legend_rows
 
     figure = Figure(figsize=(width, height), layout="constrained")
@@ -88,30 +95,41 @@ def _figure(chart: Chart) -> Figure:
         if chart.x_axis == "rows":
             _draw_rows(axes, panel, styles, names if is_leftmost else [""] * len(names))
             axes.set_xlabel(showable(chart.y_label, 30) * is_lowest)
+        elif chart.x_axis == "diagonal":
+            _draw_diagonal(axes, panel, styles)
+            is_own = bool(panel.target)  # then each panel has labels
+            axes.set_xlabel(showable(f"{chart.x_label} {panel.target}", 30) * (is_lowest or is_own))
+            axes.set_ylabel(
+                showable(f"{chart.y_label} {panel.target}", 30) * (is_leftmost or is_own)
+            )
         else:
             _draw_panel(axes, chart, panel, styles)
             axes.set_xlabel(showable(chart.x_label, 40) * is_lowest)
             axes.set_ylabel(showable(chart.y_label, 30) * is_leftmost)
-        room = (66 if chart.x_axis == "rows" else 80) // columns if columns > 1 else 50
+        room = (
+            (66 if chart.x_axis == "rows" else 80) // columns if columns > 1 else int(11.5 * width)
+        )
         axes.set_title(showable(panel.title, room), loc="left")
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=legend_columns)
+    if legend:
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=legend_columns)
     return figure
 
 
 def _styles(chart: Chart) -> dict[str, dict[str, Any]]:
     """A colour and a shape for each label, or dashes for a horizontal line."""
     traces = [trace for panel in chart.panels for trace in panel.traces]
+    traces = [trace for trace in traces if trace.kind != "cloud"]
     inked = {"reference": "x", "caps": ""}
     coloured = dict.fromkeys(trace.label for trace in traces if trace.kind not in inked)
     styles: dict[str, dict[str, Any]] = {
-        label: {"color": _COLOURS[i % len(_COLOURS)], "marker": _MARKERS[i % len(_MARKERS)]}
+        label: {"color": COLOURS[i % len(COLOURS)], "marker": _MARKERS[i % len(_MARKERS)]}
         for i, label in enumerate(coloured)
     }
     styles |= {t.label: {"color": INK, "marker": inked[t.kind]} for t in traces if t.kind in inked}
     levels = dict.fromkeys(label for panel in chart.panels for label in panel.levels)
     for i, label in enumerate(levels):
         dashes = _LEVEL_DASHES[i % len(_LEVEL_DASHES)]
-        colour = _COLOURS[(len(coloured) + i) % len(_COLOURS)] if len(levels) > 2 else "#555555"
+        colour = COLOURS[(len(coloured) + i) % len(COLOURS)] if len(levels) > 2 else "#555555"
         styles[label] = {"color": colour, "dashes": dashes, "linewidth": 0.7}
     return styles
 
@@ -148,6 +166,16 @@ def _draw_rows(
     axes.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.grid()
+
+
+def _draw_diagonal(axes: Axes, panel: Panel, styles: dict[str, dict[str, Any]]) -> None:
+    for trace in panel.traces:
+        xs, ys = zip(*((point.x, point.y) for point in trace.points), strict=True)
+        if trace.kind == "cloud":
+            axes.plot(xs, ys, "o", color=COLOURS[0], markersize=3, alpha=0.55, markeredgewidth=0)
+        else:
+            axes.plot(xs, ys, markersize=3, **styles[trace.label])
+    diagonal_axes(axes)
 
 
 def _draw_panel(axes: Axes, chart: Chart, panel: Panel, styles: dict[str, dict[str, Any]]) -> None:

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from moebench.report.cells import CellRuns, grouped
 from moebench.report.contenders import contender_titles
@@ -12,6 +13,8 @@ from moebench.report.figures.plot import Chart, Panel, Point, Trace
 _ROOM = 9  # panels, unless there are more data sets
 _TWO_CLASSES = "negative class", "positive class"
 _MORE_CLASSES = "its main class", "other classes, on average"
+_QUARTERS = "lowest quarter of the target", "highest quarter of the target"
+Run = TypeVar("Run")
 
 
 @dataclass(frozen=True)
@@ -21,15 +24,18 @@ class RoutedRun:
     # rows that it gets and on the rest.
     experts: list[tuple[float | None, ...]]
     sides: tuple[str, str]
+    cell: CellRuns
 
 
 def routed_runs(cells: list[CellRuns]) -> list[RoutedRun]:
-    """The first run of a few mixtures on each data set, those with the freest gates first.
+    """A mean over runs would blur the roles, since another seed gives them to other experts."""
+    return few_runs(cells, _first_run)
 
-    A mean over runs would blur the roles, since another seed gives them to other experts.
-    """
+
+def few_runs(cells: list[CellRuns], run_of: Callable[[CellRuns, str], Run | None]) -> list[Run]:
+    """A run of a few cells on each data set, those with the freest gates first."""
     names = contender_titles(cells)
-    runs = {cell: run for cell in cells if (run := _first_run(cell, names[cell]))}
+    runs = {cell: run for cell in cells if (run := run_of(cell, names[cell]))}
     data_sets = grouped(runs, lambda cell: cell.data_title)
     room = max(1, _ROOM // max(1, len(data_sets)))
     return [runs[cell] for some in data_sets for cell in sorted(some, key=_constraint)[:room]]
@@ -45,19 +51,29 @@ def routing_charts(cells: list[CellRuns]) -> list[Chart]:
         x_label = "expert, heaviest first"
         return Chart(name, caption, x_label, y_label, panels, "values", names, y_may_be_log=False)
 
+    caption = (
+        "The share of each class's test rows that the gate routes to each expert. Unequal bars "
+        "mean that the gate itself tells the classes apart."
+    )
+    group, loss = "class", "test loss"
+    if any(cell.is_regression for cell in cells):
+        caption = (
+            "The share of the test rows with the lowest, and with the highest, targets that the "
+            "gate routes to each expert. Unequal bars mean that the gate itself tells them apart."
+        )
+        group, loss = "quarter", "test RMSE"
     return [
         chart(
             "expert_routing",
-            "The share of each class's test rows that the gate routes to each expert. Unequal bars "
-            "mean that the gate itself tells the classes apart.",
-            "share of the class",
+            caption,
+            f"share of the {group}",
             [[_bars(run.sides[0], run, 0), _bars(run.sides[1], run, 1)] for run in runs],
         ),
         chart(
             "expert_losses",
-            "Each expert's test loss on the rows that it gets, weighted by its share g(x) of each, "
+            f"Each expert's {loss} on the rows that it gets, weighted by its share g(x) of each, "
             "and on the rest, weighted by 1 − g(x). A specialist's first bar is the lower.",
-            "test loss",
+            loss,
             [[_bars("on the rows that it gets", r, 2), _bars("on the rest", r, 3)] for r in runs],
         ),
     ]
@@ -71,14 +87,16 @@ def _first_run(cell: CellRuns, name: str) -> RoutedRun | None:
     for seed, record in cell.records.items():
         routing = record.details.get("routing") or {}
         shares, sides = routing.get("shares") or [None, None], _TWO_CLASSES
-        if len(shares) > 2:
+        if cell.is_regression:
+            shares, sides = [shares[0], shares[-1]], _QUARTERS
+        elif len(shares) > 2:
             shares = list(zip(*map(_main_and_others, zip(*shares, strict=True)), strict=True))
             sides = _MORE_CLASSES
         columns = [*shares, routing.get("loss_routed"), routing.get("loss_elsewhere")]
         count = max(len(column or ()) for column in columns)
         if count > 1:
             experts = list(zip(*(column or [None] * count for column in columns), strict=True))
-            return RoutedRun(f"{cell.data_title}: {name}, seed {seed}", experts, sides)
+            return RoutedRun(f"{cell.data_title}: {name}, seed {seed}", experts, sides, cell)
     return None
 
 

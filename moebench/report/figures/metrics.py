@@ -7,8 +7,8 @@ from moebench.report.analysis import Analysis
 from moebench.report.cells import CellRuns, grouped, with_one_softmax
 from moebench.report.figures.panels import Axis, Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Diagram, Point, Trace, loss_chart_name
-from moebench.report.metric import TEST_LOSS, TableMetric
-from moebench.report.notes import zero_one_note
+from moebench.report.metric import TableMetric
+from moebench.report.notes import loss_note
 from moebench.report.selection import is_selected
 from moebench.report.statistics.differences import Difference, differences_from_no_ldp
 from moebench.report.statistics.ranks import Ranking
@@ -64,7 +64,9 @@ def selection_charts(analysis: Analysis) -> list[Chart]:
         )
     )
     axes = [a for a in panels.swept_axes() if is_selected(a.key, analysis.results.select)]
-    charts = [_along(panels, axis, "selection", [TableMetric("val_loss")]) for axis in axes[:1]]
+    charts = [
+        _along(panels, axis, "selection", [analysis.metric.of("val_loss")]) for axis in axes[:1]
+    ]
     return [
         replace(c, caption=f"The candidates that select chose from. {c.caption}") for c in charts
     ]
@@ -95,7 +97,8 @@ def differences(panels: Panels, metric: TableMetric) -> Chart:
 def rank_diagram(ranking: Ranking) -> Diagram:
     caption = (
         f"Mean ranks by {ranking.metric.title} on {ranking.data_sets} data sets. A bar joins those "
-        "that the tests do not tell apart (Wilcoxon's signed-rank tests with Holm's correction "
+        "that the tests do not tell apart (Wilcoxon's signed-rank tests"
+        f"{' on ratios' * ranking.is_relative} with Holm's correction "
         f"over all pairs, at 5%{', after that of Friedman' if ranking.friedman else ''})."
     )
     ranks = [(each.contender.title, each.mean_rank) for each in ranking.standings]
@@ -137,5 +140,5 @@ def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) ->
 
 
 def _remarks(panels: Panels, metric: TableMetric) -> str:
-    is_loss = metric in (TEST_LOSS, TEST_LOSS.on_training_rows)
-    return f"Each small dot is a run. {zero_one_note(panels.cells) * is_loss}".strip()
+    is_loss = metric.column in ("test_loss", "train_loss")
+    return f"Each small dot is a run. {loss_note(panels.cells) * is_loss}".strip()

@@ -61,6 +61,8 @@ class Panels:
 
     def __init__(self, cells: list[CellRuns]) -> None:
         self.cells = [cell for cell in cells if cell.records]
+        self.is_regression = any(cell.is_regression for cell in self.cells)
+        self.loss_name = "RMSE" if self.is_regression else "loss"
         self.contenders = contenders_of(self.cells)
         self._has_models = len({cell.model for cell in self.cells if cell.epsilon is not None}) > 1
         self._has_epsilons = len({cell.epsilon for cell in self.cells} - {None}) > 1

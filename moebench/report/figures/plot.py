@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Trace:
 
     label: str
     points: list[Point]
-    kind: Literal["line", "dashed", "curve", "reference", "caps", "dots", "bars"] = "line"
+    kind: Literal["line", "dashed", "curve", "reference", "caps", "dots", "bars", "cloud"] = "line"
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Panel:
     title: str
     traces: list[Trace]
     levels: dict[str, float] = field(default_factory=dict)  # horizontal lines, by label
+    target: str = ""  # the name that a diagonal chart's axes end in
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Chart:
     panels: list[Panel]
     # epsilon: evenly spaced, with No LDP apart. count: logarithmic. For `values` and `rows`, x is
     # a position among `names`; `rows` lists them downwards, and lays the y axis on its side.
-    x_axis: Literal["epsilon", "count", "values", "rows"] = "epsilon"
+    # diagonal: both axes alike, with the line on which they are equal.
+    x_axis: Literal["epsilon", "count", "values", "rows", "diagonal"] = "epsilon"
     names: list[str] = field(default_factory=list)
     y_may_be_log: bool = True
     dashed_means: str = ""  # for the legend, as is the next
@@ -59,6 +61,29 @@ class Diagram:
     mean_ranks: list[tuple[str, float]]  # the best first
     cliques: list[tuple[int, int]]  # the first and last place that each bar joins
     is_wide: bool = True
+
+
+@dataclass(frozen=True)
+class Fit:
+    title: str
+    target: str
+    lines: dict[str, Any]  # the record's detail of that name
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Models along a lone feature, each above the weights of its gate."""
+
+    name: str
+    caption: str
+    panels: list[Fit]
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.panels) > 1
+
+
+Plot = Chart | Diagram | Fits
 
 
 def loss_chart_name(key: str) -> str:

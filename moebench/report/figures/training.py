@@ -39,7 +39,7 @@ def observed_epsilon(panels: Panels) -> Chart:
 def expert_weights(panels: Panels) -> Chart:
     def traces(cells: list[CellRuns]) -> list[Trace]:
         drawn = []
-        for cell in _few(cells, "expert_weights"):
+        for cell in few_with(cells, "expert_weights"):
             runs = [accumulate(weights) for weights in _details(cell, "expert_weights")]
             shares = map(statistics.fmean, zip(*runs, strict=False))
             points = [Point(count, share) for count, share in enumerate(shares, 1)]
@@ -58,21 +58,22 @@ def learning_curves(panels: Panels) -> Chart:
     def traces(cells: list[CellRuns]) -> list[Trace]:
         return [
             trace
-            for cell in _few(cells, "curve")
+            for cell in few_with(cells, "curve")
             for trace in (
                 Trace(panels.name(cell), _mean_curve(cell, "test_loss"), "curve"),
                 Trace(panels.name(cell), _mean_curve(cell, "train_loss"), "dashed"),
             )
         ]
 
+    loss = panels.loss_name
     caption = (
-        "Test loss (solid) and train loss (dashed) during training, on samples of the rows, as "
-        "a mean over the epochs that all the runs reached. Where pilots chose several lengths, "
+        f"Test {loss} (solid) and train {loss} (dashed) during training, on samples of the rows, "
+        "as a mean over the epochs that all the runs reached. Where pilots chose several lengths, "
         "the commonest is shown. Under a ranked gate the epochs are those of the experts or, "
         "without LDP, of its first network."
     )
-    chart = Chart("learning_curves", caption, "epoch", "loss", panels.of(traces), "count")
-    return replace(chart, dashed_means="train loss")
+    chart = Chart("learning_curves", caption, "epoch", loss, panels.of(traces), "count")
+    return replace(chart, dashed_means=f"train {loss}")
 
 
 def aggregation_weights(panels: Panels) -> Chart:
@@ -90,7 +91,7 @@ def _details(cell: CellRuns, name: str) -> list[Any]:
     return [record.details[name] for record in cell.records.values() if record.details.get(name)]
 
 
-def _few(cells: list[CellRuns], detail: str) -> list[CellRuns]:
+def few_with(cells: list[CellRuns], detail: str) -> list[CellRuns]:
     """The cells that have this detail; of too many, one sweep over ε, or each model at one ε."""
     having = [cell for cell in cells if _details(cell, detail)]
     if len(having) <= MOST_CURVES:

@@ -24,6 +24,7 @@ from moebench.report.statistics.significance import (
     signed_rank_test,
 )
 from moebench.report.text import listed
+from moebench.report.units import has_units
 
 LEAST_DATA_SETS = 3
 _DIGITS = 12  # that count: the same errors, summed in another order, are a tie
@@ -54,6 +55,10 @@ class Ranking:
     left_out: list[str]  # data sets and contenders
     averaged: list[str]  # keys of the data or the split, a data set's mean being over their values
     joined: list[str]  # for each data set that has several names, those
+
+    @property
+    def is_relative(self) -> bool:
+        return _is_relative(self.metric)
 
     def verdict(self, standing: Standing) -> str:
         best, other = self.standings[0].contender, standing.contender
@@ -116,7 +121,10 @@ class Ranking:
                 "on every data set."
             )
         if self.averaged:
-            notes.append(f"The ranks are of means over the values of {listed(self.averaged)}.")
+            scaled = ", each relative to the models' median" * self.is_relative
+            notes.append(
+                f"The ranks are of means over the values of {listed(self.averaged)}{scaled}."
+            )
         notes += [f"{names} count as one data set." for names in self.joined]
         return " ".join(notes)
 
@@ -139,7 +147,13 @@ def rank_contenders(cells: list[CellRuns], metric: TableMetric) -> Ranking | Non
     left_out += [contender.title for contender in contenders if contender not in ranked]
     swept = {k for data in kept for k in varied(data) if any(k in c.data_keys for c in data)}
     joined = [listed(names) for names in map(_names, kept) if names[1:]]
-    return Ranking(metric, len(table), *_compared(ranked, table), left_out, sorted(swept), joined)
+    compared = _compared(ranked, table, _is_relative(metric))
+    return Ranking(metric, len(table), *compared, left_out, sorted(swept), joined)
+
+
+def _is_relative(metric: TableMetric) -> bool:
+    """Each regression has units of its own, so only ratios compare from one to the next."""
+    return metric.is_regression and has_units(metric.column)
 
 
 def _names(source: list[CellRuns]) -> list[str]:
@@ -155,8 +169,13 @@ def _means(
     """One table, read or split in several ways, is one data set, so its means are averaged."""
     measured = [cell for cell in cells if cell.values(metric.column)]
     splits = len({cell.data_title for cell in measured})
+    losses = {cell: metric.mean_loss(cell) for cell in measured}
+    if _is_relative(metric):  # a variant may have another column as its target
+        for variant in grouped(measured, lambda cell: cell.data_title):
+            unit = statistics.median(abs(losses[cell]) for cell in variant) or 1.0
+            losses |= {cell: losses[cell] / unit for cell in variant}
     return {
-        contender_of[alike[0]]: statistics.fmean(map(metric.mean_loss, alike))
+        contender_of[alike[0]]: statistics.fmean(losses[cell] for cell in alike)
         for alike in grouped(measured, contender_of.__getitem__)
         if len(alike) == splits
     }
@@ -181,21 +200,22 @@ def fullest_table(
 
 
 def _compared(
-    contenders: list[Contender], table: list[Means]
+    contenders: list[Contender], table: list[Means], is_relative: bool
 ) -> tuple[list[Standing], Friedman | None, set[tuple[Contender, Contender]]]:
     largest = max(abs(mean) for each in table for mean in each.values()) or 1.0
-    decimals = _DIGITS - math.ceil(math.log10(largest))
+    decimals = _DIGITS - (0 if is_relative else math.ceil(math.log10(largest)))
     rows = [{c: round(each[c], decimals) for c in contenders} for each in table]
     values = np.array([list(row.values()) for row in rows])
     ranks = scipy.stats.rankdata(values, axis=1)
     mean_rank = dict(zip(contenders, ranks.mean(0).tolist(), strict=True))
     best, *others = order = sorted(contenders, key=mean_rank.__getitem__)
 
-    # A positive gap is a win for the first of the pair.
-    gaps = {
-        (a, b): [round(row[b] - row[a], decimals) for row in rows]
-        for a, b in combinations(order, 2)
-    }
+    def gap(first: float, second: float) -> float:
+        """Positive where the first wins. Relative gaps are in the order of the log ratios."""
+        unit = abs(first) + abs(second) if is_relative else 1
+        return round((second - first) / (unit or 1), decimals)
+
+    gaps = {(a, b): [gap(row[a], row[b]) for row in rows] for a, b in combinations(order, 2)}
     tests = {pair: signed_rank_test(values) for pair, values in gaps.items()}
     among_all = dict(zip(tests, holm([test.p_value for test in tests.values()]), strict=True))
     friedman = friedman_test(values)
@@ -209,7 +229,7 @@ def _compared(
     standings = [Standing(best, mean_rank[best], 0, len(rows), 0, None, None, None)]
     for other, p_holm in zip(others, holm([tests[best, o].p_value for o in others]), strict=True):
         pair = best, other
-        wins, ties = sum(gap < 0 for gap in gaps[pair]), gaps[pair].count(0)
+        wins, ties = sum(each < 0 for each in gaps[pair]), gaps[pair].count(0)
         counts = wins, ties, len(rows) - wins - ties
         p_values = tests[pair].p_value, p_holm, among_all[pair]
         standings.append(Standing(other, mean_rank[other], *counts, *p_values))

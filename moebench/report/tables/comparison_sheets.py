@@ -6,7 +6,6 @@ from moebench.report.analysis import Analysis
 from moebench.report.cells import LEADING_KEYS, CellRuns, swept_keys
 from moebench.report.certificates import is_strict
 from moebench.report.gates import as_run
-from moebench.report.metric import TEST_LOSS
 from moebench.report.selection import chosen_keys
 from moebench.report.statistics.comparison import Comparison
 from moebench.report.statistics.differences import Difference, finding
@@ -18,7 +17,7 @@ _TEST = ["pairs", "difference", "ci_low", "ci_high", "t", "p_value", "p_holm", "
 
 def differences_sheet(analysis: Analysis) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(analysis.cells)]
-    named = [] if analysis.metric == TEST_LOSS else [analysis.metric.column]
+    named = [] if analysis.metric.column == "test_loss" else [analysis.metric.column]
     rows = [
         [*setting_fields(each.cell.settings, keys), *_test_fields(each), finding(family), *named]
         for family in analysis.differences

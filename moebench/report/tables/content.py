@@ -15,13 +15,14 @@ from moebench.report.certificates import (
     is_vacuous,
 )
 from moebench.report.layout import Row, TableLayout
-from moebench.report.metric import TEST_LOSS, TableMetric
+from moebench.report.metric import OF_REGRESSIONS, SIDES, TableMetric
 from moebench.report.names import title
-from moebench.report.notes import undefined_notes
+from moebench.report.notes import draws_its_answer, undefined_notes
 from moebench.report.selection import chosen_keys, selection_notes, tally
 from moebench.report.statistics.differences import best_cells
 from moebench.report.tables.table import FAILED, PARTIAL, VACUOUS, Block, Line, ReportTable, Value
 from moebench.report.text import rounded_up
+from moebench.report.units import number_text
 
 Measure = Callable[[CellRuns, str, int], Value]  # of a cell's column, to so many digits
 _SYMBOLS = {"train_loss": "R_S", "test_loss": "R_T"}
@@ -57,17 +58,29 @@ def compact_table(analysis: Analysis, layout: TableLayout, digits: int) -> Repor
     return ReportTable(layout.columns, list(map(block, layout.rows)), metric, True, foot, remarks)
 
 
-def compact_certificates(analysis: Analysis) -> ReportTable | None:
-    """The validation bound, which models of every kind may have, to go below a compact table."""
-    name, layout, digits = "bound_validation", analysis.layout, analysis.options.decimals
-    if analysis.metric.column == name or not any(cell.values(name) for cell in analysis.cells):
-        return None
-    blocks = [Block(r.labels, r.cells, [_line(r, _mean, name, digits)]) for r in layout.rows]
-    return ReportTable(layout.columns, blocks, TableMetric(name), is_compact=True)
+def further_compact_tables(analysis: Analysis) -> list[ReportTable]:
+    """To go below a compact table: a regression's other figures, and the validation bound."""
+    layout, digits, cells = analysis.layout, analysis.options.decimals, analysis.cells
+
+    def table(name: str) -> ReportTable:
+        blocks = [Block(r.labels, r.cells, [_line(r, _mean, name, digits)]) for r in layout.rows]
+        return ReportTable(layout.columns, blocks, analysis.metric.of(name), is_compact=True)
+
+    return [
+        table(name)
+        for name in (*_beside_the_rmse(cells), "bound_validation")
+        if name != analysis.metric.column and any(cell.values(name) for cell in cells)
+    ]
+
+
+def _beside_the_rmse(cells: list[CellRuns]) -> list[str]:
+    """No column for classes."""
+    of_densities = ["test_nll", "test_coverage"] * any(cell.is_regression for cell in cells)
+    return ["test_error"] * draws_its_answer(cells) + of_densities
 
 
 def bounds_table(analysis: Analysis) -> ReportTable:
-    return _table(analysis, TEST_LOSS, _bounds_lines)
+    return _table(analysis, analysis.metric.of("test_loss"), _bounds_lines)
 
 
 def summary_table(analysis: Analysis) -> ReportTable:
@@ -89,7 +102,9 @@ def _table(
 
 
 def _main_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
-    return _metric_lines(row, metric, digits) + _choices(row)
+    others = _beside_the_rmse(list(filter(None, row.cells))) * (metric.column == "test_loss")
+    further = _filled([_line(row, _mean, name, digits) for name in others])
+    return _metric_lines(row, metric, digits) + further + _choices(row)
 
 
 def _metric_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
@@ -109,14 +124,16 @@ def _choices(row: Row) -> list[Line]:
 
 def _bounds_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
     """The test loss, then each bound that any cell of the row has."""
-    bounds = [_line(row, _mean, name, digits) for name in (*BOUNDS, "epsilon_certified")]
+    names = (*["test_clipped_loss"] * metric.is_regression, *BOUNDS, "epsilon_certified")
+    bounds = [_line(row, _mean, name, digits) for name in names]
     return [_line(row, _result, metric.column, digits), *_filled(bounds)]
 
 
 def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
     """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
     first, cells = _metric_lines(row, metric, digits), list(filter(None, row.cells))
-    metrics = ["train_loss", "val_loss", "test_loss", *further_metrics(cells)]
+    metrics = ["train_loss", "val_loss", "test_loss", *_beside_the_rmse(cells)]
+    metrics += further_metrics(cells)
     # Only where sparsity is in question, so that the usual summary stays short.
     is_routed = any(cell.averages or cell.has_gate_without_epsilon for cell in cells)
     further = [
@@ -140,7 +157,11 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
 
 def _line(row: Row, measure: Measure, column: str, digits: int, name: str = "") -> Line:
     values = [measure(cell, column, digits) if cell else Value() for cell in row.cells]
-    return Line(name or _SYMBOLS.get(column, column), values)
+    side, _, rest = column.partition("_")
+    is_regression = any(cell.is_regression for cell in row.cells if cell)
+    is_titled = is_regression and not name and side in SIDES and rest in OF_REGRESSIONS
+    shown = TableMetric(column, is_regression=True).title * is_titled
+    return Line(name or _SYMBOLS.get(column, column), values, shown)
 
 
 def _marked(row: Row, metric: TableMetric, digits: int) -> Line:
@@ -148,7 +169,7 @@ def _marked(row: Row, metric: TableMetric, digits: int) -> Line:
     best = best_cells(filter(None, row.cells), metric)
     line = _line(row, _result, metric.column, digits)
     pairs = zip(row.cells, line.values, strict=True)
-    return Line(line.name, [replace(value, bold=cell in best) for cell, value in pairs])
+    return replace(line, values=[replace(value, bold=cell in best) for cell, value in pairs])
 
 
 def _filled(lines: list[Line]) -> list[Line]:
@@ -170,16 +191,23 @@ def _fixed(number: float | None, digits: int) -> Value:
     return Value("" if number is None else f"{number:.{digits}f}")
 
 
+def _number(number: float | None, cell: CellRuns, column: str, digits: int, up: bool) -> Value:
+    if number is None:
+        return Value()
+    return Value(number_text(number, cell, column, digits, up), is_scaled=cell.is_regression)
+
+
 def _mean(cell: CellRuns, column: str, digits: int) -> Value:
     """That of a bound is rounded up, and marked unless it is strict."""
     mean = cell.mean(column)
     if mean is not None and column == "epsilon_certified":
         return Value(rounded_up(mean, 3))
+    value = _number(mean, cell, column, digits, up=column in BOUNDS)
     if mean is None or column not in BOUNDS:
-        return _fixed(mean, digits)
+        return value
     if is_vacuous(cell, column):
         return Value(VACUOUS)
-    return Value(rounded_up(mean, digits), "" if is_strict(cell, column) else NOT_STRICT)
+    return replace(value, marks="" if is_strict(cell, column) else NOT_STRICT)
 
 
 def _result(cell: CellRuns, column: str, digits: int) -> Value:
@@ -192,7 +220,7 @@ def _result(cell: CellRuns, column: str, digits: int) -> Value:
 
 
 def _std(cell: CellRuns, column: str, digits: int) -> Value:
-    return _fixed(cell.std(column), digits)
+    return _number(cell.std(column), cell, column, digits, up=False)
 
 
 def _headline(cell: CellRuns, bound: str, digits: int) -> Value:

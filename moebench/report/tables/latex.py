@@ -8,7 +8,7 @@ from moebench.report.certificates import BOUNDS
 from moebench.report.contenders import Contender
 from moebench.report.names import title, title_parts, titles
 from moebench.report.tables.latex_text import latex
-from moebench.report.tables.table import Block, ReportTable, Value
+from moebench.report.tables.table import Block, Line, ReportTable, Value
 
 _LINE_NAMES = {
     "R_S": "$R_S$",
@@ -54,7 +54,8 @@ def _stacked(column: Contender) -> str:
 def _in_blocks(table: ReportTable) -> list[str]:
     has_settings = any(len(block.labels) > 1 for block in table.blocks)
     first_keys = {key for block in table.blocks for key, _ in block.labels[:1]}
-    stub = ["Dataset" if first_keys == {"dataset"} else "", *["Setting"] * has_settings, "Risk"]
+    stub = ["Dataset" if first_keys == {"dataset"} else "", *["Setting"] * has_settings]
+    stub.append("" if table.metric.is_regression else "Risk")
     width = len(stub) + len(table.columns)
 
     lines = [rf"\begin{{tabular}}{{{'l' * len(stub)}{'r' * len(table.columns)}}}"]
@@ -63,7 +64,7 @@ def _in_blocks(table: ReportTable) -> list[str]:
         for position, block in enumerate(blocks):
             lines.append(rf"\cmidrule(l){{2-{width}}}" if position else r"\midrule")
             lines += _block(block, has_settings, is_first=not position)
-    names = (_line_name(line.name) for block in table.blocks for line in block.lines)
+    names = (_line_name(line) for block in table.blocks for line in block.lines)
     characters = max(map(len, names), default=0) + 10 * width
     return [*lines, r"\bottomrule", *_notes(table, width, characters)]
 
@@ -77,15 +78,15 @@ def _block(block: Block, has_settings: bool, is_first: bool) -> list[str]:
     columns = [_spread(block.labels[:1] if is_first else [], height)]
     if has_settings:
         columns.append(_spread(block.labels[1:], height))
-    columns.append([_line_name(line.name) for line in block.lines])
+    columns.append([_line_name(line) for line in block.lines])
     return [
         _row([*(column[index] for column in columns), *map(_value, line.values)])
         for index, line in enumerate(block.lines)
     ]
 
 
-def _line_name(name: str) -> str:
-    return _LINE_NAMES.get(name) or latex(name)
+def _line_name(line: Line) -> str:
+    return latex(line.title) or _LINE_NAMES.get(line.name) or latex(line.name)
 
 
 def _spread(labels: list[Label], height: int) -> list[str]:
@@ -107,9 +108,14 @@ def _wrapped(name: str) -> list[str]:
 
 
 def _value(value: Value) -> str:
-    text = latex(value.text)  # a chosen value may be a user's text
+    text, spread, exponent = latex(value.text), value.spread, ""  # it may be a user's text
+    if value.is_scaled:
+        text, _, exponent = text.partition("e")
+        text, spread = text.replace("-", "$-$"), spread.partition("e")[0]
     text = rf"\textbf{{{text}}}" if value.bold else text
-    text += rf"{{\scriptsize$\pm${value.spread}}}" if value.spread else ""
+    text += rf"{{\scriptsize$\pm${spread}}}" if spread else ""
+    if exponent:
+        text = (f"({text})" if spread else text) + rf"${{\times}}10^{{{exponent}}}$"
     # Marks hang in the margin, so that the digits stay aligned.
     return text + (rf"\rlap{{{latex(value.marks)}}}" if value.marks else "")
 

@@ -11,9 +11,9 @@ from moebench.report.cells import (
     swept_keys,
     with_one_softmax,
 )
-from moebench.report.certificates import NOT_STRICT
+from moebench.report.certificates import BOUNDS, NOT_STRICT, clipping_notes
 from moebench.report.gates import SOFTMAX, as_run
-from moebench.report.notes import cell_notes, undefined_notes
+from moebench.report.notes import cell_notes, loss_note, undefined_notes
 from moebench.report.tables.table import PARTIAL, Block, ReportTable, notes_on
 from moebench.report.text import setting_text
 from moebench.results.folder import Entry
@@ -64,12 +64,21 @@ def setting_fields(settings: dict[str, Any], keys: list[str]) -> list[str | None
 
 
 def cell_note(cell: CellRuns) -> str:
-    return " ".join([*cell_notes([cell]), *undefined_notes([cell], further_metrics([cell]))])
+    notes = [*cell_notes([cell]), *undefined_notes([cell], further_metrics([cell]))]
+    return " ".join([loss_note([cell])] * cell.is_regression + notes)
+
+
+def _of_regressions(cells: list[CellRuns]) -> list[str]:
+    sides = ["train", *["val"] * has_validation(cells), "test"]
+    columns = [f"{side}_{name}" for name in ("clipped_loss", "nll", "coverage") for side in sides]
+    return columns * any(cell.is_regression for cell in cells)
 
 
 def runs_sheet(cells: list[CellRuns]) -> Sheet:
     present = {key for cell in cells for entry in cell.entries for key in entry.settings}
-    further = [*VALIDATION * has_validation(cells), *further_metrics(cells)]
+    further = [*VALIDATION * has_validation(cells), *_of_regressions(cells)]
+    further += ["range_low", "range_high"] * any(cell.is_regression for cell in cells)
+    further += further_metrics(cells)
     others = sorted(present - {*LEADING_KEYS, "protocol"})
     rows = [
         [
@@ -110,7 +119,8 @@ def summary_sheet(cells: list[CellRuns]) -> Sheet:
     keys = [*LEADING_KEYS, *swept_keys(cells)]
     metrics = ["train_loss", "test_loss", "train_error", "test_error"]
     metrics += ["train_squared_loss", "test_squared_loss"]
-    metrics += ["val_loss", "val_error"] * has_validation(cells) + further_metrics(cells)
+    metrics += ["val_loss", "val_error"] * has_validation(cells)
+    metrics += _of_regressions(cells) + further_metrics(cells)
     rows = [
         [
             *setting_fields(cell.settings, keys),
@@ -134,6 +144,20 @@ def weights_sheet(cells: list[CellRuns]) -> Sheet:
         for member, weights in cell.member_weights().items()
     ]
     return [*keys, "seed", "member_epsilon", "weight"], rows
+
+
+def stacked(sheets: dict[str, Sheet]) -> Sheet:
+    """The sheets of the tasks, by their names, as one. Two have a column `problem`."""
+    if "" in sheets:
+        return sheets[""]
+    names = dict.fromkeys(name for header, _ in sheets.values() for name in header)
+    joined = sorted(names, key=lambda name: name == "note")
+    rows = [
+        [*map(dict(zip(header, row, strict=True)).get, joined), task]
+        for task, (header, some) in sheets.items()
+        for row in some
+    ]
+    return [*joined, "problem"], rows
 
 
 def table_sheet(table: ReportTable) -> Sheet:
@@ -185,5 +209,7 @@ def _line_notes(block: Block, headings: list[str], table: ReportTable) -> list[s
             parts.append("For comparison; no certificate.")
         if line is block.lines[0]:
             parts += notes_on([Block(block.labels, block.cells, [])], table.metric)
+        if line.name in BOUNDS:
+            parts += clipping_notes(list(filter(None, block.cells)))
         notes.append(" ".join(parts))
     return notes

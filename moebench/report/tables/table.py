@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from moebench.report.cells import CellRuns, Label
-from moebench.report.certificates import BOUNDS, NOT_STRICT, reasons_not_strict
+from moebench.report.certificates import BOUNDS, NOT_STRICT, clipping_notes, reasons_not_strict
 from moebench.report.contenders import Contender
 from moebench.report.metric import TEST_LOSS, TableMetric
-from moebench.report.notes import cell_notes, zero_one_note
+from moebench.report.notes import cell_notes, loss_note
 
 PARTIAL = "‡"
 FAILED, VACUOUS = "failed", "vacuous"
@@ -19,6 +19,7 @@ class Value:
     marks: str = ""
     bold: bool = False
     spread: str = ""  # the standard deviation, where it shares the mean's line
+    is_scaled: bool = False  # a regression's number, which may end in a power of ten, as in 1.2e-9
 
     @property
     def with_spread(self) -> str:
@@ -29,6 +30,7 @@ class Value:
 class Line:
     name: str
     values: list[Value]  # one a column
+    title: str = ""  # for a reader, where the name is not enough; CSV has the name
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,19 @@ def notes_on(
     values = _values(blocks)
     names = {line.name for block in blocks for line in block.lines}
     marks = "".join(value.marks for value in values)
+    has_bound = not names.isdisjoint(BOUNDS)
+    ceiling = "the width of the range" if metric.is_regression else "1"
     notes = {
         **dict.fromkeys(reasons_not_strict(cells, bounds), NOT_STRICT in marks),
         f"{PARTIAL} Some of the cell's runs failed; this is the mean of the others.": (
             PARTIAL in marks
         ),
         f"{FAILED}: no run of the cell finished.": any(v.text == FAILED for v in values),
-        f"{VACUOUS}: the bound is 1 in every run.": any(v.text == VACUOUS for v in values),
+        f"{VACUOUS}: the bound is {ceiling} in every run.": any(v.text == VACUOUS for v in values),
         "The generic floor leaves out the gate's own KL: it is there for comparison, and is no "
         "certificate.": "generic_floor" in names,
-        zero_one_note(cells): metric == TEST_LOSS,
+        loss_note(cells): metric.column == "test_loss",
+        **dict.fromkeys(clipping_notes(cells), has_bound),
     }
     return [note for note, applies in notes.items() if note and applies] + cell_notes(cells)
 

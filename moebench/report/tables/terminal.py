@@ -13,7 +13,7 @@ from moebench.report.analysis import Analysis
 from moebench.report.cells import CellRuns
 from moebench.report.certificates import NOT_STRICT, reasons_not_strict
 from moebench.report.names import title_parts, titles
-from moebench.report.tables.content import compact_certificates, main_table, summary_table
+from moebench.report.tables.content import further_compact_tables, main_table, summary_table
 from moebench.report.tables.routers import routers_table
 from moebench.report.tables.table import Line, ReportTable, Value
 
@@ -22,12 +22,20 @@ BEST = "*"
 _LINE_NAMES = {"R_S": "train loss R_S", "R_T": "test loss R_T", "±": "  ±"}
 
 
-def print_summary(analysis: Analysis, console: Console) -> None:
-    """Print the table. Columns that don't fit go on below, so that no number is ever cut."""
+def print_summary(analyses: list[Analysis], console: Console) -> None:
+    """Print the tables. Columns that don't fit go on below, so that no number is ever cut."""
+    for analysis in analyses:
+        if analysis.task:
+            heading = "\n" * (analysis is not analyses[0]) + f"{analysis.task.upper()}\n"
+            console.print(Text(heading, style="bold"))
+        _print_task(analysis, console)
+
+
+def _print_task(analysis: Analysis, console: Console) -> None:
     if not analysis.cells:
         return
     if analysis.options.style == "compact":
-        tables = list(filter(None, [main_table(analysis), compact_certificates(analysis)]))
+        tables = [main_table(analysis), *further_compact_tables(analysis)]
     else:
         tables = [summary_table(analysis)]
     tables += filter(None, [routers_table(analysis)])
@@ -120,7 +128,10 @@ def _sections(table: ReportTable) -> list[tuple[str, list[int], list[Line]]]:
         (
             titles(block.labels),
             [index for index, cell in enumerate(block.cells) if cell],
-            [Line(_LINE_NAMES.get(line.name, line.name), line.values) for line in block.lines],
+            [
+                Line(line.title or _LINE_NAMES.get(line.name, line.name), line.values)
+                for line in block.lines
+            ],
         )
         for block in table.blocks
     ]
