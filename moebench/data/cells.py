@@ -21,10 +21,10 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as CJK 
 _PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _INVISIBLE = "\ufeff\u200b"
 _SPACES = " \t\r\n\u00a0\u202f\u2009" + _INVISIBLE
-_CURRENCY = "[$€£¥]"
+CURRENCIES = "$£¥฿" + "".join(map(chr, range(0x20A0, 0x20C1)))  # Unicode's block, with € and ₹
 NUMBER_LIKE = re.compile(
-    rf"(?i)[-+−('\"=$€£¥{_SPACES}]*([.,]?[0-9０-９][0-9０-９.,'’{_SPACES}]*(e[-+]?[0-9]+)?|inf)"
-    rf"[-)%\"$€£¥{_SPACES}]*"
+    rf"(?i)[-+−('\"={CURRENCIES}{_SPACES}]*([.,]?[0-9０-９][0-9０-９.,'’{_SPACES}]*(e[-+]?[0-9]+)?|inf)"
+    rf"[-)%\"{CURRENCIES}{_SPACES}]*"
 )
 DIGITS = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _CODE = re.compile(r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*")
@@ -147,7 +147,7 @@ def _undress(text: pd.Series) -> pd.Series:
     gap = "[ \u00a0\u202f\u2009]"
     mark = "[,'’ \u00a0\u202f\u2009]"
     text = text.str.replace("^=?[\"']([^\"']*)[\"']$", r"\1", regex=True)
-    text = text.str.replace(f"^'|{gap}?{_CURRENCY}{gap}?|{gap}?%$", "", regex=True)
+    text = text.str.replace(f"^'|{gap}?[{CURRENCIES}]{gap}?|{gap}?%$", "", regex=True)
     if text.str.contains("[０-９]").any():
         text = text.str.translate(_FULL_WIDTH)
     text = text.str.replace("−", "-", regex=False).str.replace(r"^([0-9].*)-$", r"-\1", regex=True)

@@ -64,7 +64,8 @@ def refuse_mislabels(
     if (counts == 1).sum() > max(10, counts.sum() / 2):
         raise UserError(
             f"{subject} has {len(counts):,} different labels in {counts.sum():,} rows, so it holds "
-            "no classes. Name a column of labels with dataset.target."
+            "no classes. Name a column of labels with dataset.target. A regression needs plain "
+            "numbers, without a unit."
         )
     no_data = [
         key

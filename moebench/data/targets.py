@@ -34,10 +34,8 @@ class Target:
         if is_word.any() and settings.decimal is None:  # it may have a decimal mark of its own
             mark = "." if examples.decimal == "," else ","
             other, rest = cells.to_numbers(stored, mark, settings.missing)
-            is_measured = settings.problem == "regression" or (
-                pd.Series(other).nunique() > MOST_NUMBERS
-                and not cells.may_be_lists(stored[is_word].astype(str).unique())
-            )
+            words = stored[is_word].astype(str).unique()
+            is_measured = settings.problem == "regression" or not cells.may_be_lists(words)
             if is_measured and not (rest & ~is_word).any():
                 numbers, is_word = other, rest
         return cls(examples, settings, stored, numbers, is_word)
@@ -86,7 +84,7 @@ class Target:
         if has_too_many_values(numbers):
             return True
         is_two_class = (numbers.value_counts() > 2).sum() == 2 and find_stray(numbers) is not None
-        return count > 2 and bool((numbers % 1 > 0).any()) and not is_two_class
+        return count != 2 and bool((numbers % 1 > 0).any()) and not is_two_class
 
     def _about_guess(self, problem: str) -> str:
         known = self.numbers[np.isfinite(self.numbers)]
@@ -111,6 +109,9 @@ class Target:
         values = self.numbers + 0.0  # with one spelling for zero
         if cells.check_per_cent(self.stored, values):
             examples.notes.append("The target's per cent signs are dropped: 12% is 12.")
+        texts = () if cells.holds_numbers(self.stored.dtype) else self.stored[~np.isnan(values)]
+        if len(signs := sorted({*"".join(map(str, texts))} & {*cells.CURRENCIES})) > 1:
+            raise UserError(f"{self.subject} mixes {' and '.join(signs)}. Use one currency.")
         known = values[~np.isnan(values)]
         if not len(known) or known.min() == known.max():
             found = f"only the value {cells.tidy(known[0])}" if len(known) else "no numbers"

@@ -50,6 +50,7 @@ FORMS = {
     "commas in the target alone": as_csv(HOUSES.assign(price=HOUSES.price.map(german))),
     "dollars": as_csv(HOUSES.assign(price=HOUSES.price.map("${:,.2f}".format))),
     "euros": as_csv(HOUSES.assign(price=HOUSES.price.map(german) + " €"), sep=";", decimal=","),
+    "rupees": as_csv(HOUSES.assign(price=HOUSES.price.map("₹{:,.2f}".format))),
     "per cent": as_csv(HOUSES.assign(price=HOUSES.price.map("{}%".format))),
 }
 
@@ -105,6 +106,8 @@ MANY_WHOLE, FEW_WHOLE = np.arange(30) + 18, np.arange(6) + 3
         (MANY_WHOLE, True, "dataset.problem=classification"),
         (FEW_WHOLE, False, "dataset.problem=regression"),
         (FEW_WHOLE / 2, True, "dataset.problem=classification"),
+        (["1", "1,5", "2", "2,5"], True, "dataset.problem=classification"),
+        (["1", "1,2", "2", "2,3"], False, None),
         ([*FEW_WHOLE, "9+"], False, "dataset.problem=regression"),
         ([0, 1], False, None),
         ([0.5, 2.5], False, None),
@@ -138,7 +141,10 @@ REFUSALS = {
     "'free', which is no number": ([*(f"${n},50" for n in range(30)), "free"], {}),
     "infinite value in row 13": (spoilt(1, "inf"), {}),
     "'a', which is no number": (["a", "b"], REGRESSION),
-    "only the value 2.5": ([2.5], REGRESSION),
+    "only the value 2.5": ([2.5], {}),
+    "only the value 3": ([3], REGRESSION),
+    "mixes \\$ and €": (spoilt("$5.50", "€5.50"), {}),
+    "plain numbers, without a unit": ([f"{price} kg" for price in PRICES], {}),
     "fractions or per cent": ([*(f"{n}.5%" for n in range(30)), 0.17], {}),
     "reaches 1e\\+300": (spoilt(1e300), {}),
     "stray label '0.5'": ([0, 1] * 59 + [0.5, 1], {}),

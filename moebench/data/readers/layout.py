@@ -166,7 +166,7 @@ def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: 
     commas = points = 0
     unsure: dict[str, str] = {}
     for column in filterfalse(cells.may_be_lists, columns):
-        texts = [text.strip(" \u00a0\u202f$€£¥%()−-'") for text in column]
+        texts = [text.strip(f" \u00a0\u202f{cells.CURRENCIES}%()−-'") for text in column]
         unsure |= {text[-4]: text for text in filter(_THREE_DIGITS_AFTER.fullmatch, texts)}
         sure = list(filterfalse(_THREE_DIGITS_AFTER.fullmatch, texts))
         commas += any(map(_DECIMAL_COMMA.fullmatch, sure))
