@@ -12,7 +12,7 @@ _WITHOUT_UNITS = (
     *("nll", "coverage", "r2", "explained_variance", "neg_mean_absolute_percentage_error"),
     *("d2_absolute_error_score", "neg_mean_gamma_deviance"),
 )
-_PLAIN = range(-3, 6)  # the powers of ten that are written out
+_PLAIN = range(-4, 6)  # the powers of ten that are written out
 _FAR = 1e4  # times the data's least RMSE, from where a figure has a power of ten of its own
 
 

@@ -85,11 +85,10 @@ def _with_known_data(entries: list[Entry]) -> list[Entry]:
         model = entry.settings["model"], entry.settings.get("epsilon")
         return source(entry, but="dataset.problem"), model, entry.seed
 
-    def is_undecided(entry: Entry) -> bool:
-        return not entry.data_id and entry.settings.get("dataset.problem", "auto") == "auto"
-
     regressions = {run(e) for e in entries if e.data_id and is_regression(e.settings)}
-    entries = [e for e in entries if not (is_undecided(e) and run(e) in regressions)]
+    entries = [
+        e for e in entries if e.data_id or is_regression(e.settings) or run(e) not in regressions
+    ]
     known = defaultdict(set)
     for entry in entries:
         if entry.data_id:

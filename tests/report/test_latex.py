@@ -9,6 +9,7 @@ from moebench.report.tables.latex_text import latex
 from moebench.report.write import write_report
 from moebench.settings.table import TableSettings
 from tests.report import synthetic
+from tests.report.regressions import regression, regressions
 from tests.report.synthetic import plausible, results_of, settings
 
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -45,6 +46,7 @@ def test_every_table_compiles(tmp_path):
         synthetic.bounds_experiment(),
         synthetic.hostile(),
     ]
+    plans.append(regressions((regression(model="moe", val_size=0.2), [50, 60], 1e-10)))
     plans += [replace(plan, table=TableSettings(style="compact")) for plan in plans]
     odd = [settings(model__gate=name, val_size=0.2) for name in synthetic.HOSTILE_NAMES]
     plans += [replace(plausible(odd), select=("model.gate",)), synthetic.suite()]

@@ -79,14 +79,14 @@ def value_axis(axes: Axes, values: list[float], is_log: bool) -> None:
     axes.grid(axis="y")
 
 
-def diagonal_axes(axes: Axes) -> None:
+def diagonal_axes(axes: Axes, is_of_shares: bool) -> None:
     """Square, with the same limits on both, and the line on which x equals y."""
     limits = [*axes.get_xlim(), *axes.get_ylim()]
-    ends = min(limits), max(limits)
+    ends = (0.0, 1.02) if is_of_shares else (min(limits), max(limits))
     axes.plot(ends, ends, color="#888888", linewidth=0.7, dashes=(4, 2), zorder=1.5)
     axes.set(xlim=ends, ylim=ends, box_aspect=1)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.grid()
 
 

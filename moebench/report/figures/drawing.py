@@ -175,7 +175,7 @@ def _draw_diagonal(axes: Axes, panel: Panel, styles: dict[str, dict[str, Any]]) 
             axes.plot(xs, ys, "o", color=COLOURS[0], markersize=3, alpha=0.55, markeredgewidth=0)
         else:
             axes.plot(xs, ys, markersize=3, **styles[trace.label])
-    diagonal_axes(axes)
+    diagonal_axes(axes, is_of_shares=not panel.target)
 
 
 def _draw_panel(axes: Axes, chart: Chart, panel: Panel, styles: dict[str, dict[str, Any]]) -> None:

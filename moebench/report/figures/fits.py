@@ -25,9 +25,13 @@ def fits_figure(fits: Fits) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.add_gridspec(2 * rows, columns, height_ratios=[3, 1] * rows)
     legend: dict[str, Any] = {}
+    first_of_data: dict[str, Axes] = {}
     for index, fit in enumerate(fits.panels):
         row, column = divmod(index, columns)
-        axes = lowest = figure.add_subplot(grid[2 * row, column])
+        axes = lowest = figure.add_subplot(
+            grid[2 * row, column], sharey=first_of_data.get(fit.data_set)
+        )
+        first_of_data.setdefault(fit.data_set, axes)
         _draw_model(axes, fit.lines)
         legend |= dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
         if len(fit.lines.get("experts", ())) > 1:
@@ -53,7 +57,6 @@ def _draw_model(axes: Axes, lines: dict[str, Any]) -> None:
     if "low" in lines:
         band = lines["low"], lines["high"]
         axes.fill_between(x, *band, color="#E6E6E6", linewidth=0, zorder=1, label="90% interval")
-    axes.set_ylim(axes.get_ylim())  # an expert's line runs far off where it has no weight
 
 
 def _draw_experts(axes: Axes, below: Axes, lines: dict[str, Any]) -> None:
@@ -66,6 +69,6 @@ def _draw_experts(axes: Axes, below: Axes, lines: dict[str, Any]) -> None:
         colours = to_rgba_array([colour] * len(shares), _FAINTEST + (1 - _FAINTEST) * shares)
         pieces = list(np.stack([points[:-1], points[1:]], axis=1))
         faded = LineCollection(pieces, colors=colours, linewidths=0.6 + 1.4 * shares, zorder=2.2)
-        axes.add_collection(faded, autolim=False)
+        axes.add_collection(faded, autolim=False)  # it runs far off where it has no weight
         below.plot(x, weights, color=colour)
     below.set(ylim=(0, None), ylabel="weight")

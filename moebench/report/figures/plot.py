@@ -65,9 +65,14 @@ class Diagram:
 
 @dataclass(frozen=True)
 class Fit:
-    title: str
+    data_set: str
+    model: str
     target: str
-    lines: dict[str, Any]  # the record's detail of that name
+    lines: dict[str, Any]  # the record's detail of that name, or `predicted`
+
+    @property
+    def title(self) -> str:
+        return f"{self.data_set}: {self.model}"
 
 
 @dataclass(frozen=True)

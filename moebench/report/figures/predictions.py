@@ -16,9 +16,10 @@ def prediction_charts(panels: Panels) -> list[Chart | Fits]:
 
 def _expert_lines(cells: list[CellRuns]) -> Fits:
     caption = (
-        "A sample of the training rows, with the model's mean and, if it has a density, its 90% "
-        "interval. Each of the heaviest experts has a line, which fades where the gate gives it no "
-        "weight; those weights are below. Of several networks, the first one's experts are shown."
+        "A sample of the first run's training rows, with the model's mean and, if it has a "
+        "density, its 90% interval. Each of the heaviest experts has a line, which fades where the "
+        "gate gives it no weight; those weights are below. Of a committee of mixtures, the experts "
+        "are the first one's."
     )
     return Fits("expert_lines", caption, few_runs(cells, lambda c, name: _fit(c, name, "lines")))
 
@@ -28,17 +29,17 @@ def _predicted(cells: list[CellRuns]) -> Chart:
         points = list(map(Point, fit.lines["true"], fit.lines["mean"]))
         return Panel(fit.title, [Trace("", points, "cloud")], target=fit.target)
 
-    caption = "The model's mean against the target, on a sample of one run's test rows."
+    caption = "The model's mean against the target, on a sample of the first run's test rows."
     fits = few_runs(cells, lambda cell, name: _fit(cell, name, "predicted"))
     return Chart("predicted", caption, "true", "predicted", list(map(panel, fits)), "diagonal")
 
 
 def _fit(cell: CellRuns, name: str, detail: str) -> Fit | None:
-    seed, record = next(iter(cell.records.items()))
+    record = next(iter(cell.records.values()))
     if detail not in record.details:
         return None
-    title = f"{cell.data_title}: {name}, seed {seed}"
-    return Fit(title, str(record.details.get("target") or "target"), record.details[detail])
+    target = str(record.details.get("target") or "target")
+    return Fit(cell.data_title, name, target, record.details[detail])
 
 
 def _calibration(panels: Panels) -> Chart:
