@@ -16,10 +16,7 @@ class AggregateFit(MixtureFit):
         (rows, labels), task = self.part(self.weighing), self.learner.task
         answers = [answers_of(member, rows) for member in self.predictor.members]
         votes, truths = zip(*(task.as_regression(each, labels) for each in answers), strict=True)
-        # The weights depend on no scale, but the solver's tolerance does, and a range may be wide.
-        size = max(np.abs(each).max() for each in (*votes, truths[0])) or 1
-        scaled = np.stack(votes, axis=1) / size, truths[0] / size
-        self.predictor.weights = q_aggregate(*scaled, bound=1.0).weights
+        self.predictor.weights = q_aggregate(np.stack(votes, axis=1), truths[0], bound=1.0).weights
 
     def _assess(self) -> None:
         predictor, labels = self.predictor, self.data.labels
