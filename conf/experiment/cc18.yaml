@@ -4,6 +4,9 @@ defaults:
   - override /dataset: openml
   - override /model: tuned
 
+dataset:
+  problem: classification
+
 hydra:
   sweeper:
     params:

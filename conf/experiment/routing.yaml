@@ -16,8 +16,9 @@ grids:
   - &router
     model: moe
     model.name: Dense
+    model.networks: 1
     train.gate_scale: 1
-    train.gate_lr_ratio: 0.005,0.025
+    train.gate_lr_ratio: by_task(0.005,0.2),by_task(0.025,1)
   - {<<: *router, model.name: Top-2, model.gate: top_k}
   - {<<: *router, model.name: Switch, model.gate: switch, train.balance: "0,0.01,0.1"}
   # ε is studied under `draw`, and keeps every expert in use without a balance.
@@ -31,7 +32,7 @@ grids:
     epsilon: 2,5
   - {<<: *private, model.name: Response, model.gate: response}
   # The only gate that is taught the labels.
-  - {<<: *private, model: tuned, model.name: Ranked, model.gate: ranked, model.networks: 1, model.experts: 16}
+  - {<<: *private, model: tuned, model.name: Ranked, model.gate: ranked, model.experts: 16}
   - model: linear
   - model: boosting
     model.estimator.learning_rate: 0.03,0.1

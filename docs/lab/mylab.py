@@ -59,6 +59,21 @@ class QuadraticExperts(nn.Module):
         return self.means.weight.square().sum(1) / 2
 
 
+class QuadraticMeans(nn.Module):
+    """For a regression."""
+
+    def __init__(self, in_features, experts):
+        super().__init__()
+        self.means = nn.Linear(2 * in_features, experts, bias=False)
+
+    def forward(self, x):
+        return self.means(torch.cat([x, x * x], -1))
+
+
+def absolute_error(batch):
+    return (batch.log_gate.exp() * (batch.means - batch.y[:, None]).abs()).sum(-1)
+
+
 def worst_expert_bound(estimator, X, y):
     """Any gate's risk is at most its worst expert's. A bound only on the training rows."""
     losses, delta = estimator.expert_losses(X, y).mean(0), estimator.delta / len(estimator.kls_)

@@ -5,13 +5,15 @@ from importlib.resources import files
 
 _USAGE = """\
 moebench trains mixtures of linear experts whose gate is epsilon-locally differentially
-private (LDP), and reports their probit losses and risk bounds as CSV and LaTeX.
+private (LDP), for classes or a regression, and reports their losses and risk bounds
+as CSV and LaTeX.
 
 Usage:
   moebench dataset=heart epsilon=2                    ten runs, one cell
   moebench -m dataset=heart,ads epsilon=inf,0.5,2     a sweep, one table
   moebench experiment=table1                          the paper's Table 1
   moebench dataset=file dataset.path=a.csv dataset.target=label model=tuned
+  moebench dataset=diabetes_progression model=moe     a regression; or model=tuned
   moebench report DIR... [--out DIR]                  merge and draw results
   moebench aggregate FILE --target COLUMN [--out DIR] Q-aggregate predictions
   moebench fetch DATASET...                           fill the cache
@@ -45,6 +47,8 @@ def main(argv: list[str]) -> int:
         "dataset": listing("dataset", "heart"),
         "model": listing("model", "paper"),
         "experiment": listing("experiment", "null"),
+        "dataset.problem": "auto, classification, regression; a regression's certificates are for "
+        "the target within dataset.range=[LOW,HIGH]",
         "epsilon": "2; any number from 0 up; inf for no LDP",
         "model.gate": "frobenius, box, response, ranked; softmax, top_k and switch, which have no "
         "epsilon; or your own, as mylab.MyGate",
@@ -54,11 +58,13 @@ def main(argv: list[str]) -> int:
         "ones have weights: train.balance, train.entropy, train.z_loss",
         "model.network": "mlp, tabular, conv (for images, with dataset.image=[28,28]), or your own",
         "model.expert": "linear, logistic, mlp, constant, or your own; so too dataset.loader",
-        "model.estimator": "with model=estimator, any classifier, such as sklearn.svm.SVC; a "
-        "rival's parameters are written model.estimator.NAME",
-        "metrics": "further columns, such as [roc_auc,f1,mylab.my_bound]",
+        "model.estimator": "with model=estimator, any classifier or regressor, such as "
+        "sklearn.svm.SVC; a rival's parameters are written model.estimator.NAME; "
+        "model.scale_target=true standardises a regressor's target",
+        "metrics": "further columns, such as [roc_auc,f1,mylab.my_bound] or [r2]",
         "model.*": "experts (100), hidden (64), intercept (false)",
         "train.*": "epochs, lr, batch_size, optimizer and more; set by the model",
+        "by_task(A,B)": "for model.*, train.* and metrics: A for classes, B for a regression",
         "runs, seed": "10, 0; run k has the seed `seed + k`",
         "test_size": "0.25; with test_seed=N all runs share their test rows",
         "val_size": "0: the share of the training rows that nothing is fitted on",

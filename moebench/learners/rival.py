@@ -101,7 +101,8 @@ class RivalFit(Fit):
         try:
             estimator.fit(rows, y, **given)
         except ValueError as error:
-            if type(error).__name__ == "InvalidParameterError":  # scikit-learn exports no class
+            is_invalid = type(error).__name__ == "InvalidParameterError"  # which is not exported
+            if is_invalid or str(error).startswith("Invalid parameter "):
                 raise ComponentError(f"{self.learner.model.estimator}: {error}") from error
             if not is_lacking:
                 raise

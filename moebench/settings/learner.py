@@ -64,7 +64,7 @@ class LearnerSettings:
     @classmethod
     def parse(cls, values: Mapping[str, Any], is_regression: bool = False) -> Self:
         """From flat settings."""
-        values = for_task(values, is_regression)
+        values = for_task({k: v for k, v in values.items() if k in DEFAULTS}, is_regression)
         task = Regression() if is_regression else Classification()
         kind = checks.one_of(_OF_KIND)("model.kind", kind_of(values))
         keys = _keys(kind, values.get("model.member_kind"))

@@ -9,7 +9,6 @@ from moebench.core.components import Component
 from moebench.core.errors import UserError
 from moebench.data.splits import Splitting
 from moebench.evaluation.metrics import Metric, parse_metrics
-from moebench.learners.feasibility import check_image
 from moebench.settings.by_task import for_task
 from moebench.settings.data import DataSettings
 from moebench.settings.flat import section
@@ -47,8 +46,6 @@ class Cell:
         learner, regressor = (
             LearnerSettings.parse({**values, "model.gate": gate}, task) for task in (False, True)
         )
-        if not data.may_hold_images:
-            check_image(learner)  # this early, so that a glob can leave the cell out
         seeds = range(first, first + runs)
         by_task = (parse_metrics(for_task(metrics, task)) for task in (False, True))
         return cls(data, learner, regressor, splitting, seeds, *by_task)
@@ -61,6 +58,13 @@ class Cell:
         learner = self.regressor if is_regression else self.learner
         metrics = tuple(m for m in self.asked_metrics(is_regression) if m.serves(is_regression))
         return Cell(self.dataset, learner, learner, self.splitting, self.seeds, metrics, metrics)
+
+    @property
+    def seems_regression(self) -> bool:
+        """A guess, for data that cannot be had. Its lack is the fault to report, not a metric."""
+        if self.dataset.problem != "auto" or not self.dataset.applies("dataset.problem"):
+            return self.dataset.problem == "regression"
+        return not all(metric.serves(False) for metric in self.metrics)
 
     @property
     def components(self) -> list[Component]:
@@ -96,7 +100,8 @@ class Cell:
             if key in _OF_REGRESSION and not self.learner.task.is_regression:
                 return f"the classes of dataset={self.dataset.label}"
             if key == "train.sharpen" and not self.learner.is_rival:
-                return f"a regression under model={self.learner.model.name}"
+                part = gate if self.learner.has_one_gate else f"model={self.learner.model.name}"
+                return f"a regression under {part}"
             if (
                 key in ("epsilon", "model.networks", "train.mean_error")
                 and self.learner.has_one_gate

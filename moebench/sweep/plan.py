@@ -114,8 +114,7 @@ class Plan:
     def settled(self, cell: Cell) -> Cell:
         """For the task of its data, which has been loaded."""
         data = self._loaded[cell.dataset]
-        is_stated = cell.dataset.problem == "regression"
-        return cell.for_task(is_stated if isinstance(data, str) else data.is_regression)
+        return cell.for_task(cell.seems_regression if isinstance(data, str) else data.is_regression)
 
     def restarted(self) -> "Plan":
         """An empty plan that has this one's data at hand."""

@@ -74,6 +74,7 @@ class RunningSweep:
     def _search(self) -> None:
         self.plan, space = self.plan.restarted(), search.search_space(self.sweep)
         tried: list[tuple[float, str]] = []
+        digits = ".6g" if self.sweep.cells[0].learner.task.is_regression else ".5f"
 
         def trials(jobs: list[HydraJob]) -> list[float | Exception]:
             self.plan.add([job.cell for job in jobs], {"search": self.sweep.hydra.sweeper})
@@ -86,14 +87,16 @@ class RunningSweep:
                 overrides = " ".join(str(each) for each in chosen or job.overrides.values())
                 if isinstance(loss, float):
                     tried.append((loss, overrides))
-                    messages.tell(f"Mean val_loss {loss:.5f} with {overrides}")
+                    messages.tell(f"Mean val_loss {loss:{digits}} with {overrides}")
             return losses
 
         if result := search.search(self.sweep, trials):
             write_ours(self.out, {search.RESULT_FILE: result})
         if tried:
             loss, best = min(tried, key=lambda trial: trial[0])
-            messages.tell(f"The best of {len(tried)} trials, by mean val_loss {loss:.5f}: {best}")
+            messages.tell(
+                f"The best of {len(tried)} trials, by mean val_loss {loss:{digits}}: {best}"
+            )
 
     def _publish_so_far(self) -> None:
         if not self.jobs:  # the folder still has its earlier plan

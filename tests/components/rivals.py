@@ -17,15 +17,17 @@ def given():
     return clone(_GIVEN[-1])
 
 
-def fitted(estimator, X, y, groups=None, named=False, weights=None, classes=None):
-    """`estimator` is a classifier, or the name of a preset."""
+def fitted(estimator, X, y, groups=None, named=False, weights=None, classes=None, arguments=()):
+    """`estimator` is scikit-learn's, or the name of a preset. A regression has `classes=0`."""
     values = {"model.name": "rival", "model.kind": "estimator", "train.class_weight": weights}
     if isinstance(estimator, str):
         values = preset(estimator) | {"train.class_weight": weights}
+        values["model.estimator"] = values["model.estimator"] | dict(arguments)
     else:
         _GIVEN[:] = [estimator]
         values["model.estimator"] = f"{__name__}.given"
-    learner = LearnerSettings.parse(values).for_data(classes or int(y.max()) + 1, ())
+    classes = int(y.max()) + 1 if classes is None else classes
+    learner = LearnerSettings.parse(values, not classes).for_data(classes, ())
     frame = table(X)
     template = Preprocessor.for_table(frame, "none")
     rows = np.arange(len(y))

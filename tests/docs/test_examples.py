@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from moebench.cli.usage import choices
+from moebench.settings.by_task import for_task
 from moebench.settings.presets import CONF, flatten, mixture_preset, schema
 
 ROOT = Path(__file__).parents[2]
@@ -69,11 +70,11 @@ def test_configuration_gives_the_presets_values(column, preset):
         key: yaml.safe_load(values[column]) for key, *values in rows if values[column].strip()
     }
     assert len(quoted) >= 14
-    assert quoted == {key: mixture_preset(preset)[key] for key in quoted}
+    assert quoted == {key: for_task(mixture_preset(preset)[key], False) for key in quoted}
 
 
 def test_extending_quotes_the_lab_that_the_tests_run():
     lab = [path.read_text() for path in (ROOT / "docs/lab").rglob("*.*") if path.suffix != ".pyc"]
     page = (ROOT / "docs/extending.md").read_text()
     quoted = re.findall(r"(?ms)^```(?:yaml\n|python\n(?=def|class|import))(.*?)^```", page)
-    assert len(quoted) == 12 and all(any(block in text for text in lab) for block in quoted)
+    assert len(quoted) == 13 and all(any(block in text for text in lab) for block in quoted)

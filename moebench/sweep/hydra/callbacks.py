@@ -14,6 +14,7 @@ from moebench.core import messages
 from moebench.core.components import Component
 from moebench.core.errors import ComponentError, UserError, described
 from moebench.core.text import literal
+from moebench.sweep.hydra.composition import resolve_by_task
 from moebench.sweep.hydra.grid import HydraJob, Sweep
 
 _HOOKS = [f"on_{what}_{when}" for what in ("run", "multirun", "job") for when in ("start", "end")]
@@ -40,7 +41,7 @@ class Callbacks:
 
     def start(self, out: Path) -> None:
         self.out = out
-        config = self._entered(self.sweep.config)
+        config = self._entered(self.sweep.config, self.sweep.jobs)
         for key, name in self.components.items():
             try:
                 values = OmegaConf.to_container(config.hydra.callbacks[name], resolve=True)
@@ -53,7 +54,7 @@ class Callbacks:
 
     def end(self) -> None:
         returned = {"job_return": self.last} if self.kind == "run" else {}
-        config, name = self._entered(self.sweep.config), self.sweep.composer.name
+        config, name = self._entered(self.sweep.config, self.sweep.jobs), self.sweep.composer.name
         self._call(f"on_{self.kind}_end", config=config, config_name=name, **returned)
 
     def start_job(self, job: HydraJob, task_function: Callable[..., Any]) -> None:
@@ -79,16 +80,24 @@ class Callbacks:
         argv = [str(each) for key, each in job.overrides.items() if not key.startswith("hydra")]
         number = self.numbers[id(job)]
         facts = {"job.num": number, "job.id": str(number), "overrides.task": literal(argv)}
-        return self._entered(self.sweep.composer.config(job.overrides), facts)
+        return self._entered(self.sweep.composer.config(job.overrides), [job], facts)
 
-    def _entered(self, config: DictConfig, facts: dict[str, Any] | None = None) -> DictConfig:
-        """A copy with what Hydra fills in for a job, which `HydraConfig.get()` then gives too."""
+    def _entered(
+        self, config: DictConfig, jobs: list[HydraJob], facts: dict[str, Any] | None = None
+    ) -> DictConfig:
+        """A copy with what Hydra fills in for a job, which `HydraConfig.get()` then gives too.
+
+        Where `jobs` share a task it has that task's values, which a tracker may log.
+        """
+        tasks = {job.cell.learner.task.is_regression for job in jobs}
         config, folder = copy.deepcopy(config), literal(str(self.out.resolve()))
         folders = dict.fromkeys(("runtime.output_dir", "run.dir", "sweep.dir"), folder)
         with read_write(config.hydra), open_dict(config):
             for key, value in (folders | {"mode": self.kind.upper()} | (facts or {})).items():
                 OmegaConf.update(config.hydra, key, value, merge=False)
             config.out = literal(str(self.out))
+            if len(tasks) == 1:
+                resolve_by_task(config, *tasks)
         HydraConfig.instance().set_config(config)
         return config
 

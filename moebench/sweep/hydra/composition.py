@@ -23,6 +23,7 @@ from yaml import YAMLError
 from moebench.core.components import TARGET
 from moebench.core.errors import UserError, did_you_mean
 from moebench.core.text import literal
+from moebench.settings.by_task import for_task
 from moebench.settings.presets import CONF, flatten, schema, with_members
 from moebench.sweep.hydra.arguments import Arguments
 from moebench.sweep.hydra.errors import check_choice, user_error
@@ -220,6 +221,13 @@ class Composer:
 
 def first_overrides(axes: Mapping[str, Axis]) -> dict[str, Override]:
     return {key: axis.corners()[0] for key, axis in axes.items()}
+
+
+def resolve_by_task(config: DictConfig, is_regression: bool) -> None:
+    """In place, and only where `by_task` is no user's text."""
+    raw: Any = OmegaConf.to_container(config)
+    for key in ("model", "train", "epsilon", "bounds", "metrics"):
+        config[key] = for_task(raw[key], is_regression)
 
 
 def _with_plus(text: str, error: str) -> str:

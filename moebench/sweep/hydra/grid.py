@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from moebench.core.errors import IncompleteError, UserError
-from moebench.learners.feasibility import check_task
+from moebench.learners.feasibility import check_image, check_task
 from moebench.settings.execution import Execution
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
@@ -153,13 +153,15 @@ class Sweep:
         self.jobs += jobs.values()
 
     def settle(self, for_its_task: Callable[[Cell], Cell]) -> None:
-        """Once the data is read. Leaves out what a cell's task lacks, or refuses it."""
+        """Once the data is read. Leaves out a cell that its data cannot have, or refuses it."""
         pairs = [(job, for_its_task(job.cell)) for job in self.jobs]
         self._check_metrics([(job.cell, cell) for job, cell in pairs])
         self.jobs, refusals = [], []
         for job, cell in pairs:
             try:
                 check_task(cell.learner)
+                if not cell.dataset.may_hold_images:
+                    check_image(cell.learner)
             except UserError as error:
                 refusals.append(UserError(f"{cell.dataset.label}: {error}"))
                 if not (chooser := self._chooser(job, str(error))):

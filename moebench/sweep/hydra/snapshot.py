@@ -48,6 +48,7 @@ def settings_yaml(sweep: Sweep, jobs: Sequence[HydraJob]) -> str:
     """Each cell's checked settings, without those that do not apply to it."""
     cells = [
         {"dataset": cell.dataset.label, **cell.learner.values(), **cell.learner.columns()}
+        | ({"dataset.problem": "regression"} if cell.learner.task.is_regression else {})
         | cell.dataset.as_columns()
         | cell.metric_columns()
         | cell.splitting.settings(cell.dataset.has_fixed_split)
