@@ -20,7 +20,7 @@ from moebench.report.gates import (
     router_of,
     without_gate,
 )
-from moebench.report.keys import owners
+from moebench.report.keys import NOT_OF_EVERY_GATE, owners
 from moebench.report.names import sort_key, titles
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import PATH_KEYS, canonical, cell_key, is_regression
@@ -349,7 +349,11 @@ def varied(cells: list[CellRuns]) -> list[str]:
 
 def telling_keys(cells: list[CellRuns]) -> list[str]:
     """What varies, less the keys that only follow from their owner, as `k` may from the gate."""
-    keys = varied(cells)
+    keys = [
+        key
+        for key in varied(cells)
+        if key not in NOT_OF_EVERY_GATE or key in varied([c for c in cells if key in c.settings])
+    ]
 
     def follows(key: str, owner: str) -> bool:
         alike = grouped(cells, lambda cell: canonical(cell.settings.get(owner)))

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from moebench.report.keys import belongs_to
+from moebench.results.merge import is_regression
 from moebench.settings.presets import CONF, preset
 
 GATE, SOFTMAX, RANKED = "model.gate", "softmax", "ranked"
@@ -28,7 +29,9 @@ def averages(settings: Settings) -> bool:
 
 
 def without_gate(settings: Settings) -> Settings:
-    return {key: value for key, value in settings.items() if not is_of_gate(key)}
+    """In a regression every gate reads `model.networks`, the softmax too."""
+    kept = ["model.networks"] * is_regression(settings)
+    return {key: value for key, value in settings.items() if key in kept or not is_of_gate(key)}
 
 
 def is_gate_replaced(settings: Settings) -> bool:

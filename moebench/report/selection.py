@@ -19,7 +19,7 @@ from moebench.report.cells import (
 )
 from moebench.report.certificates import BOUNDS, ON_UNSEEN_ROWS
 from moebench.report.gates import as_run
-from moebench.report.keys import belongs_to
+from moebench.report.keys import NOT_OF_EVERY_GATE, belongs_to
 from moebench.report.names import title
 from moebench.report.text import listed, setting_text
 from moebench.results.merge import canonical
@@ -128,7 +128,11 @@ def _unselected(cell: CellRuns, keys: Sequence[str]) -> dict[str, Any]:
 
 
 def _candidates(cells: list[CellRuns], keys: Sequence[str]) -> list[list[CellRuns]]:
-    return grouped(cells, lambda cell: canonical(_unselected(cell, keys)))
+    def rest(cell: CellRuns) -> Any:
+        unswept = [key for key in NOT_OF_EVERY_GATE if key not in cell.model_keys]
+        return canonical(_unselected(cell, [*keys, *unswept]))
+
+    return grouped(cells, rest)
 
 
 def _chosen(candidates: list[CellRuns], keys: Sequence[str]) -> CellRuns:

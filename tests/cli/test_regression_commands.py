@@ -85,6 +85,19 @@ def test_a_glob_or_an_experiment_leaves_out_a_preset_for_classes(moebench, choic
     assert "progression model=paper" not in outcome.stdout
 
 
+def test_keys_that_a_ranked_gate_lacks_do_not_set_it_apart_from_another(moebench):
+    line = f"-m {NUMBERS} model=tuned model.gate=ranked,response val_size=0.2 runs=1 dry_run=true"
+    assert "add 'select=[model.gate]'." in moebench(line).stderr
+    assert moebench(f"{line} select=[model.gate]").status == 0
+
+
+def test_softmaxes_with_other_networks_are_other_cells(moebench):
+    cells = moebench(f"-m {NUMBERS} model=moe {QUICK} engine=torch model.networks=1,2").csv(
+        "summary.csv"
+    )
+    assert list(cells["model.networks"]) == [1, 2]
+
+
 def test_inspection_shows_the_values_of_the_runs_task(moebench):
     pd.DataFrame(np.column_stack(parabola()), columns=["x", "y"]).to_csv("t.csv", index=False)
     file, rate = "dataset=file dataset.path=t.csv", "model=moe train.lr=by_task(0.5,0.25)"
