@@ -266,7 +266,7 @@ def test_settings_without_effect_get_a_note(moebench):
     outcome = moebench(f"-m dataset.scale=auto,standard {QUICK}")
     assert "dataset.scale=standard repeats another cell" in outcome.stderr
     line = f"dataset=file dataset.path={HEART} dataset.test_path={HEART} test_size=0.5 dry_run=true"
-    assert "test_size does not apply" in moebench(line).stderr
+    assert "test_size does not apply" in moebench(line, "dataset.repeats=coincide").stderr
 
 
 @pytest.mark.parametrize(("is_fixed", "seeds"), [(True, range(1, 11)), (False, range(3, 6))])
