@@ -27,7 +27,9 @@ def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: 
             f"train.class_weight has {len(weights)} weights, but there are {classes} classes. Give "
             "one for each, or use balanced."
         )
-    if not learner.is_rival:
+    for member in learner.members:
+        check_feasible(member, shares_of(learner, rows).fitting, extent, limits)
+    if not (learner.is_rival or learner.members):
         _check_epochs(learner.train, shares_of(learner, rows).fitting, limits)
         _check_sizes(learner, extent.width, limits)
         check_image(learner)
@@ -42,7 +44,9 @@ def check_task(learner: LearnerSettings) -> None:
     for key in ("class_weight", "warmup"):
         if getattr(recipe, key):
             raise UserError(f"train.{key} is for classes, and this is a regression. Leave it out.")
-    if learner.is_rival:
+    for member in learner.members:
+        check_task(member)
+    if learner.is_rival or learner.members:
         return
     name = model.members if model.kind == "aggregate" else model.name
     if learner.is_certified or name in _FOR_CLASSES:
@@ -111,6 +115,8 @@ def _check_float32(extent: Extent, intercept: bool) -> None:
 
 
 def check_image(learner: LearnerSettings) -> None:
+    for member in learner.members:
+        check_image(member)
     recipe = learner.train
     needs = "model.network=conv" if learner.is_convolutional else recipe.shift and "train.shift"
     if needs and not learner.image:

@@ -38,6 +38,11 @@ class Fit(ABC):
         self.learner, self.data, self.seed = learner, data, seed
         self.seconds = 0.0  # of training so far
 
+    @property
+    def parts(self) -> list["Fit"]:
+        """The fits that are trained for it: itself, unless it combines others."""
+        return [self]
+
     def track_curve(self, raw: Any, labels: np.ndarray, seconds: float) -> None:  # noqa: B027
         """Offers test rows for a learning curve, and the time that training is likely to take."""
 

@@ -7,6 +7,10 @@ from moebench.settings.learner import LearnerSettings
 
 
 def prepare(learner: LearnerSettings, data: TrainingData, seed: int) -> Fit:
+    if learner.members:
+        from moebench.learners.combination import CombinationFit  # loads scikit-learn
+
+        return CombinationFit(learner, data, seed, prepare)
     if not learner.is_rival:
         return prepare_mixture(learner, data, seed)
     from moebench.learners.rival import RivalFit  # scikit-learn is slow to load

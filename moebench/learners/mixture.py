@@ -13,10 +13,8 @@ from scipy.sparse import csr_array
 
 from moebench.core.components import is_ours
 from moebench.core.errors import UserError
-from moebench.core.streams import Stream
 from moebench.core.strictness import SAW_THE_ROWS, strictness
 from moebench.data.dataset import take_rows
-from moebench.data.splits import random_parts
 from moebench.engines.base import Job
 from moebench.evaluation.blocks import input_of
 from moebench.evaluation.certificates import certify
@@ -24,7 +22,7 @@ from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
 from moebench.evaluation.summary import Summary, summarise
 from moebench.learners.fit import Fit, TrainingData
 from moebench.learners.mixture_predictor import MixturePredictor
-from moebench.learners.shares import shares_of
+from moebench.learners.shares import divided
 from moebench.model.building import seeded
 from moebench.model.contracts import check_mixture, check_reads_scores
 from moebench.model.mixture import Mixture
@@ -42,17 +40,8 @@ class MixtureFit(Fit):
 
     def __init__(self, learner: LearnerSettings, data: TrainingData, seed: int) -> None:
         super().__init__(learner, data, seed)
-        count = len(data.labels)
-        shares = shares_of(learner, count)
-        self.is_split = shares.fitting < count
-        # Users' rows are often sorted by class, and the parts must be drawn at random.
-        drawn = random_parts(count, shares[:2], Stream.PARTS.generator(seed), data.groups)
-        if any(size and not len(some) for size, some in zip(shares, drawn, strict=True)):
-            raise UserError(
-                "The training rows have too few groups, of dataset.group or of equal rows, to be "
-                "divided."
-            )
-        fitting, self.bounded, self.weighing = drawn
+        fitting, self.bounded, self.weighing = divided(learner, len(data.labels), data.groups, seed)
+        self.is_split = len(fitting) < len(data.labels)
         self.groups = (
             data.groups[fitting] if data.groups is not None and self.is_split else data.groups
         )

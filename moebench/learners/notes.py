@@ -11,6 +11,8 @@ from moebench.settings.parts import BUILT_IN, has_epsilon, name_of
 
 def notes(learner: LearnerSettings) -> list[str]:
     """What the user should know beforehand about how these settings are met."""
+    if learner.members:
+        return _combination_notes(learner)
     if learner.is_rival:
         return scaling_notes(learner.model)
     gate, expert = learner.model.gate, learner.model.expert
@@ -31,6 +33,16 @@ def notes(learner: LearnerSettings) -> list[str]:
         if has_kl(expert.target):
             found.append(f"train.sharpen leaves {expert} alone, so that its kl() stays true.")
     return found
+
+
+def _combination_notes(learner: LearnerSettings) -> list[str]:
+    named = zip(learner.model.members, learner.members, strict=True)
+    return [note for member in learner.members for note in notes(member)] + [
+        f"The member {name} is held to the key epsilon, but a combination of named members has no "
+        "ε. epsilon=inf lifts that limit."
+        for name, member in named
+        if member.epsilon not in (None, math.inf)
+    ]
 
 
 def routing_notes(learner: LearnerSettings) -> list[str]:

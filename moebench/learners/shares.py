@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from moebench.bounds._checks import LEAST_ROWS
 from moebench.core.errors import UserError
+from moebench.core.streams import Stream
+from moebench.data.splits import random_parts
 from moebench.settings.learner import LearnerSettings
 
 
@@ -17,7 +21,7 @@ class Shares(NamedTuple):
 
 def shares_of(learner: LearnerSettings, rows: int) -> Shares:
     model, weighing = learner.model, 0
-    if model.kind == "aggregate":
+    if model.kind in ("aggregate", "combination"):
         weighing = round(model.weighing_share * rows)
         if not 0 < weighing < rows:
             raise UserError(
@@ -36,3 +40,17 @@ def shares_of(learner: LearnerSettings, rows: int) -> Shares:
             f"{rows - fitting} for the bound; they need 1 and {LEAST_ROWS}."
         )
     return Shares(fitting, rows - fitting, weighing)
+
+
+def divided(
+    learner: LearnerSettings, rows: int, groups: np.ndarray | None, seed: int
+) -> list[np.ndarray]:
+    """The positions of each of the `Shares`. Users' rows are often sorted, so they are drawn."""
+    shares = shares_of(learner, rows)
+    drawn = random_parts(rows, shares[:2], Stream.PARTS.generator(seed), groups)
+    if any(size and not len(some) for size, some in zip(shares, drawn, strict=True)):
+        raise UserError(
+            "The training rows have too few groups, of dataset.group or of equal rows, to be "
+            "divided."
+        )
+    return drawn

@@ -27,6 +27,9 @@ _PER_TORCH_STEP = 300  # a run's share of a stacked step
 
 def estimated_seconds(learner: LearnerSettings, rows: int, extent: Extent, engine: str) -> float:
     """Of a fit on one core, for estimates and the progress bar."""
+    if learner.members:
+        rows = shares_of(learner, rows).fitting
+        return sum(estimated_seconds(each, rows, extent, engine) for each in learner.members)
     if learner.is_rival:
         return 0.3 + rows * (extent.nonzeros + 100) * 2e-6
     shared, rows = shared_seconds(learner, rows, extent, engine), shares_of(learner, rows).fitting

@@ -108,7 +108,9 @@ class CellRuns:
 
     @property
     def is_rival(self) -> bool:
-        return any(record.engine == RIVALS_ENGINE for record in self.records.values())
+        """A combination of named members stands as one: it draws nothing, and has no ε."""
+        is_listed = any(isinstance(e.settings.get("model.members"), list) for e in self.entries)
+        return is_listed or any(record.engine == RIVALS_ENGINE for record in self.records.values())
 
     @property
     def averages(self) -> bool:
@@ -154,11 +156,10 @@ class CellRuns:
         return [(entry, entry.failure or "Not finished.") for entry in missing]
 
     def member_weights(self) -> dict[str, list[float]]:
-        """For `aggregate`, each member's weight in each run, by the member's ε."""
+        """For `aggregate`, each member's weight in each run, by the member's ε or its name."""
         runs = [record.details.get("member_weights", {}) for record in self.records.values()]
-        members = sorted(
-            {name for run in runs for name in run}, key=lambda e: (e != "inf", float(e))
-        )
+        found = {name for run in runs for name in run}
+        members = sorted(found, key=lambda name: sort_key(*member_label(name)))
         return {name: [run.get(name, 0.0) for run in runs] for name in members}
 
 
@@ -315,6 +316,14 @@ def record_with_caveat(record: Record, caveat: str, **verdicts: bool) -> Record:
 
 def is_aggregate(settings: dict[str, Any]) -> bool:
     return "model.weighing_share" in settings
+
+
+def member_label(member: str) -> Label:
+    """An aggregate's member is known by its ε, or by the name of its preset."""
+    try:
+        return "epsilon", member if member == "inf" else float(member)
+    except ValueError:
+        return "model", member
 
 
 def is_lone_mixture(settings: dict[str, Any]) -> bool:

@@ -30,7 +30,7 @@ class Record:
       curve           {"epoch": [...], "train_loss": [...], "test_loss": [...]}, on samples of rows
       expert_weights  the mean of g over the training rows, largest first
       gate            the gate that ran: "softmax" at ε = ∞
-      member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`
+      member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`; or by name
       routing         for the heaviest experts on the test rows: their `shares` of each class, and
                       their `loss_routed` and `loss_elsewhere`
       majority_error  the test error of always answering with the training rows' largest class

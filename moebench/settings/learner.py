@@ -44,6 +44,7 @@ _OF_KIND = {
     "mixture": _MIXTURE,
     "certified": (*_MIXTURE, "model.prior_share"),
     "aggregate": ("model.members", "model.member_kind", "model.epsilons", "model.weighing_share"),
+    "combination": ("model.members", "model.weighing_share"),  # an aggregate of listed members
     "linear": (*_FEATURES, *(key for key in _TRAIN if key not in _OF_A_GATE)),
     "estimator": ("model.estimator", "model.sparse", "model.scale_target", "train.class_weight"),
 }
@@ -60,6 +61,7 @@ class LearnerSettings:
     # Of the data, which no setting decides:
     task: Task = field(default_factory=Classification)
     image: Image = ()
+    members: tuple[Self, ...] = ()  # of a combination, in the order of their names
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], is_regression: bool = False) -> Self:
@@ -90,7 +92,12 @@ class LearnerSettings:
             ModelSettings(**model), TrainSettings(**train), epsilon, found["bounds.delta"], task
         )
         _refuse_clashes(parsed)
-        return parsed
+        if kind != "combination":
+            return parsed
+        if not given["model.member_settings"]:
+            raise UserError("To combine models, write model=aggregate model.members=[NAME,NAME].")
+        members = (cls.parse(each, is_regression) for each in given["model.member_settings"])
+        return replace(parsed, members=tuple(members))
 
     def for_data(
         self, classes: int, image: Image, given_range: tuple[float, float] | None = None
@@ -98,10 +105,12 @@ class LearnerSettings:
         """Settings that were parsed for a regression take no classes."""
         assert self.task.is_regression == (not classes)
         task = Classification(classes) if classes else Regression(given_range=given_range)
-        return replace(self, task=task, image=image)
+        members = tuple(each.for_data(classes, image, given_range) for each in self.members)
+        return replace(self, task=task, image=image, members=members)
 
     def with_train(self, **changes: Any) -> Self:
-        return replace(self, train=replace(self.train, **changes))
+        members = tuple(each.with_train(**changes) for each in self.members)
+        return replace(self, train=replace(self.train, **changes), members=members)
 
     def of_network(self) -> Self:
         """One of its networks, as the mixture that trains it.
@@ -164,7 +173,9 @@ class LearnerSettings:
 
     def values(self) -> dict[str, Any]:
         """What a run's id and a saved model hold. `parse` takes it back."""
-        return {key: _plain(value) for key, value in self.applicable().items()}
+        values = {key: _plain(value) for key, value in self.applicable().items()}
+        members = [each.values() for each in self.members]
+        return values | ({"model.member_settings": members} if members else {})
 
     def columns(self) -> dict[str, Any]:
         """The settings as reports show them, with a key for each argument of a component."""
@@ -172,6 +183,9 @@ class LearnerSettings:
         for key, value in self.applicable().items():
             if key not in ("model.name", "model.kind", "model.member_kind"):
                 columns |= value.columns() if isinstance(value, Component) else {key: _plain(value)}
+        for name, member in zip(self.model.members, self.members, strict=False):
+            own = {k: v for k, v in member.columns().items() if k != "bounds.delta"}
+            columns |= {f"model.members.{name}.{key}": value for key, value in own.items()}
         return columns
 
     def is_the_papers(self, epochs: int) -> bool:
@@ -180,7 +194,17 @@ class LearnerSettings:
 
     @property
     def components(self) -> list[Component]:
-        return [value for value in self.applicable().values() if isinstance(value, Component)]
+        own = [value for value in self.applicable().values() if isinstance(value, Component)]
+        return own + [part for member in self.members for part in member.components]
+
+    @property
+    def mixtures(self) -> list[Self]:
+        """What our engines train for it."""
+        return [each for each in self.members or [self] if not each.is_rival]
+
+    @property
+    def can_be_saved(self) -> bool:
+        return not (self.is_rival or self.members)
 
     @property
     def is_rival(self) -> bool:

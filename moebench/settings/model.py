@@ -31,8 +31,9 @@ class ModelSettings:
     intercept: bool = False
     robust_features: bool = False
     prior_share: float | str = "auto"
-    members: str = "tuned"
+    members: Any = "tuned"  # a preset, to train at each of `epsilons`; or a list of any presets
     member_kind: Any = None  # filled in from the preset that `members` names
+    member_settings: Any = None  # likewise for a list: each member's flat settings
     epsilons: tuple[float, ...] = ()
     weighing_share: float = 0.25
     estimator: Any = None
@@ -49,7 +50,14 @@ DEFAULTS = {
 MEMBER_KINDS = ("mixture", "certified")
 
 
+def is_of_learner(key: str) -> bool:
+    return key == "epsilon" or key.startswith(("model.", "train."))
+
+
 def kind_of(values: Mapping[str, Any]) -> Any:
+    is_listed = isinstance(values.get("model.members"), list | tuple)
+    if is_listed and values.get("model.kind") == "aggregate":
+        return "combination"
     return values.get("model.kind") or ("estimator" if values.get("model.estimator") else "mixture")
 
 
@@ -58,6 +66,17 @@ def _epsilons(key: str, value: Any) -> tuple[float, ...]:
     if not items:
         raise UserError(f"{key} needs at least one ε, such as [0.5,2,inf]; got {value!r}.")
     return tuple(sorted({checks.epsilon(key, item) for item in items}))
+
+
+def _members(key: str, value: Any) -> str | tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        return str(value)
+    if not all(isinstance(name, str) for name in value) or not len(set(value)) == len(value) > 1:
+        raise UserError(
+            f"{key} must list two presets or more, each once, such as [tuned,boosting]; got "
+            f"{value!r}. Without brackets it names one preset, to train at each of model.epsilons."
+        )
+    return tuple(value)
 
 
 def _class_weight(key: str, value: Any) -> Any:
@@ -77,7 +96,8 @@ def _estimator(key: str, value: Any) -> Component:
 
 CHECKS: dict[str, checks.Check] = {
     "bounds.delta": checks.fraction,
-    **dict.fromkeys(("model.name", "model.kind", "model.members"), lambda key, value: str(value)),
+    **dict.fromkeys(("model.name", "model.kind"), lambda key, value: str(value)),
+    "model.members": _members,
     **dict.fromkeys(("model.version", "model.hidden", "model.networks"), checks.whole(1)),
     "model.experts": checks.auto_or(checks.whole(1)),
     "model.gate": parse_gate,

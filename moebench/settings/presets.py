@@ -45,12 +45,15 @@ def with_members(
     values: dict[str, Any], settings_of: Callable[[str], dict[str, Any]]
 ) -> dict[str, Any]:
     """An aggregate takes all but its own few keys from its members' preset."""
-    if values["model.kind"] != "aggregate":
+    if kind_of(values) != "aggregate":
         return values
     name = str(values["model.members"])
     members = settings_of(name)
     if kind_of(members) not in MEMBER_KINDS:
-        raise UserError(f"model.members must be one of {', '.join(_MEMBERS)}; got {name!r}.")
+        raise UserError(
+            f"model.members must be one of {', '.join(_MEMBERS)}, or a list of any presets, such "
+            f"as [tuned,boosting]; got {name!r}."
+        )
     own = {f"model.{key}": values[f"model.{key}"] for key in _OF_AGGREGATE}
     return members | own | {"model.member_kind": kind_of(members)}
 

@@ -1,7 +1,7 @@
 """A cell: the checked settings of one point of a sweep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from moebench.core import checks
@@ -13,6 +13,7 @@ from moebench.settings.by_task import for_task
 from moebench.settings.data import DataSettings
 from moebench.settings.flat import section
 from moebench.settings.learner import LearnerSettings
+from moebench.settings.model import is_of_learner
 from moebench.settings.parts import without_top_k_arguments
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
@@ -42,10 +43,8 @@ class Cell:
         first = checks.whole(0)("seed", values["seed"]) * (folds or 1)
         if first + runs > _SEED_LIMIT:
             raise UserError(f"seed + runs must be at most {_SEED_LIMIT}; got {first + runs}.")
-        gate = without_top_k_arguments(values["model.gate"])
-        learner, regressor = (
-            LearnerSettings.parse({**values, "model.gate": gate}, task) for task in (False, True)
-        )
+        values = _without_unread_arguments(values)
+        learner, regressor = (LearnerSettings.parse(values, task) for task in (False, True))
         seeds = range(first, first + runs)
         by_task = (parse_metrics(for_task(metrics, task)) for task in (False, True))
         return cls(data, learner, regressor, splitting, seeds, *by_task)
@@ -81,6 +80,9 @@ class Cell:
 
     def ignores(self, key: str) -> str | None:
         """The choice because of which `key` does not apply here, if it does not."""
+        if self.learner.members and is_of_learner(key) and key not in self.learner.applicable():
+            is_read = any(not replace(self, learner=m).ignores(key) for m in self.learner.members)
+            return None if is_read else f"model.members=[{','.join(self.learner.model.members)}]"
         gate, is_of_top_k = self.learner.model.gate, key in ("model.gate.k", "model.gate.noise")
         if is_of_top_k and self.learner.has_one_gate and key not in gate.columns():
             return str(gate)
@@ -93,8 +95,7 @@ class Cell:
             if is_fixed:
                 return f"the fixed splits of dataset={self.dataset.label}"
             return f"folds={self.splitting.folds}" if key == "test_size" else None
-        of_learner = key == "epsilon" or key.startswith(("model.", "train."))
-        if of_learner and key not in self.learner.applicable():
+        if is_of_learner(key) and key not in self.learner.applicable():
             if key == "train.adam_beta2" and not self.learner.is_rival:
                 return f"train.optimizer={self.learner.train.optimizer}"
             if key in _OF_REGRESSION and not self.learner.task.is_regression:
@@ -109,3 +110,9 @@ class Cell:
                 return str(gate)
             return f"model={self.learner.model.name}"
         return None
+
+
+def _without_unread_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
+    members = [_without_unread_arguments(m) for m in values.get("model.member_settings") or ()]
+    gate = without_top_k_arguments(values["model.gate"])
+    return {**values, "model.gate": gate, "model.member_settings": members}

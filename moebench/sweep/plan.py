@@ -199,7 +199,7 @@ class Plan:
         inputs = self.inputs[run.run_id] = Inputs(
             sources, run.names_digest() if reads_names else ""
         )
-        is_named = execution.engine != "auto" and not run.cell.learner.is_rival
+        is_named = execution.engine != "auto" and run.cell.learner.mixtures
         wanted = run.run_id, execution.engine if is_named else "auto", inputs, names
         if record := None if execution.rerun else self.store.find(*wanted):
             self.results.records[run.run_id] = record
@@ -211,7 +211,7 @@ class Plan:
 def saved_kinds(run: Run, execution: Execution) -> list[str]:
     """What is saved beside its record. What `out` has already must stay that record's, too."""
     out, wanted = execution.out, {"predictions": execution.save_predictions}
-    if not run.cell.learner.is_rival:
+    if run.cell.learner.can_be_saved:
         wanted = {"model": execution.save_models} | wanted
     return [
         kind

@@ -37,6 +37,8 @@ def checked_plan(sweep: Sweep) -> Plan:
         messages.tell(f"Note: {note}")
     if execution.save_models and any(learner.is_rival for learner in learners):
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
+    if execution.save_models and any(learner.members for learner in learners):
+        messages.tell("Note: save_models keeps mixtures only, and no combination of named members.")
     plan.add(sweep.cells)
     _check_engine(sweep, (run.learner for run in plan.runs))  # now that the classes are known
     if "model.robust_features" in sweep.composer.typed:
@@ -92,5 +94,5 @@ def _check_engine(sweep: Sweep, learners: Iterable[LearnerSettings]) -> None:
     # Slurm's nodes may have the GPU that this machine lacks; its jobs check for themselves.
     if sweep.hydra.launcher != "submitit_slurm":
         check_gpu(device)
-        for learner in dict.fromkeys(each for each in learners if not each.is_rival):
+        for learner in dict.fromkeys(part for each in learners for part in each.mixtures):
             candidates(learner, engine, device, 0)

@@ -49,8 +49,11 @@ def carry_out(
         fits.append(fit)
 
     if choice:
-        mixtures = [fit for fit in fits if isinstance(fit, MixtureFit)]
-        train_together(mixtures, choice, on_progress, pilot_choices)
+        mixtures = [[part for part in fit.parts if isinstance(part, MixtureFit)] for fit in fits]
+        count = len(mixtures[0])  # a combination may have several, each with pilots of its own
+        for alike in zip(*mixtures, strict=True):
+            chosen = pilot_choices if count == 1 else None
+            train_together(alike, choice, lambda share: on_progress(share / count), chosen)
     gpu = torch.cuda.get_device_name() if choice and choice[1] == "cuda" else None
 
     for run, rows, labels, fit in zip(runs, splits, labellings, fits, strict=True):

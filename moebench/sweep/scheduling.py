@@ -25,6 +25,7 @@ from moebench.results.record import Record
 from moebench.results.run_files import PREDICTIONS, files_digest
 from moebench.results.store import write_run
 from moebench.settings.execution import Execution
+from moebench.settings.learner import LearnerSettings
 from moebench.sweep.plan import Plan, Run, saved_kinds
 from moebench.sweep.predictions import predictions_file
 from moebench.sweep.progress import Progress
@@ -59,9 +60,8 @@ def groups_of(
     together = defaultdict(list)
     for run in runs:
         key, learner = run.family, run.learner
-        if key not in choices and not learner.is_rival:
-            ranked = candidates(learner, execution.engine, execution.device, sizes[key] / workers)
-            choices[key] = first_that_agrees(ranked, learner, warn)
+        if key not in choices and learner.mixtures:
+            choices[key] = _engine_for(learner.mixtures, execution, sizes[key] / workers, warn)
         choice = choices.get(key)
         together[key, _group_key(run, choice)].append(run)
 
@@ -76,6 +76,20 @@ def groups_of(
             for i in range(0, len(alike), size)
         ]
     return groups
+
+
+def _engine_for(
+    mixtures: Sequence[LearnerSettings],
+    execution: Execution,
+    runs_per_core: float,
+    warn: Callable[[str], None],
+) -> Choice:
+    """The best that serves all the mixtures of a run, whose record names one engine."""
+    able = [candidates(m, execution.engine, execution.device, runs_per_core) for m in mixtures]
+    ranked = [choice for choice in able[0] if all(choice in others for others in able)]
+    while len(firsts := {first_that_agrees(ranked, each, warn) for each in mixtures}) > 1:
+        ranked = ranked[max(map(ranked.index, firsts)) :]
+    return firsts.pop()
 
 
 def _group_key(run: Run, choice: Choice | None) -> object:

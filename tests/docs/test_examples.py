@@ -57,7 +57,12 @@ def test_links_lead_somewhere(page):
 def test_configuration_lists_every_key_and_choice():
     text = (ROOT / "docs/configuration.md").read_text()
     keys = {*flatten(schema()), *flatten(yaml.safe_load((CONF / "config.yaml").read_text()))}
-    keys -= {"defaults", "hydra.job.name", "model.member_kind"}  # not for users
+    keys -= {
+        "defaults",
+        "hydra.job.name",
+        "model.member_kind",
+        "model.member_settings",
+    }  # not for users
     names = [name for group in ("dataset", "model", "experiment") for name in choices(group)]
     assert [name for name in (*keys, *names) if f"`{name}`" not in text] == []
 

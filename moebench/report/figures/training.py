@@ -3,13 +3,15 @@
 import math
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from moebench.report.cells import CellRuns, series_along_epsilon
+from moebench.report.cells import CellRuns, member_label, series_along_epsilon
 from moebench.report.figures.panels import Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Point, Trace
+from moebench.report.names import title
 
 MOST_CURVES = 7  # in a panel: one for each colour
 _LEAST_EPOCHS = 3  # a line through two would show a course that nobody measured
@@ -77,14 +79,21 @@ def learning_curves(panels: Panels) -> Chart:
 
 
 def aggregation_weights(panels: Panels) -> Chart:
+    found = list(dict.fromkeys(name for cell in panels.cells for name in cell.member_weights()))
+    is_named = any(member_label(name)[0] == "model" for name in found)
+    place: Callable[[Any], float] = found.index if is_named else float
+
     def trace(cell: CellRuns) -> Trace:
         members = cell.member_weights().items()
-        points = [Point(float(name), statistics.mean(runs), runs) for name, runs in members]
+        points = [Point(place(name), statistics.mean(runs), runs) for name, runs in members]
         return Trace(panels.name(cell), points, "bars")
 
-    caption = "Q-aggregation's mean weight on the mixture of each ε. Each small dot is a run."
+    each = "each member" if is_named else "the mixture of each ε"
+    caption = f"Q-aggregation's mean weight on {each}. Each small dot is a run."
     drawn = panels.of(lambda cells: list(map(trace, cells)))
-    return Chart("aggregation_weights", caption, "member's ε", "weight", drawn, y_may_be_log=False)
+    chart = Chart("aggregation_weights", caption, "member's ε", "weight", drawn, y_may_be_log=False)
+    names = [title(*member_label(name)) for name in found]
+    return replace(chart, x_label="member", x_axis="values", names=names) if is_named else chart
 
 
 def _details(cell: CellRuns, name: str) -> list[Any]:

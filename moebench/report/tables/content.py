@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from moebench.report.analysis import Analysis
-from moebench.report.cells import CellRuns, further_metrics
+from moebench.report.cells import CellRuns, further_metrics, member_label
 from moebench.report.certificates import (
     BOUNDS,
     HEADLINES,
@@ -148,7 +148,7 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
         further += [
             _line(row, _mean, "train_squared_loss", digits, "squared, train"),
             _line(row, _mean, "test_squared_loss", digits, "squared, test"),
-            *(_line(row, _weight, m, 3, f"weight, {title('epsilon', float(m))}") for m in members),
+            *(_line(row, _weight, m, 3, f"weight, {title(*member_label(m))}") for m in members),
         ]
     further.append(Line("runs", list(map(_shortfall, row.cells))))
     shown = {line.name for line in first}

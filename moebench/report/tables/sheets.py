@@ -8,6 +8,7 @@ from moebench.report.cells import (
     Label,
     further_metrics,
     has_validation,
+    member_label,
     swept_keys,
     with_one_softmax,
 )
@@ -138,12 +139,20 @@ def summary_sheet(cells: list[CellRuns]) -> Sheet:
 def weights_sheet(cells: list[CellRuns]) -> Sheet:
     keys = ["dataset", "model", *swept_keys(cell for cell in cells if cell.member_weights())]
     rows = [
-        [*setting_fields(cell.settings, keys), seed, setting_text(float(member)), weights[run]]
+        [*setting_fields(cell.settings, keys), seed, *_member_fields(member), weights[run]]
         for cell in cells
         for run, seed in enumerate(cell.records)
         for member, weights in cell.member_weights().items()
     ]
-    return [*keys, "seed", "member_epsilon", "weight"], rows
+    header = [*keys, "seed", "member", "member_epsilon", "weight"]
+    if any(row[-3] for row in rows):
+        return header, rows
+    return header[:-3] + header[-2:], [row[:-3] + row[-2:] for row in rows]
+
+
+def _member_fields(member: str) -> tuple[str | None, str | None]:
+    key, value = member_label(member)
+    return (value, None) if key == "model" else (None, setting_text(value))
 
 
 def stacked(sheets: dict[str, Sheet]) -> Sheet:

@@ -24,6 +24,7 @@ from moebench.core.components import TARGET
 from moebench.core.errors import UserError, did_you_mean
 from moebench.core.text import literal
 from moebench.settings.by_task import for_task
+from moebench.settings.model import CHECKS, DEFAULTS, is_of_learner, kind_of
 from moebench.settings.presets import CONF, flatten, schema, with_members
 from moebench.sweep.hydra.arguments import Arguments
 from moebench.sweep.hydra.errors import check_choice, user_error
@@ -40,6 +41,9 @@ from moebench.sweep.hydra.settings import output_folder
 
 Overrides = Mapping[str, Override]  # by key
 GROUPS = ("dataset", "model", "experiment", "cluster")
+_OF_COMBINATION = [
+    f"model.{name}" for name in ("name", "kind", "version", "members", "weighing_share")
+]
 _OTHER_RESOLVER = r"\$\{\s*(?!(oc\.env|now|hydra)\s*:)[\w.]+\s*:"
 
 
@@ -82,6 +86,31 @@ class Composer:
 
     def values(self, overrides: Overrides) -> dict[str, Any]:
         """One cell's flat settings."""
+        values = self._own_values(overrides)
+        if kind_of(values) == "combination":
+            values["model.member_settings"] = self._member_settings(values, overrides)
+        return values
+
+    def _member_settings(self, values: dict[str, Any], overrides: Overrides) -> list[Any]:
+        """Each listed member is what `model=NAME` would be on the same command line."""
+        passed = {key: each for key, each in overrides.items() if key not in _OF_COMBINATION}
+        if saved := values["model.member_settings"]:  # of a repeated run, which needs no presets
+            typed = [k for k in self.typed if is_of_learner(k) and k not in _OF_COMBINATION]
+            if "model.members" in self.typed or not values.keys() >= {*typed}:
+                raise UserError(
+                    "A saved config cannot change its model.members, or their components' "
+                    "arguments. Start from model=aggregate instead."
+                )
+            return [member | {key: values[key] for key in typed} for member in saved]
+        members = []
+        for name in CHECKS["model.members"]("model.members", values["model.members"]):
+            member = self._own_values(passed | {"model": Override("", "model", name)})
+            if kind_of(member) == "combination":
+                raise UserError(f"model.members: {name} has a list of members itself. Name those.")
+            members.append({key: value for key, value in member.items() if key in DEFAULTS})
+        return members
+
+    def _own_values(self, overrides: Overrides) -> dict[str, Any]:
         plain = {key: each.value for key, each in overrides.items() if self._is_plain(each)}
         shape: Any = tuple(key if key in plain else str(each) for key, each in overrides.items())
         if shape not in self._composed:
@@ -109,7 +138,7 @@ class Composer:
         ] + components
 
     def check_keys(self, keys: list[str]) -> None:
-        known = [key for key in (*self.defaults, *GROUPS) if key != "model.member_kind"]
+        known = [key for key in (*self.defaults, *GROUPS) if not key.startswith("model.member_")]
         for key in keys:
             is_section = any(name.startswith(f"{key}.") for name in known)
             if key in self.defaults or is_section or is_component(key) or is_hydras(key):
@@ -191,7 +220,8 @@ class Composer:
 
     def _with_members(self, config: DictConfig, overrides: Overrides) -> DictConfig:
         """An aggregate takes its members' settings, unless a repeated run has them already."""
-        if config.model.kind != "aggregate" or config.model.member_kind:
+        is_listed = OmegaConf.is_list(config.model.members)
+        if config.model.kind != "aggregate" or config.model.member_kind or is_listed:
             return config
 
         def settings(of: DictConfig) -> dict[str, Any]:

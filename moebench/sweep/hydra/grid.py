@@ -199,7 +199,13 @@ class Sweep:
     def ignored_keys(self) -> list[str]:
         """Notes on those that were typed."""
         alike = {
-            (c.dataset, c.splitting, c.learner.model, c.learner.train.optimizer): c
+            (
+                c.dataset,
+                c.splitting,
+                c.learner.model,
+                c.learner.train.optimizer,
+                c.learner.members,
+            ): c
             for c in self.cells
         }.values()
         return [
