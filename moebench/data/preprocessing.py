@@ -22,7 +22,7 @@ from moebench.settings.data import SCALES
 PREPROCESSOR_FORMAT = 3
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
-_BY_COLUMN = ("standard", "maxabs")
+BY_COLUMN = ("standard", "maxabs")
 _FAR = 3  # times the largest value of the training rows, and of the other columns
 
 
@@ -105,7 +105,7 @@ class Preprocessor:
     @property
     def n_features(self) -> int:
         """The width of `transform`'s result."""
-        return len(self._numeric) + len(self.gapped) + sum(map(len, self.categories))
+        return len(self.numeric) + len(self.gapped) + sum(map(len, self.categories))
 
     @property
     def gives_sparse(self) -> bool:
@@ -161,9 +161,9 @@ class Preprocessor:
 
     def _with_constants(self, matrix: sparse.csr_array) -> sparse.csr_array:
         """A cell that is not stored could not be pinned to a value other than 0."""
-        if self.fill is None or self.scale not in _BY_COLUMN or not self.fill[self.constant].any():
+        if self.fill is None or self.scale not in BY_COLUMN or not self.fill[self.constant].any():
             return matrix
-        row = np.isin(self._numeric, self.constant) * self.fill
+        row = np.isin(self.numeric, self.constant) * self.fill
         ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
         return sparse.csr_array(matrix.multiply(row == 0)) + ones @ sparse.csr_array(row[None])
 
@@ -173,15 +173,15 @@ class Preprocessor:
         Under a scale for all columns it cannot: the bounds need features that no row decided, and
         a pixel may be new. There a value is refused that would swamp the row.
         """
-        is_constant = np.isin(self._numeric, self.constant)
+        is_constant = np.isin(self.numeric, self.constant)
         if self.fill is None or not is_constant.any():
             return values
-        if self.scale in _BY_COLUMN:
+        if self.scale in BY_COLUMN:
             return np.where(is_constant[slots], self.fill[slots], values)
         sizes = np.abs(values)
         others = sizes.max(where=~is_constant[slots], initial=self.largest)
         if (is_far := sizes > _FAR * others).any():
-            name = self._name(self._numeric[slots[is_far.nonzero()[-1][0]]])
+            name = self._name(self.numeric[slots[is_far.nonzero()[-1][0]]])
             raise UserError(
                 f"Column {name!r} never varied in training, but now holds {values[is_far][0]:g}, "
                 f"which would swamp the others under the scale {self.scale!r}. Leave the column "
@@ -264,7 +264,7 @@ class Preprocessor:
         sizes = np.maximum(-least, most)
         # Fractions may differ by a rounding to float32; large numbers mean all their digits.
         is_constant = most / 2 - least / 2 <= np.where(sizes < 1e4, 1e-7, 1e-14) * sizes
-        self.constant = self._numeric[is_constant].tolist()
+        self.constant = self.numeric[is_constant].tolist()
         self.largest = float(sizes.max(initial=0))
 
     def _fit_sparse(self, matrix: sparse.csr_array) -> None:
@@ -311,7 +311,7 @@ class Preprocessor:
         return [] if self.is_parsed else self.missing
 
     @property
-    def _numeric(self) -> np.ndarray:
+    def numeric(self) -> np.ndarray:
         """The positions of the numeric columns."""
         return np.delete(np.arange(self.n_columns), self.categorical)
 
@@ -320,7 +320,7 @@ class Preprocessor:
 
     def numbers(self, table: Rows) -> np.ndarray:
         """The numeric columns as float64, with NaN for missing cells."""
-        positions, signed = self._numeric, []
+        positions, signed = self.numeric, []
         if isinstance(table, pd.DataFrame):
             table = table.iloc[:, positions] if self.categorical else table
             if self._has_own_markers or any(t != np.float64 for t in table.dtypes):
@@ -354,7 +354,7 @@ class Preprocessor:
         if self.per_cent is None or self.fill is None or self.is_parsed:
             return
         for at in set(signed).symmetric_difference(self.per_cent):
-            slot = int(np.searchsorted(self._numeric, at))
+            slot = int(np.searchsorted(self.numeric, at))
             sizes = np.abs(numbers[:, slot])
             if not (sizes > 0).any():
                 continue

@@ -23,6 +23,7 @@ class Watcher:
     on_progress: Callable[[float], None] = lambda share: None
     checkpoints: Collection[int] = ()
     on_checkpoint: Callable[[Job, int], None] = lambda job, epoch: None
+    watches: Callable[[Job], bool] = lambda job: True  # a stack without such a job has no pauses
 
 
 @full_float32()
@@ -71,7 +72,8 @@ def _train_stack(engine: Engine, watcher: Watcher) -> float:
         reported = epochs
 
     engine.on_progress = report
-    for pause in sorted({*watcher.checkpoints, recipe.epochs}):
+    checkpoints = watcher.checkpoints if any(map(watcher.watches, jobs)) else ()
+    for pause in sorted({*checkpoints, recipe.epochs}):
         while epoch < pause:
             stop, started = min(epoch + stretch, pause), time.perf_counter()
             engine.run_epochs(epoch, stop)
@@ -82,6 +84,6 @@ def _train_stack(engine: Engine, watcher: Watcher) -> float:
         engine.write_back()
         for job in jobs:
             job.model.sharpen(recipe.sharpen)
-            if pause in watcher.checkpoints:
+            if pause in checkpoints:
                 watcher.on_checkpoint(job, pause)
     return seconds

@@ -30,6 +30,7 @@ from moebench.core.images import check_pixels, image_shape
 from moebench.core.strictness import with_caveat
 from moebench.data.dataset import take_rows
 from moebench.data.extent import Extent
+from moebench.data.features import INTERCEPT, Feature, features_of, in_own_units, linear_ranges
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.robust import NOT_ROBUST
 from moebench.data.training_rows import TrainingRows, judge_test_rows
@@ -136,6 +137,51 @@ class BaseMixture(BaseEstimator, ABC):
         """Each expert's chance of a wrong answer, or its squared error: [rows, experts]."""
         rows = self._rows(X)
         return self._predictor.losses_by_expert(rows, self._labels(rows, y))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the preprocessed features: the columns of `expert_weights_`."""
+        check_is_fitted(self)
+        fitted = self._predictor.preprocessor
+        columns = fitted.names if input_features is None else list(map(str, input_features))
+        own = list(getattr(self, "feature_names_in_", columns or ()))
+        if columns is not None and (len(columns) != fitted.n_columns or columns != own):
+            raise UserError(
+                f"input_features must name the {fitted.n_columns} columns of fit, in their order."
+            )
+        names = [feature.name(columns) for feature in features_of(fitted)]
+        return np.array(names + [INTERCEPT] * self._predictor.learner.has_constant_feature, object)
+
+    def expert_coefficients(self) -> pd.DataFrame:
+        """Each linear expert as a function of the data in its own units, with the intercept last.
+
+        It gives a regression's mean; of two classes, a score that is positive for the second; of
+        more, a score for each expert and class. A gap counts as its column's median.
+
+        Robust features are linear only within `attrs["linear_range"][name]`. With m its middle and
+        r half its width, a value x beyond it counts as m ± r (1 + ln(|x − m| / r)).
+        """
+        check_is_fitted(self)
+        predictor, fitted = self._predictor, self._predictor.preprocessor
+        if (affine := predictor.affine_experts()) is None:
+            raise UserError(
+                f"Only linear or logistic experts have coefficients, and these are "
+                f"{predictor.learner.model.expert.name}."
+            )
+        table, order = in_own_units(fitted, affine), np.argsort(self._answers)
+        index: pd.Index = pd.RangeIndex(len(table), name="expert")
+        if table.ndim == 3:
+            table = table[:, order].reshape(-1, table.shape[-1])
+            index = pd.MultiIndex.from_product(
+                [index, self._answers[order]], names=["expert", "class"]
+            )
+        elif order.tolist() == [1, 0]:  # the command line may make either class the positive one
+            table = -table
+        names = [*self.get_feature_names_out()[: fitted.n_features], INTERCEPT]
+        frame = pd.DataFrame(table, index, names)
+        frame.attrs["linear_range"] = {
+            Feature(at).name(fitted.names): ends for at, ends in linear_ranges(fitted).items()
+        }
+        return frame
 
     def certificate(self, X_test: Any = None, y_test: Any = None) -> dict[str, Any]:
         """The bounds that apply, named as in runs.csv; with unseen rows, `bound_holdout` too."""

@@ -1,47 +1,57 @@
-"""A learning curve, on samples of the rows and at so few epochs that it costs next to nothing."""
+"""A learning curve, on samples of the rows and at few epochs, so that it costs little."""
 
 import math
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from moebench.evaluation.answers import mixed
-from moebench.evaluation.blocks import input_of
+from moebench.evaluation.blocks import block_rows, input_of, slices
 from moebench.model.mixture import Mixture
 
 _ROWS = 256  # of each side
-_MOST_POINTS = 12
-_SHARE_OF_TRAINING = 0.03  # by an estimate of a point's cost that errs on the high side
+_POINTS = 20
 
 
 class LearningCurve:
     def __init__(self, mixture: Mixture, sides: dict[str, tuple[csr_array, np.ndarray]]) -> None:
         """`sides` has the rows and labels of the `sample` of "train" and of "test"."""
         self.mixture = mixture
-        self.sides = {
-            side: (input_of(mixture, rows, torch.float32), labels)
-            for side, (rows, labels) in sides.items()
-        }
-        self.points: dict[str, list[float]] = {"epoch": [], "train_loss": [], "test_loss": []}
+        self.labels = {side: labels for side, (_, labels) in sides.items()}
+        # Both sides in one pass where they fit, since a pass costs more than its rows do.
+        rows = vstack([rows for rows, _ in sides.values()], format="csr")
+        y = torch.from_numpy(mixture.task.encode(np.concatenate([*self.labels.values()])))
+        self.blocks = [
+            (input_of(mixture, rows[some], torch.float32), y[some])
+            for some in slices(len(y), block_rows(mixture, mixture.gate.experts))
+        ]
+        self.points: dict[str, list[float]] = {"epoch": []} | {f"{s}_loss": [] for s in sides}
 
     @torch.no_grad()
     def at_checkpoint(self, epoch: int) -> None:
-        losses = {side: self._loss(*sample) for side, sample in self.sides.items()}
+        by_row = np.concatenate([self._by_row(*block) for block in self.blocks])
+        parts = np.split(by_row, np.cumsum([len(labels) for labels in self.labels.values()]))
+        losses = dict(zip(self.labels, map(self._loss, parts, self.labels.values()), strict=True))
         if all(map(math.isfinite, losses.values())):  # a diverged run fails when it is evaluated
             self.points["epoch"].append(epoch)
             for side, loss in losses.items():
-                self.points[f"{side}_loss"].append(loss)
+                self.points[f"{side}_loss"].append(float(f"{loss:.7g}"))
 
-    def _loss(self, x: Tensor, labels: np.ndarray) -> float:
-        mixture, task = self.mixture, self.mixture.task
+    def _by_row(self, x: Tensor, y: Tensor) -> np.ndarray:
+        """The loss or, of a mixture that averages, the answers."""
+        mixture = self.mixture
         if not mixture.averages:
-            return float(
-                task.in_units(mixture(x, torch.from_numpy(task.encode(labels))).mean().item())
-            )
+            return mixture(x, y).numpy()
         answers = mixed(mixture, mixture.gate.log_probabilities(x), mixture.pool.answers(x))
-        return task.scores(mixture.answers(answers), labels)["loss"]
+        return mixture.answers(answers)
+
+    def _loss(self, by_row: np.ndarray, labels: np.ndarray) -> float:
+        task = self.mixture.task
+        if self.mixture.averages:
+            return task.scores(by_row, labels)["loss"]
+        return float(task.in_units(by_row.mean(dtype=np.float64)))
 
 
 def sample(count: int) -> np.ndarray:
@@ -49,10 +59,6 @@ def sample(count: int) -> np.ndarray:
     return np.arange(0, count, math.ceil(count / _ROWS))
 
 
-def curve_epochs(last: int, rows: csr_array, units: int, training_seconds: float) -> set[int]:
-    """Where to look, for a model with so many hidden units and experts."""
-    width = min(rows.shape[1], 20 * rows.nnz / rows.shape[0]) + 200
-    affordable = _SHARE_OF_TRAINING * training_seconds / (1e-3 + 2e-8 * width * units)
-    if min(affordable, last) < 2:
-        return set()
-    return {round(e) for e in np.geomspace(1, last, min(_MOST_POINTS, int(affordable)))}
+def curve_epochs(last: int) -> list[int]:
+    """Every epoch at first, and then ever fewer, up to the last."""
+    return [max(k, round(e)) for k, e in enumerate(np.geomspace(1, last, min(_POINTS, last)), 1)]

@@ -1,4 +1,4 @@
-"""What a record keeps for a regression's figures, which are drawn without the model."""
+"""What a record keeps for the figures, which are drawn without the model."""
 
 import math
 from typing import Any
@@ -13,6 +13,7 @@ from moebench.model.stages import network_stage
 from moebench.tasks.regression import Regression
 
 GRID = 80  # points along a lone feature
+PLANE = 64  # points along each of two features
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _MOST_POINTS, _MOST_LINES = 250, 8
 _DIGITS = 4  # of the numbers' own spread
@@ -30,11 +31,9 @@ def calibration(shares_below: np.ndarray) -> dict[str, Any]:
 
 def expert_lines(task: Regression, mixture: Mixture, rows: csr_array) -> dict[str, Any]:
     """The heaviest experts, heaviest first. Of a committee, those of its first network."""
-    if not mixture.ranked and len(mixture.gate.networked) > 1:
-        mixture = network_stage(mixture, 0)
     found = [
         (each.gate(x), each.gaussian.means(x))
-        for _, each, x in blocks(mixture, rows)
+        for _, each, x in blocks(_first_of_committee(mixture), rows)
         if each.gaussian
     ]
     weights, means = (np.concatenate(parts).T for parts in zip(*found, strict=True))
@@ -43,6 +42,22 @@ def expert_lines(task: Regression, mixture: Mixture, rows: csr_array) -> dict[st
         "experts": [listed(each) for each in task.decode(means[heaviest])],
         "weights": weights[heaviest].round(_DIGITS).tolist(),
     }
+
+
+def regions(mixture: Mixture, grid: csr_array) -> dict[str, Any]:
+    """Each point's heaviest expert, as its place among the `experts` with most points, or a dot."""
+    gates = (each.gate(x) for _, each, x in blocks(_first_of_committee(mixture), grid))
+    chosen = np.concatenate([gate.argmax(1) for gate in gates])
+    present, counts = np.unique(chosen, return_counts=True)
+    experts = sorted(present[np.argsort(-counts, kind="stable")[:_MOST_LINES]].tolist())
+    signs = {expert: str(place) for place, expert in enumerate(experts)}
+    rows = chosen.reshape(PLANE, PLANE).tolist()
+    return {"experts": experts, "grid": ["".join(signs.get(e, ".") for e in row) for row in rows]}
+
+
+def _first_of_committee(mixture: Mixture) -> Mixture:
+    is_committee = not mixture.ranked and len(mixture.gate.networked) > 1
+    return network_stage(mixture, 0) if is_committee else mixture
 
 
 def listed(numbers: np.ndarray) -> list[float]:

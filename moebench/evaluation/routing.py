@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 from moebench.evaluation.blocks import blocks
 from moebench.model.mixture import Mixture
 
-_MOST_EXPERTS = 8
+DESCRIBED = 8  # the heaviest experts, of which a record says more
 _LEAST_WEIGHT = 1e-6  # in rows, under which a mean would be rounding
 
 
 def routing(mixture: Mixture, rows: csr_array, labels: np.ndarray) -> dict[str, Any]:
-    """For the heaviest experts, heaviest first. For expert i, a row has the weight g_i(x)."""
+    """For every expert, heaviest first. For expert i, a row has the weight g_i(x)."""
     task = mixture.task
     y, strata = torch.from_numpy(task.encode(labels)), task.strata(labels)
     by_class = np.zeros((task.width, mixture.gate.experts))
@@ -26,14 +26,21 @@ def routing(mixture: Mixture, rows: csr_array, labels: np.ndarray) -> dict[str, 
         routed += (gate * losses).sum(0)
         everywhere += losses.sum(0)
     weights, sizes = by_class.sum(0), np.bincount(strata, minlength=task.width)
-    heaviest = np.argsort(-weights, kind="stable")[:_MOST_EXPERTS]
+    heaviest = np.argsort(-weights, kind="stable")
 
-    def means(totals: np.ndarray, counts: np.ndarray, shown: Any = float) -> list[float | None]:
-        pairs = zip(totals[heaviest], np.broadcast_to(counts, totals.shape)[heaviest], strict=True)
-        return [float(f"{shown(a / b):.5g}") if b > _LEAST_WEIGHT else None for a, b in pairs]
+    def means(totals: np.ndarray, counts: np.ndarray) -> list[float | None]:
+        pairs = zip(totals[heaviest], counts[heaviest], strict=True)
+        return [
+            float(f"{task.in_units(a / b):.5g}") if b > _LEAST_WEIGHT else None for a, b in pairs
+        ]
 
     return {
-        "shares": [means(each, size) for each, size in zip(by_class, sizes, strict=True)],
-        "loss_routed": means(routed, weights, task.in_units),
-        "loss_elsewhere": means(everywhere - routed, len(labels) - weights, task.in_units),
+        "experts": heaviest.tolist(),
+        "load": [float(f"{load:.5g}") for load in weights[heaviest] / len(labels)],
+        "shares": [
+            (each[heaviest] / size).round(5).tolist() if size else [None] * len(each)
+            for each, size in zip(by_class, sizes, strict=True)
+        ],
+        "loss_routed": means(routed, weights),
+        "loss_elsewhere": means(everywhere - routed, len(labels) - weights)[:DESCRIBED],
     }

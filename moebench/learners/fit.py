@@ -43,8 +43,8 @@ class Fit(ABC):
         """The fits that are trained for it: itself, unless it combines others."""
         return [self]
 
-    def track_curve(self, raw: Any, labels: np.ndarray, seconds: float) -> None:  # noqa: B027
-        """Offers test rows for a learning curve, and the time that training is likely to take."""
+    def track_curve(self, raw: Any, labels: np.ndarray) -> None:  # noqa: B027
+        """Offers test rows for a learning curve."""
 
     @abstractmethod
     def finish(self) -> Predictor:

@@ -35,7 +35,6 @@ _TRIED_ROWS = 7
 
 
 class MixtureFit(Fit):
-    likely_seconds = 0.0  # of training, where a curve is wanted
     curve: LearningCurve | None = None
 
     def __init__(self, learner: LearnerSettings, data: TrainingData, seed: int) -> None:
@@ -64,11 +63,10 @@ class MixtureFit(Fit):
     def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
         return self.rows[indices], self.data.labels[indices]
 
-    def track_curve(self, raw: Any, labels: np.ndarray, seconds: float) -> None:
+    def track_curve(self, raw: Any, labels: np.ndarray) -> None:
         if self.is_split:  # the engine's model is not yet the one that answers
             return
         (mixture,), tested = self.predictor.members, sample(len(labels))
-        self.likely_seconds = seconds
         test = self.predictor.features(take_rows(raw, tested)), labels[tested]
         train = self.part(sample(len(self.data.labels)))
         self.curve = LearningCurve(mixture, {"train": train, "test": test})
@@ -82,12 +80,10 @@ class MixtureFit(Fit):
 
     def follow(self, mixture: Mixture, epochs: int) -> Collection[int]:
         """Draws the curve of this mixture. Returns the epochs at which it wants to look."""
-        if self.curve:
-            self.curve.mixture = mixture
-        units = (
-            self.learner.model.networks * self.learner.model.hidden + self.learner.weight_vectors
-        )
-        return curve_epochs(epochs, self.rows, units, self.likely_seconds)
+        if not self.curve:
+            return ()
+        self.curve.mixture = mixture
+        return curve_epochs(epochs)
 
     def at_checkpoint(self, epoch: int) -> None:
         """Called when the jobs' models are up to date."""

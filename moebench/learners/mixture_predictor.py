@@ -15,7 +15,6 @@ from moebench.evaluation.blocks import blocks, slices
 from moebench.evaluation.densities import Density
 from moebench.evaluation.pictures import expert_lines
 from moebench.evaluation.probabilities import label_probabilities
-from moebench.evaluation.routing import routing
 from moebench.evaluation.sparse import mix_by
 from moebench.learners.predictor import Predictor
 from moebench.model.building import build_mixture
@@ -90,10 +89,6 @@ class MixturePredictor(Predictor):
             return {}
         return expert_lines(self.task, self.members[0], self.features(raw))
 
-    def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
-        has_gate = self.learner.has_one_gate
-        return routing(self.members[0], self.features(raw), labels) if has_gate else None
-
     def as_estimator(self, estimator_of: Callable[[Any], Any]) -> Any:
         return estimator_of(self)
 
@@ -118,6 +113,18 @@ class MixturePredictor(Predictor):
         groups = [group for each in self.members if each.gaussian for group in each.gaussian.groups]
         weights += [group.linear.weight.detach() for group in groups if group.linear]
         return torch.cat(weights).numpy() if weights else None
+
+    def affine_experts(self) -> np.ndarray | None:
+        """`linear_weights` with each intercept last; a regression's are in the target's units."""
+        if (weights := self.linear_weights()) is None:
+            return None
+        weights, task = weights.astype(np.float64), self.task
+        if isinstance(task, Regression):
+            groups = [g for each in self.members if each.gaussian for g in each.gaussian.groups]
+            intercepts = torch.cat([group.intercept_bias.detach() for group in groups]).double()
+            return np.column_stack([task.spread * weights, task.decode(intercepts.numpy())])
+        zeros = np.zeros((*weights.shape[:-1], 1 - self.learner.has_constant_feature))
+        return np.concatenate([weights, zeros], -1)
 
     def sample_answers(self, rows: csr_array, random: np.random.RandomState) -> np.ndarray:
         """What each row's draw answers. Only the drawn expert need be evaluated."""

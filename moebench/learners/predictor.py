@@ -52,10 +52,6 @@ class Predictor(ABC):
         """The means and the weights of a regression's experts on these rows, if it has a gate."""
         return {}
 
-    def routing(self, raw: Any, labels: np.ndarray) -> dict[str, Any] | None:
-        """What its experts do on these rows, if it has a gate."""
-        return None
-
     @abstractmethod
     def as_estimator(self, estimator_of: Callable[[Any], Any]) -> Any:
         """A fitted scikit-learn estimator of raw rows, whose classes are numbered from 0.

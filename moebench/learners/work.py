@@ -30,6 +30,7 @@ def do(works: Sequence[Work], choice: Choice, on_progress: Callable[[float], Non
             lambda jobs_done: on_progress(jobs_done / len(works)),
             next((work.checkpoints for work in some if work.checkpoints), ()),
             lambda job, epoch: of_job[id(job)].at_checkpoint(epoch),
+            lambda job: bool(of_job[id(job)].checkpoints),
         )
         seconds = train([work.job for work in some], recipe, *choice, watcher)
         for fit in (fit for work in some for fit in work.fits):

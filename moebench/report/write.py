@@ -36,6 +36,7 @@ FIGURES = (
 _OF_REGRESSIONS = ("predicted", "calibration", "expert_lines")
 _ALWAYS = (
     *("runs.csv", "failures.csv", "summary.csv", "differences.csv"),
+    *("experts.csv", "curves.csv"),
     *("table.csv", "table.tex", "bounds.csv", "bounds.tex"),
 )
 _COMPARISON = ("comparison.csv", "comparison.md")
@@ -87,6 +88,8 @@ def _tables(analyses: list[Analysis]) -> dict[str, str]:
         "runs.csv": sheets.runs_sheet(planned),
         "failures.csv": sheets.failures_sheet(planned),
         "summary.csv": sheets.summary_sheet(planned),
+        "experts.csv": sheets.experts_sheet(planned),
+        "curves.csv": sheets.curves_sheet(planned),
     }
     if any(cell.member_weights() for cell in planned):
         csv_files["weights.csv"] = sheets.weights_sheet(planned)

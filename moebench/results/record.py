@@ -31,8 +31,14 @@ class Record:
       expert_weights  the mean of g over the training rows, largest first
       gate            the gate that ran: "softmax" at ε = ∞
       member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`; or by name
-      routing         for the heaviest experts on the test rows: their `shares` of each class, and
-                      their `loss_routed` and `loss_elsewhere`
+      routing         on the test rows, or without any on the training rows: the `experts`, heaviest
+                      first, with their `load`, `shares` of each class and `loss_routed`; and the
+                      first eight's `loss_elsewhere`. Old ones lack `experts` and `load`
+      classes         their names
+      coefficients    for those eight, if linear: the `class` that a positive one favours, and the
+                      largest `terms`, as [column, category, is_gap, value], with their `names`
+      plane           for two `features`: the ends of `x` and `y`, a sample of the `data`, and the
+                      `grid`, whose digits are places among its `experts`
       majority_error  the test error of always answering with the training rows' largest class
       repeats_ignored  how many rows repeat, under dataset.repeats=ignore
       origins         names of the data's source, which the ranks count once

@@ -26,6 +26,7 @@ from moebench.settings.execution import Execution
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
+from moebench.sweep.naming import named
 
 _PAPERS_EPOCHS = {
     **dict.fromkeys(("ads", "breast_cancer", "heart", "heart_label_leak"), 1000),
@@ -202,7 +203,7 @@ class Plan:
         is_named = execution.engine != "auto" and run.cell.learner.mixtures
         wanted = run.run_id, execution.engine if is_named else "auto", inputs, names
         if record := None if execution.rerun else self.store.find(*wanted):
-            self.results.records[run.run_id] = record
+            self.results.records[run.run_id] = named(record, run.data)
             self.stored[run.run_id] = list(names)
         else:
             self.runs.append(run)

@@ -23,7 +23,6 @@ def regression_details(
     """`answers` has those of the test rows, and of any validation rows."""
     true = data.labels[rows.test]
     details: dict[str, Any] = {
-        "target": data.target,
         "predicted": pictures.scatter(true=true, mean=task.predict(answers["test"])),
     }
     if len(rows.val):
@@ -47,7 +46,6 @@ def _along_the_feature(
     points = np.linspace(column.min(), column.max(), pictures.GRID)
     grid = pd.DataFrame({column.name: points})
     lines = {
-        "feature": str(column.name),
         "data": pictures.scatter(x=column.to_numpy()[is_known], y=labels[is_known]),
         "x": pictures.listed(points),
         "mean": pictures.listed(predictor.task.predict(predictor.answers(grid))),

@@ -20,11 +20,11 @@ from moebench.learners.training import PilotChoices, train_together
 from moebench.model.float32 import full_float32
 from moebench.results.provenance import numerics_digest, provenance
 from moebench.results.record import RIVALS_ENGINE, Record
+from moebench.sweep.inside import expert_details
+from moebench.sweep.naming import named
 from moebench.sweep.plan import Run
 from moebench.sweep.regression import regression_details
 from moebench.tasks.regression import Regression
-
-_MOST_ROUTED = 20_000  # test rows; a figure needs no more
 
 
 @full_float32()
@@ -45,7 +45,7 @@ def carry_out(
     fits = []
     for run, rows, labels in zip(runs, splits, labellings, strict=True):
         fit = prepare(run.learner, training_data(run, rows.train, labels[rows.train]), run.seed)
-        fit.track_curve(run.data.rows(rows.test), labels[rows.test], run.seconds)
+        fit.track_curve(run.data.rows(rows.test), labels[rows.test])
         fits.append(fit)
 
     if choice:
@@ -65,6 +65,8 @@ def carry_out(
             }
             metrics = {"seconds": fit.seconds, **_evaluated(run, rows, labels, predictor, answers)}
             details = predictor.details | _on_test_rows(run, rows, labels, predictor)
+            routed = rows.test if len(rows.test) else rows.train
+            details |= expert_details(run.data, routed, labels, predictor)
             if isinstance(task := predictor.task, Regression):
                 details |= regression_details(run.data, rows, task, predictor, answers)
             details |= {
@@ -73,7 +75,8 @@ def carry_out(
                 "sources": run.cell.sources(),
             }
             origin = engine_name(choice), numerics_digest()
-            keep(run, Record(run.run_id, *origin, metrics, details, provenance(gpu)), predictor)
+            record = Record(run.run_id, *origin, metrics, details, provenance(gpu))
+            keep(run, named(record, run.data), predictor)
 
 
 def _evaluated(
@@ -110,10 +113,8 @@ def _on_test_rows(
 ) -> dict[str, Any]:
     """What the report shows beside the columns."""
     data, task = run.data, predictor.task
-    routed = rows.test[:: -(-len(rows.test) // _MOST_ROUTED)]
     details = {
         "majority_error": task.baseline_error(labels[rows.train], labels[rows.test]),
-        "routing": predictor.routing(data.rows(routed), labels[routed]),
         "unused_rows": len(data.labels) - sum(map(len, rows)) or None,
         "repeats_ignored": data.repeats_ignored or None,
         "origins": list(data.origins) or None,

@@ -206,15 +206,19 @@ def test_routing_is_what_the_saved_model_does_on_the_test_rows(moebench):
     model = LDPMixtureClassifier.load(outcome.out / "models" / run_id)
     table = pd.read_csv(HEART, comment="#")[rows.part == "test"]
     X, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
-    order = np.argsort(-model.gate_proba(X).sum(0))[:8]
+    order = np.argsort(-model.gate_proba(X).sum(0), kind="stable")
     gate, losses = model.gate_proba(X)[:, order], model.expert_losses(X, y)[:, order]
     expected = {
         "shares": [gate[y == label].mean(0) for label in (0, 1)],
         "loss_routed": np.average(losses, 0, gate),
-        "loss_elsewhere": np.average(losses, 0, 1 - gate),
+        "loss_elsewhere": np.average(losses, 0, 1 - gate)[:8],
     }
     for name, values in expected.items():
         np.testing.assert_allclose(details["routing"][name], values, atol=1e-5)
+    sheet = outcome.csv("experts.csv").iloc[order]
+    assert list(sheet.columns) == ["run_id", "expert", "load", "loss", "share_0", "share_1"]
+    columns = [order, gate.mean(0), expected["loss_routed"], *expected["shares"]]
+    np.testing.assert_allclose(sheet.iloc[:, 1:].T, columns, atol=1e-5)
     assert details["majority_error"] == pytest.approx(y.mean())
 
 

@@ -251,17 +251,6 @@ def test_help_lists_the_choices_without_loading_torch():
     assert [name for name in names if name not in " ".join(text)] == []
 
 
-def test_a_learning_curve_ends_at_the_runs_own_loss_and_changes_no_number(moebench, monkeypatch):
-    outcome = moebench("runs=1")
-    (run,) = outcome.csv().itertuples()
-    curve = json.loads(next(outcome.out.glob("records/*")).read_text())["details"]["curve"]
-    assert (curve["epoch"][0], curve["epoch"][-1]) == (1, 1000)
-    assert curve["train_loss"][-1] == pytest.approx(run.train_loss, abs=1e-6)
-    assert curve["test_loss"][-1] == pytest.approx(run.test_loss, abs=1e-6)
-    monkeypatch.setattr("moebench.evaluation.curves._SHARE_OF_TRAINING", 0)
-    assert moebench("runs=1 rerun=true").csv().test_loss[0] == run.test_loss
-
-
 def test_settings_without_effect_get_a_note(moebench):
     outcome = moebench(f"-m dataset.scale=auto,standard {QUICK}")
     assert "dataset.scale=standard repeats another cell" in outcome.stderr

@@ -20,6 +20,8 @@ ALWAYS = {
     "failures.csv",
     "summary.csv",
     "differences.csv",
+    "experts.csv",
+    "curves.csv",
     "table.csv",
     "table.tex",
     "bounds.csv",

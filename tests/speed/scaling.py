@@ -52,12 +52,12 @@ def bounds_and_curve():
     rows, _, test = cell.splitting.split(data, 0)
     (run,) = checked_runs(cell, data, [len(rows)], "auto", Limits())
     fit = MixtureFit(run.learner, training_data(run, rows, data.labels[rows]), 0)
-    fit.track_curve(run.data.rows(test), run.data.labels[test], run.seconds)
-    fit.use_recipe(cell.learner.train)
+    fit.track_curve(run.data.rows(test), run.data.labels[test])
+    epochs = fit.follow(fit.jobs[0].model, cell.learner.train.epochs)
     training, bounds, curve = median_seconds(
         lambda: train(fit.jobs, cell.learner.train, CompiledEngine, "cpu"),
         fit._assess,
-        lambda: [fit.at_checkpoint(epoch) for epoch in fit.checkpoints],
+        lambda: [fit.at_checkpoint(epoch) for epoch in epochs],
     )
     print(f"Beside training on Heart: bounds {bounds / training:.1%}, curve {curve / training:.1%}")
 

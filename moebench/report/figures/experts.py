@@ -93,6 +93,7 @@ def _first_run(cell: CellRuns, name: str) -> RoutedRun | None:
             shares = list(zip(*map(_main_and_others, zip(*shares, strict=True)), strict=True))
             sides = _MORE_CLASSES
         columns = [*shares, routing.get("loss_routed"), routing.get("loss_elsewhere")]
+        columns = [column and column[:8] for column in columns]
         count = max(len(column or ()) for column in columns)
         if count > 1:
             experts = list(zip(*(column or [None] * count for column in columns), strict=True))

@@ -1,5 +1,6 @@
 """The header and rows of each CSV file."""
 
+from itertools import chain, zip_longest
 from typing import Any
 
 from moebench.report.cells import (
@@ -50,6 +51,7 @@ METRICS = (
     "train_squared_loss",
     "test_squared_loss",
 )
+_QUARTERS = ("q1", "q2", "q3", "q4")
 VALIDATION = (
     "n_val",
     "val_loss",
@@ -153,6 +155,37 @@ def weights_sheet(cells: list[CellRuns]) -> Sheet:
 def _member_fields(member: str) -> tuple[str | None, str | None]:
     key, value = member_label(member)
     return (value, None) if key == "model" else (None, setting_text(value))
+
+
+def experts_sheet(cells: list[CellRuns]) -> Sheet:
+    """The records of earlier releases do not say which expert is which, and have no rows."""
+    rows = []
+    for cell, run_id, record in _finished(cells):
+        routing = record.details.get("routing", {})
+        sides = _QUARTERS if cell.is_regression else record.details.get("classes", ())
+        columns = {"expert": routing.get("experts", ()), "load": routing.get("load", ())}
+        columns["loss"] = routing.get("loss_routed", ())
+        columns |= zip((f"share_{s}" for s in sides), routing.get("shares", ()), strict=False)
+        for place, _ in sorted(enumerate(columns["expert"]), key=lambda pair: pair[1]):
+            rows.append({"run_id": run_id} | {name: of[place] for name, of in columns.items()})
+    header = list(dict.fromkeys(chain(["run_id", "expert", "load", "loss"], *rows)))
+    return header, [list(map(row.get, header)) for row in rows]
+
+
+def curves_sheet(cells: list[CellRuns]) -> Sheet:
+    columns = ["epoch", "train_loss", "test_loss"]
+    rows = [
+        [run_id, *point]
+        for _, run_id, record in _finished(cells)
+        for point in zip_longest(*(record.details.get("curve", {}).get(c, ()) for c in columns))
+    ]
+    return ["run_id", *columns], rows
+
+
+def _finished(cells: list[CellRuns]) -> list[tuple[CellRuns, str, Record]]:
+    """Once each, though cells may share a run."""
+    runs = {r.run_id: (cell, r.run_id, r) for cell in cells for r in cell.records.values()}
+    return list(runs.values())
 
 
 def stacked(sheets: dict[str, Sheet]) -> Sheet:
