@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.model_selection import train_test_split
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from moebench.aggregation.losses import Floats
 from moebench.aggregation.names import column_names, refuse_other_columns
-from moebench.aggregation.problem import Prior
+from moebench.aggregation.problem import Bound, Prior, interval
 from moebench.aggregation.q import q_aggregate
 from moebench.core import checks
 from moebench.core.errors import UserError
@@ -24,7 +23,6 @@ from moebench.data.hashes import input_numbers, repeated
 from moebench.data.repeats import crowding
 
 _REPEATS = "rows repeat, and may be copies; repeats='coincide' says that they are separate records"
-_VECTORS = "it covers real-valued predictions, not the probabilities of more than two classes"
 
 
 @dataclass(eq=False, repr=False)
@@ -34,7 +32,7 @@ class _QAggregation(BaseEstimator):
     nu: float = 0.5
     prior: Prior | None = None
     beta: float | None = None
-    bound: float | None = None
+    bound: Bound | None = None
     steps: int | None = None
     holdout: float = 0.25
     prefit: bool = False
@@ -104,9 +102,8 @@ class _QAggregation(BaseEstimator):
             members = {name: clone(member).fit(X_fit, y_fit) for name, member in members.items()}
         validate_data(self, X, skip_check_array=True)
         self._columns = column_names(X)
-        columns = [self._member_prediction(member, X) for member in members.values()]
         self.result_ = q_aggregate(
-            pd.DataFrame(np.column_stack(columns), columns=list(members), copy=False),
+            {name: self._member_prediction(member, X) for name, member in members.items()},
             self._targets(y),
             nu=self.nu,
             prior=self.prior,
@@ -141,11 +138,11 @@ class _QAggregation(BaseEstimator):
         check_is_fitted(self)
         refuse_other_columns(X, self._columns)  # scikit-learn compares only names that are text
         used = np.flatnonzero(self.weights_)
-        columns = [self._member_prediction(self.estimators_[at], X) for at in used]
+        columns = {at: self._member_prediction(self.estimators_[at], X) for at in used.tolist()}
         validate_data(self, X, reset=False, skip_check_array=True)
-        predictions = np.zeros((len(columns[0]), len(self.weights_)))
-        predictions[:, used] = np.column_stack(columns)
-        return self.result_.predict(predictions)
+        # A member of weight 0 is not asked: any other's predictions may stand in its place.
+        every = [columns.get(at, columns[used[0]]) for at in range(len(self.weights_))]
+        return self.result_.predict(np.stack(every, axis=1))
 
     def _member_prediction(self, member: Any, X: Any) -> Floats:
         raise NotImplementedError
@@ -160,7 +157,8 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
     Args:
         estimators: Regressors, or (name, regressor) pairs.
         nu, prior, beta, steps: As in `q_aggregate`. A prior may go by the members' names.
-        bound: A b, known beforehand, with |y| ≤ b. The members' predictions are clipped to ±b.
+        bound: A b, known beforehand, with |y| ≤ b, or an interval (low, high) that holds y. The
+            members' predictions are clipped to it.
         holdout: The share of the rows kept for the weights. The members are fitted on the rest and
             never refitted, which would void the guarantee.
         prefit: The members are already fitted, on other rows; all rows go to the weights.
@@ -176,7 +174,7 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
     def fit(self, X: Any, y: Any) -> Self:
         self._forget()
         if self.bound is not None:
-            checks.positive("bound", self.bound)
+            interval("bound", self.bound)
         return self._fit(X, _column(y, np.float64))
 
     def predict(self, X: Any) -> Floats:
@@ -184,7 +182,9 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
 
     def _member_prediction(self, member: Any, X: Any) -> Floats:
         predictions = column_or_1d(member.predict(X), dtype=np.float64)
-        return predictions if self.bound is None else predictions.clip(-self.bound, self.bound)
+        if self.bound is None:
+            return predictions
+        return predictions.clip(*interval("bound", self.bound))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -225,16 +225,14 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
                 f"Only binary classification is supported with loss='logistic'. Found {found}"
             )
         self.classes_ = np.unique(np.concatenate([y, *known]))
-        self._fit(X, y, loss=self.loss, probabilities=True)
         if len(labels) > 2:
-            rows, caveats = self.result_.rows // len(labels), (*self.result_.caveats, _VECTORS)
-            self.result_ = replace(self.result_, rows=rows, caveats=caveats)
-        return self
+            return self._fit(X, y, loss=self.loss, classes=self.classes_)
+        return self._fit(X, y, loss=self.loss, probabilities=True)
 
     def predict_proba(self, X: Any) -> Floats:
         probabilities = self._combine(X)
         if len(self.classes_) > 2:
-            return probabilities.reshape(-1, len(self.classes_))
+            return probabilities
         return np.column_stack([1 - probabilities, probabilities])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -251,29 +249,30 @@ class QAggregationClassifier(ClassifierMixin, _QAggregation):
         return parts
 
     def _member_prediction(self, member: Any, X: Any) -> Floats:
-        """The probability of the second of two classes; of more, that of each class in turn."""
+        """The probability of the second of two classes; of more, that of each class."""
+        found = self._probabilities(member, X)
+        return found[:, 1] if len(self.classes_) == 2 else found
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        return y == self.classes_[1] if len(self.classes_) == 2 else y
+
+    def _probabilities(self, member: Any, X: Any) -> Floats:
         known = np.asarray(getattr(member, "classes_", self.classes_))
-        places = known[:, None] == self._told_classes
+        places = known[:, None] == self.classes_
         if hasattr(member, "predict_proba"):
-            return (np.asarray(member.predict_proba(X)) @ places).ravel()
+            return np.asarray(member.predict_proba(X)) @ places
         if not hasattr(member, "decision_function"):
-            return self._targets(np.asarray(member.predict(X))).astype(np.float64)
+            answers = np.asarray(member.predict(X)).reshape(-1, 1)
+            if others := set(answers.ravel().tolist()) - set(self.classes_.tolist()):
+                raise UserError(f"The label {others.pop()!r} is not in {self.classes_.tolist()}.")
+            return (answers == self.classes_).astype(np.float64)
         scores = np.asarray(member.decision_function(X))
         if scores.ndim == 1:
-            return (expit(np.column_stack([-scores, scores])) @ places).ravel()
+            return expit(np.column_stack([-scores, scores])) @ places
         parameters = member.get_params().values() if hasattr(member, "get_params") else ()
         if scores.shape[1] != len(known) or "ovo" in map(str, parameters):
             raise UserError(f"{member!r} must give one score for each class, not for each pair.")
-        return (softmax(scores, axis=1) @ places).ravel()
-
-    @property
-    def _told_classes(self) -> np.ndarray:
-        return self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-
-    def _targets(self, y: np.ndarray) -> np.ndarray:
-        if others := set(y.tolist()) - set(self.classes_.tolist()):
-            raise UserError(f"The label {others.pop()!r} is not in {self.classes_.tolist()}.")
-        return (y[:, None] == self._told_classes).ravel()
+        return softmax(scores, axis=1) @ places
 
 
 def _column(y: Any, dtype: type | None) -> np.ndarray:

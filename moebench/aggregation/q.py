@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from moebench.aggregation.losses import Floats, Loss, Squared
-from moebench.aggregation.names import Names, columns_named
+from moebench.aggregation.names import Names
 from moebench.aggregation.objective import QObjective, Quadratic
-from moebench.aggregation.problem import Prior, Problem, Scale, pose, table
+from moebench.aggregation.problem import Bound, Predictions, Prior, Problem, Scale, pose, table
 from moebench.aggregation.solver import solve, solve_greedily
 from moebench.core import checks
 from moebench.core.errors import UserError
@@ -33,7 +33,7 @@ class Aggregate:
 
     @property
     def bound(self) -> float:
-        """The b of the interval [−b, b] that holds the scores and targets."""
+        """The b of the interval [−b, b] that holds the scores and targets, or half its width."""
         return self._scale.bound
 
     @property
@@ -57,33 +57,35 @@ class Aggregate:
         expected = self.expected_margin
         return None if expected is None else expected + 2 * self.beta * surprise / self.rows
 
-    def predict(self, predictions: ArrayLike) -> Floats:
+    def predict(self, predictions: Predictions) -> Floats:
         """Combine the same models' predictions for other rows; probabilities give probabilities.
 
         Columns go by name if both tables have names, and otherwise by position.
         """
-        numbers, used = table(columns_named(predictions, self._names)), self.weights > 0
-        if numbers.shape[1] != len(used):
-            raise UserError(f"predictions needs {len(used)} columns; got {numbers.shape[1]}.")
-        return self._scale.predictions(self._scale.scores(numbers)[:, used] @ self.weights[used])
+        numbers, models = table(predictions, self._names, self._scale.classes), len(self.weights)
+        if numbers.shape[1] != models:
+            raise UserError(f"predictions needs {models} columns; got {numbers.shape[1]}.")
+        return self._scale.combined(numbers, self.weights)
 
 
 def q_aggregate(
-    predictions: ArrayLike,
+    predictions: Predictions,
     y: ArrayLike,
     loss: str = "squared",
     nu: float = 0.5,
     prior: Prior | None = None,
     beta: float | None = None,
-    bound: float | None = None,
+    bound: Bound | None = None,
     *,
     probabilities: bool | None = None,
     steps: int | None = None,
+    classes: ArrayLike | None = None,
 ) -> Aggregate:
     """Weights θ that minimise (1 − ν) R(Σ θ_j f_j) + ν Σ θ_j R(f_j) + (β/N) Σ θ_j ln(1/π_j).
 
     Args:
-        predictions: N × M, a column for each model, on rows that none of them was fitted on.
+        predictions: N × M, a column for each model, on rows that none of them was fitted on. Or
+            N × M × K, the probability of each of K classes. Or each model's, by its name.
         y: N targets. For logistic loss or probabilities, two labels; the greater is positive.
         loss: "squared", or "logistic" on logits.
         nu: From 0, convex stacking, to 1, the best single model.
@@ -91,15 +93,18 @@ def q_aggregate(
             A mapping or a Series goes by the columns' names.
         beta: The prior's strength. By default the least that Theorem A allows.
         bound: A b, known beforehand, such that [−b, b] holds all predictions and targets.
+            For a regression, also the interval (low, high) itself.
         probabilities: Whether the predictions are probabilities of the positive label. They become
             2p − 1 (b = 1) for squared loss, and logits clipped to ±b (5 by default) for logistic.
             By default they are not, but logits that all lie in [0, 1] need an explicit False.
         steps: Stop after this many greedy steps, with at most as many models.
+        classes: The labels of the K classes, in order. By default those of y, sorted.
     """
     nu = checks.unit_interval("nu", nu)
     beta = None if beta is None else checks.nonnegative("beta", beta)
     steps = None if steps is None else checks.whole(1)("steps", steps)
-    return aggregate(pose(predictions, y, loss, prior, bound, probabilities), nu, beta, steps)
+    problem = pose(predictions, y, loss, prior, bound, probabilities, classes)
+    return aggregate(problem, nu, beta, steps)
 
 
 def aggregate(problem: Problem, nu: float, beta: float | None, steps: int | None) -> Aggregate:
@@ -127,7 +132,7 @@ def aggregate(problem: Problem, nu: float, beta: float | None, steps: int | None
         model_risks=problem.model_risks,
         prior=problem.prior,
         beta=beta,
-        rows=rows,
+        rows=problem.rows,
         caveats=caveats,
         _scale=problem.scale,
         _names=problem.names,

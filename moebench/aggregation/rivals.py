@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from moebench.aggregation.losses import Floats
-from moebench.aggregation.problem import Prior, Problem, pose
+from moebench.aggregation.problem import Bound, Predictions, Prior, Problem, pose
 from moebench.aggregation.q import aggregate
 from moebench.core import checks
 
@@ -14,14 +14,15 @@ RIVALS = ("best", "stacking", "exponential", "star")
 
 def rival_weights(
     procedure: str,
-    predictions: ArrayLike,
+    predictions: Predictions,
     y: ArrayLike,
     *,
     loss: str = "squared",
     prior: Prior | None = None,
     beta: float | None = None,
-    bound: float | None = None,
+    bound: Bound | None = None,
     probabilities: bool | None = None,
+    classes: ArrayLike | None = None,
 ) -> Floats:
     """The weights of one of Q-aggregation's rivals. The arguments are those of `q_aggregate`.
 
@@ -34,7 +35,7 @@ def rival_weights(
     Only "exponential" uses `beta`, or more of `prior` than its zeros.
     """
     checks.one_of(RIVALS)("procedure", procedure)
-    return weigh(procedure, pose(predictions, y, loss, prior, bound, probabilities), beta)
+    return weigh(procedure, pose(predictions, y, loss, prior, bound, probabilities, classes), beta)
 
 
 def weigh(procedure: str, problem: Problem, beta: float | None) -> Floats:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from moebench.aggregation.losses import LOSSES, Floats
-from moebench.aggregation.problem import Problem, pose
+from moebench.aggregation.problem import Bound, Problem, interval, pose
 from moebench.aggregation.q import Aggregate, aggregate
 from moebench.aggregation.rivals import RIVALS, weigh
 from moebench.cli.aggregate_input import add_reading_options, read_predictions
@@ -26,8 +26,13 @@ _MOST_UNUSED_SHOWN = 20
 def main(argv: list[str]) -> int:
     options = _parse(argv)
     read = read_predictions(options)
-    prior = None if options.prior is None else _prior(options.prior, read.models)
-    problem = pose(read.values, read.y, options.loss, prior, options.bound, read.probabilities)
+    layout, models = read.layout, list(read.layout.columns)
+    prior = None if options.prior is None else _prior(options.prior, models)
+    y = 2 * read.y - 1 if layout.classes and not layout.by_class else read.y
+    classes = np.arange(len(layout.classes)) if layout.by_class else None
+    problem = pose(
+        read.values, y, options.loss, prior, options.bound, layout.probabilities, classes
+    )
     if options.procedure == "q":
         result = aggregate(problem, options.nu, options.beta, options.steps)
         weights, verdict = result.weights, _verdict(result, options.confidence)
@@ -35,11 +40,11 @@ def main(argv: list[str]) -> int:
         weights = weigh(options.procedure, problem, options.beta)
         verdict = [f"No guarantee: Theorem A is about Q-aggregation, not {options.procedure!r}."]
 
-    for line in [*_table(read.models, weights, problem), "", *verdict]:
+    for line in [*_table(models, weights, problem), "", *verdict]:
         print(printable_in(sys.stdout.encoding or "utf-8", line))
     if options.out is not None:
         folder, name = options.out.parent, options.out.name
-        sheet = csv_text(["model", "weight"], zip(read.models, weights, strict=True))
+        sheet = csv_text(["model", "weight"], zip(models, weights, strict=True))
         with claimed(folder, "--out", [name], AGGREGATE_LEDGER):
             write_ours(folder, {name: sheet}, AGGREGATE_LEDGER)
         messages.tell(f"Wrote {options.out}.")
@@ -50,7 +55,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = Parser(
         prog="moebench aggregate",
         description="Combine models by Q-aggregation. FILE has a column for each model and one for "
-        "the target, on rows that none of the models was fitted on.",
+        "the target, on rows that none of the models was fitted on. With more than two classes a "
+        "model has a column for each, named MODEL_CLASS.",
     )
     add = parser.add_argument
     add("file", metavar="FILE")
@@ -60,7 +66,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add("--nu", type=float, help="from 0 (stacking) to 1 (the best model); default: 0.5")
     add("--prior", nargs="+", metavar="SHARE", help="for each model, in order or as NAME=SHARE")
     add("--beta", type=float, help="the prior's strength; default: the least that Theorem A allows")
-    add("--bound", type=float, help="a limit on all values' size, known beforehand")
+    add("--bound", help="known beforehand: B, for all values in [-B,B], or [LOW,HIGH]")
     add("--confidence", type=float, default=0.95, help="of the guarantee; default: 0.95")
     add("--steps", type=int, help="stop after this many greedy steps, with at most as many models")
     add("--procedure", choices=("q", *RIVALS), default="q", help="q, the default, or a rival")
@@ -84,17 +90,25 @@ def _check(options: argparse.Namespace) -> None:
     for key, check in {
         "nu": checks.unit_interval,
         "beta": checks.nonnegative,
-        "bound": checks.positive,
         "steps": checks.whole(1),
         "confidence": checks.fraction,
     }.items():
         if getattr(options, key) is not None:
             check(f"--{key}", getattr(options, key))
+    options.bound = None if options.bound is None else _bound(options.bound)
     if options.out is not None:
         options.out = Path(options.out).expanduser() / "weights.csv"
         if options.out.resolve() == Path(options.file).expanduser().resolve():
             raise UserError(f"--out would overwrite {options.file}; name another folder.")
         refuse_foreign(options.out.parent, [options.out.name], AGGREGATE_LEDGER)
+
+
+def _bound(text: str) -> Bound:
+    try:
+        ends = [float(end) for end in text.strip().removeprefix("[").removesuffix("]").split(",")]
+    except ValueError as error:
+        raise UserError(f"--bound takes a number, or [LOW,HIGH]; got {text!r}.") from error
+    return interval("--bound", ends if len(ends) > 1 else ends[0])
 
 
 def _prior(words: list[str], models: list[str]) -> list[float]:
@@ -124,11 +138,13 @@ def _table(models: list[str], weights: Floats, problem: Problem) -> list[str]:
     if len(shown) < len(models):
         lines.insert(-1, f"and {len(models) - len(shown):,} more of weight 0")
     loss = f"{problem.scale.loss} loss"
-    if problem.scale.probabilities and problem.scale.loss == "squared":
+    if len(problem.scale.classes) > 2:
+        loss += " of 2p − 1, over the classes too,"
+    elif problem.scale.probabilities and problem.scale.loss == "squared":
         loss += " of 2p − 1 (4 times the Brier score)"
     elif problem.scale.probabilities:
         loss += f" of logits clipped to ±{problem.scale.bound:g}"
-    rows_used = counted(len(problem.y), "row")
+    rows_used = counted(problem.rows, "row")
     return [*lines, "", f"Risk: mean {loss} on the {rows_used} that chose the weights."]
 
 

@@ -2,11 +2,14 @@
 
 import argparse
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from moebench.aggregation.losses import Floats
+from moebench.aggregation.vectors import sum_to_one
+from moebench.cli.aggregate_classes import NAMING, Columns, check_complete, class_columns
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
@@ -26,11 +29,36 @@ _SWITCHES = ("header", "match_case")
 
 
 @dataclass
-class Predictions:
-    models: list[str]
-    values: Floats
-    y: Floats
+class Layout:
+    """How a table's columns make the models' predictions."""
+
+    columns: dict[str, list[str]]  # by model: one, or one for each class
+    classes: list[str]  # none in a regression; of two, the positive is the second
+    labelled: set[str]  # the columns that hold predicted labels
+    per_cent: set[str]
     probabilities: bool
+    by_class: bool = False  # whether `values` has an axis for the classes
+
+    def values(self, frame: pd.DataFrame) -> Floats:
+        """`frame` has numbers; for a predicted label, its position among the classes."""
+        return np.stack([self._of_model(frame, names) for names in self.columns.values()], axis=1)
+
+    def _of_model(self, frame: pd.DataFrame, names: list[str]) -> Floats:
+        values = frame[names].to_numpy(np.float64)
+        if names[0] in self.labelled and self.by_class:
+            return (values == np.arange(len(self.classes))).astype(np.float64)
+        if names[0] in self.labelled:
+            return values[:, 0] if self.probabilities else 2 * values[:, 0] - 1
+        values = values / [100 if self.classes and n in self.per_cent else 1 for n in names]
+        return values if self.by_class else values[:, 0]
+
+
+@dataclass
+class Predictions:
+    layout: Layout
+    values: Floats
+    y: Floats  # a class is its position
+    target: str
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +73,15 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         add(f"--{key.replace('_', '-')}", type=int, metavar="N")
 
 
-def read_predictions(options: argparse.Namespace) -> Predictions:
+def reading_keys(options: argparse.Namespace) -> dict[str, Any]:
     keys = {key: getattr(options, key) for key in (*_TEXTS, *_COUNTS)}
     keys |= {key: _items(getattr(options, key)) for key in _LISTS if getattr(options, key)}
     keys |= {key: getattr(options, key) == "true" for key in _SWITCHES if getattr(options, key)}
+    return keys
+
+
+def read_predictions(options: argparse.Namespace) -> Predictions:
+    keys = reading_keys(options)
     table = read_table(options.file, prefix="--", target=options.target, **keys)
     for note in table.notes:
         messages.tell(note)
@@ -68,6 +101,9 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
             )
 
     match_case = options.match_case == "true"
+    if found_by_class := _by_class(frame[target], frame[models], table.per_cent, options):
+        return found_by_class
+    columns = {name: [name] for name in models}
     classes = _classes(frame[target], frame[models], options, match_case)
     numeric = {cells.find_name(frame, name, "--numeric") for name in keys.get("numeric", ())}
     found = {n: _as_labels(frame[n], classes, match_case) for n in models if n not in numeric}
@@ -79,7 +115,8 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
                 f"{cells.listing(sorted(table.per_cent))} of {options.file} are in per cent, but "
                 f"{cells.listing(bare)} have no sign. Write all columns in one way."
             )
-        return Predictions(models, numbers.to_numpy(), frame[target].to_numpy(), False)
+        layout = Layout(columns, [], set(), table.per_cent, False)
+        return Predictions(layout, layout.values(frame), frame[target].to_numpy(), target)
 
     numbers = numbers / [100 if name in table.per_cent else 1 for name in numbers]
     is_positive = _positions(frame[target], classes, match_case) == 1
@@ -89,9 +126,94 @@ def read_predictions(options: argparse.Namespace) -> Predictions:
     if options.positive is None and len(set(is_positive)) == 2:
         _check_direction(numbers.to_numpy(), is_positive, classes)
     _refuse_other_coding(numbers.drop(columns=list(numeric), errors="ignore"), is_positive, classes)
-    columns = {name: said if probabilities else 2 * said - 1 for name, said in answers.items()}
-    values = np.column_stack([columns.get(name, numbers.get(name)) for name in models])
-    return Predictions(models, values, np.where(is_positive, 1.0, -1.0), probabilities)
+    layout = Layout(columns, classes, set(answers), table.per_cent, probabilities)
+    values = layout.values(frame.assign(**answers))
+    return Predictions(layout, values, is_positive.astype(np.float64), target)
+
+
+def _by_class(
+    target: pd.Series, frame: pd.DataFrame, per_cent: set[str], options: argparse.Namespace
+) -> Predictions | None:
+    """None for a regression, and for two classes with one column to a model."""
+    is_numeric, match_case = cells.holds_numbers(target.dtype), options.match_case == "true"
+    if is_numeric and (
+        options.predictions == "scores" or target.nunique() > len(frame.columns) + 1
+    ):
+        return None
+    labels, numbers = _labels(target, match_case), frame.select_dtypes("number")
+    numbers = numbers / [100 if name in per_cent else 1 for name in numbers]
+    found = class_columns(list(numbers), labels, match_case)
+    found = {model: own for model, own in found.items() if len(own) > 1}
+    if is_numeric or len(labels) <= 2:  # then model_0 and model_1 may well be two models
+        are_whole = (sum_to_one(numbers[[*own.values()]].to_numpy()) for own in found.values())
+        if not any(each.mean() > 0.9 for each in are_whole):
+            if len(labels) > 2 and sum(own.keys() >= {*labels} for own in found.values()) > 1:
+                raise UserError(
+                    f"The columns of {cells.listing(found)} are named after the values of "
+                    f"{target.name!r}, but do not sum to 1. Give probabilities, and per cent with "
+                    "their sign; or, for a regression, pass --predictions scores."
+                )
+            return None
+    elif not found:
+        _refuse_third_label(target, frame.select_dtypes(exclude="number"), False)
+    classes = list(dict.fromkeys([*labels, *(label for own in found.values() for label in own)]))
+    classes.sort(key=cells.category_order)
+    check_complete(found, classes, target)
+    _refuse_options_of_one_column(options, classes)
+
+    layout = _layout_by_class(list(frame), found, classes, per_cent)
+    answers = {name: _positions(frame[name], classes, match_case) for name in layout.labelled}
+    for name in filter(layout.labelled.__contains__, frame):
+        if np.isnan(answers[name]).any():
+            raise UserError(
+                f"--target has the classes {cells.listing(classes)}, but column {name!r} holds "
+                f"{cells.tidy(frame[name][np.isnan(answers[name])].iloc[0])!r}. {NAMING}, or one "
+                "of predicted labels. If it is no model's, leave it out with --drop."
+            )
+    values = layout.values(frame.assign(**answers))
+    check_vectors(values, list(layout.columns), frame.index, options.file)
+    messages.tell(f"Reading the predictions as probabilities of {cells.listing(classes)}.")
+    return Predictions(layout, values, _positions(target, classes, match_case), str(target.name))
+
+
+def _layout_by_class(
+    names: list[str], found: Columns, classes: list[str], per_cent: set[str]
+) -> Layout:
+    """The models in the order of their first columns. Any other column holds predicted labels."""
+    model_of = {name: model for model, own in found.items() for name in own.values()}
+    labelled = [name for name in names if name not in model_of]
+    if twice := [name for name in labelled if name in found]:
+        raise UserError(f"Two models are named {twice[0]!r}. Rename that column, or --drop it.")
+    models = dict.fromkeys(model_of.get(name, name) for name in names)
+    columns = {m: [found[m][label] for label in classes] if m in found else [m] for m in models}
+    return Layout(columns, classes, set(labelled), per_cent, True, by_class=True)
+
+
+def _refuse_options_of_one_column(options: argparse.Namespace, classes: list[str]) -> None:
+    given = {
+        "--positive": options.positive,
+        "--predictions scores": options.predictions == "scores",
+        "--loss logistic": options.loss == "logistic" and len(classes) > 2,
+    }
+    for option in filter(given.get, given):
+        raise UserError(
+            f"{option} is for two classes and one column to a model; here each of "
+            f"{cells.listing(classes)} has its probability."
+        )
+
+
+def check_vectors(values: Floats, models: list[str], rows: Any, file: str) -> None:
+    is_sound = sum_to_one(values) & (np.abs(values - 0.5) <= 0.5 + 1e-6).all(-1)
+    for at, model in np.argwhere(~is_sound)[:1]:
+        raise UserError(
+            f"In row {rows[at]} of {file}, {models[model]!r} has {values[at, model].tolist()}. Its "
+            "probabilities must lie in [0, 1] and sum to 1, and per cent need their sign."
+        )
+
+
+def _labels(target: pd.Series, match_case: bool) -> list[str]:
+    texts = cells.to_categories(target, (), match_case).categories
+    return list({label_key(text, match_case): text for text in texts}.values())
 
 
 def _items(words: list[str]) -> list[str]:
@@ -111,12 +233,12 @@ def _classes(
     _refuse_third_label(target, predictions, may_be_measured)
     if may_be_measured and not (target.nunique() == 2 and (target % 1 == 0).all()):
         return []
-    texts = cells.to_categories(target, (), match_case).categories
-    labels = list({label_key(text, match_case): text for text in texts}.values())
-    if len(labels) != 2:
+    if len(labels := _labels(target, match_case)) != 2:
         raise UserError(
             f"--target: column {target.name!r} must hold two classes (or numbers, for squared loss "
             f"on scores), but holds {len(labels):,}: {cells.listing(labels)}."
+            + f" For more classes: {NAMING}."
+            * (len(labels) > 2)
         )
     positive = 1 if options.positive is None else find_label(options.positive, labels, match_case)
     if positive is None:
@@ -138,7 +260,8 @@ def _refuse_third_label(
     are_probabilities = predictions.select_dtypes("number").stack().between(0, 1).all()
     is_code = is_numeric and are_probabilities and (labels % 1 == 0).all()
     if others.any() and (is_slip or is_code):
-        remedy = " For a regression, pass --predictions scores." if may_be_measured else ""
+        remedy = f" For more classes: {NAMING}." * bool(is_code)
+        remedy += " For a regression, pass --predictions scores." * may_be_measured
         raise UserError(
             f"--target: column {target.name!r} seems to hold two classes, but row "
             f"{others.idxmax()} has {cells.tidy(target[others].iloc[0])!r}. Mend it, or empty the "
@@ -147,7 +270,7 @@ def _refuse_third_label(
 
 
 def _positions(column: pd.Series, classes: list[str], match_case: bool) -> Floats:
-    """0 for the negative label, 1 for the positive one, and NaN for anything else."""
+    """Of each cell among the classes, and NaN for anything else."""
     codes, distinct = pd.factorize(column)
     return np.array([find_label(label, classes, match_case) for label in distinct], float)[codes]
 

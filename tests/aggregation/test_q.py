@@ -56,7 +56,7 @@ def test_an_inexact_solution_pays_twice_its_gap():
     ("options", "reason"),
     [
         ({}, "taken from the data"),
-        ({"bound": 0.99}, "outside ±b"),
+        ({"bound": 0.99}, "outside the bound"),
         ({"bound": 1, "beta": 320}, "not above 320"),
         ({"bound": 1, "nu": 0}, "ν = 0"),
         ({"bound": 1, "nu": 1, "beta": 1e9}, "ν = 1"),

@@ -220,7 +220,7 @@ def test_names_stay_text_even_on_an_ascii_terminal(run, monkeypatch):
         (table(2 * HARD - 1), [], "Spell predicted labels as the target does, '0', '1'"),
         (table(np.where(HARD, "Y", "N"), WORDS), [], "as the target does, 'ham', 'spam'"),
         (table(LOGITS), [], "--loss logistic"),
-        (table(y=np.resize(["u", "v", "w"], 200)), [], "two classes"),
+        (table(y=np.resize(["u", "v", "w"], 200)), [], "MODEL_CLASS"),
         (table(y=MEASURES), ["--loss", "logistic"], "two classes"),
         (table(y=WORDS), ["--positive", "eggs"], "'ham', 'spam'"),
         (table(), ["--prior", "1,2"], "one share for each"),
