@@ -18,7 +18,7 @@ grids:
     model.name: Dense
     model.networks: 1
     train.gate_scale: 1
-    train.gate_lr_ratio: by_task(0.005,0.2),by_task(0.025,1)
+    train.gate_lr_ratio: by_task(0.005,0.015),by_task(0.025,0.05)
   - {<<: *router, model.name: Top-2, model.gate: top_k}
   - {<<: *router, model.name: Switch, model.gate: switch, train.balance: "0,0.01,0.1"}
   # ε is studied under `draw`, and keeps every expert in use without a balance.

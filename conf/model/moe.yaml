@@ -9,7 +9,8 @@ model:
   gate: softmax
   network: tabular
   expert: by_task(logistic, linear)
-  networks: by_task(1, 4)
+  networks: by_task(1, 6)
+  calibration_share: 0.1
   mixing: average
   intercept: true
   robust_features: true
@@ -19,10 +20,10 @@ train:
   batch_size: 128
   optimizer: lazy_adam
   adam_beta2: 0.95
-  lr: by_task(0.6, 0.01)
-  gate_lr_ratio: by_task(0.025, 1)
+  lr: by_task(0.6, 0.05)
+  gate_lr_ratio: by_task(0.025, 0.05)
   schedule: one_cycle
-  run_decay: by_task(12, 2)
+  run_decay: by_task(12, 6)
   gate_scale: by_task(auto, 1)
   balance: by_task(0.01, 0)
   mean_error: 1

@@ -8,7 +8,7 @@ model:
   hidden: 96
   gate: ranked
   network: tabular
-  networks: by_task(2, 4)
+  networks: by_task(2, 6)
   intercept: true
   robust_features: true
 train:
@@ -17,9 +17,9 @@ train:
   batch_size: 128
   optimizer: lazy_adam
   adam_beta2: 0.95
-  lr: by_task(1.0, 0.01)
-  gate_lr_ratio: by_task(0.015, 1)
+  lr: by_task(1.0, 0.05)
+  gate_lr_ratio: by_task(0.015, 0.05)
   schedule: one_cycle
-  run_decay: by_task(6, 2)
+  run_decay: 6
   dropout: by_task(auto, 0)
   sharpen: 30

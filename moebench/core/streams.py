@@ -14,7 +14,8 @@ class Stream(IntEnum):
     SAMPLE = 3
     ANSWERS = 4
     LABEL_NOISE = 5
-    NETWORKS = 6  # of a ranked gate
+    NETWORKS = 6  # of a composite gate
+    CALIBRATION = 7
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

@@ -284,8 +284,12 @@ class BaseMixture(BaseEstimator, ABC):
         )
         if "prior_share" in given and not learner.is_certified:
             warnings.warn(f"prior_share does not apply to preset={self.preset!r}.", stacklevel=4)
-        if self.networks is not None and "model.networks" not in learner.applicable():
-            warnings.warn(f"networks does not apply to {learner.model.gate}.", stacklevel=4)
+        read = {key.rpartition(".")[2] for key in learner.applicable()}
+        for name in (
+            given.keys() & {"networks", "sharpen", "mean_error", "calibration_share"} - read
+        ):
+            parts = f"{learner.model.gate} with {learner.train.objective}"
+            warnings.warn(f"{name} does not apply to {parts}.", stacklevel=4)
         if self.adam_beta2 is not None and learner.train.optimizer == "sgd":
             warnings.warn("adam_beta2 does not apply to optimizer='sgd'.", stacklevel=4)
         is_asked = self.epsilon not in (None, math.inf)

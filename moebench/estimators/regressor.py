@@ -43,6 +43,9 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
         Whether one expert is drawn and answers with its mean, or the answer is their weighted mean.
     mean_error : float, optional
         The weight of ln of the squared error of the mixture's mean, beside the objective.
+    calibration_share : float, optional
+        The share of the rows that each half of the networks leaves out, to calibrate the density
+        on. With 0 the density is the mixture's own.
     target_range : (low, high), optional
         The range to which `certificate` clips answers and targets; by default that of `fit`'s.
 
@@ -66,6 +69,7 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
     _: KW_ONLY
     preset: str = "moe"
     mean_error: float | None = None
+    calibration_share: float | None = None
     target_range: tuple[float, float] | None = None
 
     def predict(self, X: Any) -> np.ndarray:

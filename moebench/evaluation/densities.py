@@ -19,6 +19,7 @@ from moebench.tasks.regression import Regression
 
 USUAL_LEVEL = 0.9
 _HALVINGS = 40
+_TAIL_WIDTH = 3
 
 
 class Normals(NamedTuple):
@@ -34,14 +35,39 @@ class Normals(NamedTuple):
         assert mixture.gaussian
         logs, means = mixture.gate.log_probabilities(x), mixture.gaussian.means(x)
         parts = cls(logs, means, mixture.gaussian.sigmas().expand_as(means))
-        if not mixture.gate.networked[0].guesses:
-            return parts
-        left = (1 - logs.exp().sum(-1, keepdim=True)).clamp_min(0)
-        return cls.joined([parts, cls(left.log(), 0 * left, 0 * left + 1)])
+        if mixture.gate.networked[0].guesses:
+            left = (1 - logs.exp().sum(-1, keepdim=True)).clamp_min(0)
+            parts = cls.joined([parts, cls(left.log(), 0 * left, 0 * left + 1)])
+        assert mixture.calibration is not None
+        return parts.calibrated(mixture.calibration)
 
     @classmethod
     def joined(cls, parts: Sequence["Normals"]) -> "Normals":
         return cls(*(torch.cat(each, -1) for each in zip(*parts, strict=True)))
+
+    def mean(self) -> Tensor:
+        return (self.log_weights.exp() * self.means).sum(-1)
+
+    def variance(self) -> Tensor:
+        squares = (self.means - self.mean()[..., None]) ** 2 + self.sigmas**2
+        return (self.log_weights.exp() * squares).sum(-1)
+
+    def calibrated(self, calibration: Tensor) -> "Normals":
+        """A law with the same mean.
+
+        Each part's distance from the mean is multiplied by `spacing`, and its σ by `width`. Noise
+        of the size `blur` is added. The weight `tail` goes to a normal law three times as wide.
+        """
+        spacing, width, blur, tail = calibration
+        mean, sigmas = self.mean()[..., None], (width * self.sigmas).hypot(blur)
+        body = Normals(self.log_weights, mean + spacing * (self.means - mean), sigmas)
+        if not tail:
+            return body
+        spread = _TAIL_WIDTH * body.variance().sqrt()[..., None]
+        wide = Normals(tail.log().expand_as(mean), mean, spread)
+        return Normals.joined(
+            [body._replace(log_weights=self.log_weights + (1 - tail).log()), wide]
+        )
 
     def log_density(self, y: Tensor) -> Tensor:
         return (self.log_weights + log_density(self.means, self.sigmas, y)).logsumexp(-1)

@@ -9,7 +9,6 @@ from moebench.model.pixels import pixel_columns
 from moebench.settings.learner import LearnerSettings
 from moebench.settings.limits import Limits
 from moebench.settings.parts import name_of
-from moebench.settings.train import TrainSettings
 
 # A gradient is of the order of 1/‖x‖, and needs digits of its own inside float32's 1e±38.
 _LARGEST_SIZE = 1e30
@@ -27,10 +26,15 @@ def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: 
             f"train.class_weight has {len(weights)} weights, but there are {classes} classes. Give "
             "one for each, or use balanced."
         )
+<<<<<<< HEAD
     for member in learner.members:
         check_feasible(member, shares_of(learner, rows).fitting, extent, limits)
     if not (learner.is_rival or learner.members):
         _check_epochs(learner.train, shares_of(learner, rows).fitting, limits)
+=======
+    if not learner.is_rival:
+        _check_epochs(learner, shares_of(learner, rows).fitting, limits)
+>>>>>>> f4d2750 (Calibrate a regression's density, and let pilots choose its run's length)
         _check_sizes(learner, extent.width, limits)
         check_image(learner)
         _check_float32(extent, learner.model.intercept)
@@ -62,8 +66,9 @@ def check_task(learner: LearnerSettings) -> None:
         )
 
 
-def _check_epochs(recipe: TrainSettings, rows: int, limits: Limits) -> None:
-    epochs, is_automatic = recipe.most_epochs(rows), recipe.epochs == "auto"
+def _check_epochs(learner: LearnerSettings, rows: int, limits: Limits) -> None:
+    recipe = learner.train
+    epochs, is_automatic = learner.most_epochs(rows), recipe.epochs == "auto"
     limits.check("epochs", epochs, f"train.epochs is {'up to ' * is_automatic}{epochs:,}")
     is_all_warm = epochs and replace(recipe, epochs=epochs).warms_up(epochs - 1)
     if is_all_warm and name_of(recipe.objective) != "loss":

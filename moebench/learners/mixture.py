@@ -20,6 +20,7 @@ from moebench.evaluation.blocks import input_of
 from moebench.evaluation.certificates import certify
 from moebench.evaluation.curves import LearningCurve, curve_epochs, sample
 from moebench.evaluation.summary import Summary, summarise
+from moebench.learners.density_calibration import calibrate_density, left_out
 from moebench.learners.fit import Fit, TrainingData
 from moebench.learners.mixture_predictor import MixturePredictor
 from moebench.learners.shares import divided
@@ -54,6 +55,7 @@ class MixtureFit(Fit):
         rows, labels = self.part(fitting) if self.is_split else (self.rows, data.labels)
         labels = task.encode(labels)
         self.jobs = [Job(each, rows, labels, seed) for each in self.predictor.members]
+        self.left_out = left_out(learner.model, len(labels), seed, self.groups)
         for job in () if learner.is_composite else self.jobs:  # whose stages adapt as they begin
             job.model.adapt_to(rows, labels)
         self._try_users_modules()
@@ -63,7 +65,18 @@ class MixtureFit(Fit):
     def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
         return self.rows[indices], self.data.labels[indices]
 
+<<<<<<< HEAD
     def track_curve(self, raw: Any, labels: np.ndarray) -> None:
+=======
+    def for_network(self, job: Job, number: int) -> Job:
+        """Without the rows that this network leaves out."""
+        if not self.left_out:
+            return job
+        kept = np.delete(np.arange(len(job.labels)), self.left_out[number % len(self.left_out)])
+        return replace(job, rows=job.rows[kept], labels=job.labels[kept])
+
+    def track_curve(self, raw: Any, labels: np.ndarray, seconds: float) -> None:
+>>>>>>> f4d2750 (Calibrate a regression's density, and let pilots choose its run's length)
         if self.is_split:  # the engine's model is not yet the one that answers
             return
         (mixture,), tested = self.predictor.members, sample(len(labels))
@@ -110,6 +123,8 @@ class MixtureFit(Fit):
 
     def _train_further(self) -> None:
         """For the split bound, linear experts become their own priors and move on. Others stay."""
+        for job in self.jobs if self.left_out else ():
+            calibrate_density(job, self.left_out)
         for member in self.predictor.members:
             if self.learner.is_certified and member.linear:
                 from moebench.learners.posterior import minimise_split_bound  # loads an optimiser

@@ -16,9 +16,9 @@ def network_works(job: Job, recipe: TrainSettings, fits: Sequence[MixtureFit]) -
     """They are trained inside this job's mixture, for all those fits."""
     started, learner, works = time.perf_counter(), fits[0].learner, []
     for number, seed in enumerate(network_seeds(learner, job.seed)):
-        # Networks that cut the features in different ways err on different rows.
-        network = network_stage(job.model, number).adapt_to(job.rows, job.labels, number % 2 == 1)
-        works.append(Work(replace(job, model=network, seed=seed), recipe, fits))
+        own = fits[0].for_network(job, number)
+        network = network_stage(job.model, number).adapt_to(own.rows, own.labels, number)
+        works.append(Work(replace(own, model=network, seed=seed), recipe, fits))
     for fit in fits:
         fit.seconds += time.perf_counter() - started
         # Without experts to train, the first network's curve is the nearest to the mixture's.

@@ -23,6 +23,9 @@ from moebench.settings.train import TrainSettings
 
 _LEAST_CHECKED_ROWS = 10
 _CONFIDENCES = (1.0, 0.75, 0.5)  # that a ranked gate's networks try; long runs end too sure
+# The networks' mean is rid of much that each one overfits, so it can take a longer run than a pilot
+# can. With this power of the epochs, a run four times as long may have 6% more squared error.
+_FORGIVEN = 0.042
 
 
 class Chosen(NamedTuple):
@@ -36,7 +39,9 @@ class Pilots:
 
     def __init__(self, learner: LearnerSettings, job: Job, groups: np.ndarray | None) -> None:
         self.recipes = learner.candidates(len(job.labels))
-        self.confidences = _CONFIDENCES if learner.is_ranked else (1.0,)
+        is_regression = learner.task.is_regression
+        self.confidences = _CONFIDENCES if learner.is_ranked and not is_regression else (1.0,)
+        self.forgiven = _FORGIVEN if is_regression and learner.model.networks > 1 else 0.0
         learner = learner.of_network()
         self.objective = objective_of(learner.train)
         self.jobs: dict[TrainSettings, Job] = {}
@@ -75,4 +80,5 @@ class Pilots:
         for confidence in self.confidences:
             pilot.sharpen(confidence / applied)
             found = [losses(each, x, y[some]) for some, each, x in blocks(pilot, self.rows)]
-            yield Chosen(recipe, applied := confidence), np.concatenate(found)
+            weight = recipe.epochs**-self.forgiven
+            yield Chosen(recipe, applied := confidence), weight * np.concatenate(found)

@@ -40,7 +40,8 @@ def train_together(
 def _works(fit: MixtureFit, job: Job, recipe: TrainSettings) -> list[Work]:
     if fit.learner.is_composite:
         return network_works(job, recipe, [fit])
-    return [Work(job, recipe, [fit], fit.follow(job.model, recipe.epochs), fit.at_checkpoint)]
+    checkpoints = fit.follow(job.model, recipe.epochs)
+    return [Work(fit.for_network(job, 0), recipe, [fit], checkpoints, fit.at_checkpoint)]
 
 
 def _run_pilots(

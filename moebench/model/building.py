@@ -41,6 +41,11 @@ def build_mixture(learner: LearnerSettings, features: int, epsilon: float, seed:
             shape: dict[str, Any] = {"in_features": features, "hidden": model.hidden}
             if learner.image and model.network.takes("image"):
                 shape["image"] = learner.image
+            is_unset = (
+                name_of(model.network) == "tabular" and "dropout" not in model.network.arguments
+            )
+            if learner.task.is_regression and is_unset:
+                shape["dropout"] = 0.0  # its noise would blur a precise target
             gate.network = _built_part(model.network, nn.Module, **shape)
     return _joined(learner, gate, experts)
 

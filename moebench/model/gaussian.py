@@ -18,6 +18,7 @@ from moebench.model.pool import ExpertPool, has_forward_expert
 from moebench.tasks.regression import Regression
 
 LOG_PEAK = -math.log(2 * math.pi) / 2  # of the standard normal density
+UNCALIBRATED = (1.0, 1.0, 0.0, 0.0)  # see `Normals.calibrated`
 
 
 def log_density(means: Tensor, sigmas: Tensor, y: Tensor) -> Tensor:

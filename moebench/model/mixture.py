@@ -19,14 +19,16 @@ from moebench.core.errors import ComponentError
 from moebench.core.images import Image
 from moebench.model.experts import LinearExperts, LogisticExperts, MarginExperts, pool_of
 from moebench.model.gates import Gate
-from moebench.model.gaussian import LOG_PEAK, Gaussians, log_density
+from moebench.model.gaussian import LOG_PEAK, UNCALIBRATED, Gaussians, log_density
 from moebench.model.means import LinearMeans
 from moebench.model.networks import PLAIN_NETWORKS, TabularNetwork
 from moebench.model.pool import ClassPool, ExpertPool, first_sharpness
+from moebench.model.ramps import MOST_FOR_A_FEATURE
 from moebench.model.ranked import RankedGate
 from moebench.tasks.base import Task
 
 _LINEAR_IN_A_ROW = (LinearExperts, LogisticExperts, LinearMeans)
+_RAMPS_FOR_NUMBERS = (10, 4, 0, 24, 4, 10)  # for each feature, in each network
 
 
 class Mixture(nn.Module):
@@ -35,6 +37,7 @@ class Mixture(nn.Module):
     One that `averages` draws nothing, and gives the best answer by Σ_i g_i p_i.
     """
 
+    calibration: Tensor | None  # of a regression's density
     sharpness: Tensor | None
 
     def __init__(
@@ -44,6 +47,7 @@ class Mixture(nn.Module):
         self.task, self.gate, self.experts, self.image = task, gate, experts, image
         self.averages = averages
         self.register_buffer("sharpness", first_sharpness(experts))
+        self.register_buffer("calibration", torch.tensor(UNCALIBRATED) if self.gaussian else None)
 
     @property
     def pool(self) -> ExpertPool:
@@ -104,10 +108,15 @@ class Mixture(nn.Module):
         """Whether it takes sparse rows, and treats each row alone in training too."""
         return self.is_built_in and type(self.gate.network) in PLAIN_NETWORKS
 
-    def adapt_to(self, rows: csr_array, labels: np.ndarray, by_labels: bool = False) -> "Mixture":
-        """Settles what the rows that it will be trained on decide beforehand."""
+    def adapt_to(self, rows: csr_array, labels: np.ndarray, network: int = 0) -> "Mixture":
+        """Settles what the rows that it will be trained on decide beforehand.
+
+        Networks that cut the features in different ways, by their numbers, err on different rows.
+        """
         if self.tabular:
-            self.tabular.ramps.place(rows, labels if by_labels else None)
+            counts = _RAMPS_FOR_NUMBERS if self.gaussian else (MOST_FOR_A_FEATURE,)
+            guide = labels if network % 2 else None
+            self.tabular.ramps.place(rows, guide, counts[network % len(counts)])
         for group in self.gaussian.groups if self.gaussian else ():
             group.start_at_quantiles(labels)
         return self

@@ -151,6 +151,9 @@ class LogLossObjective(Objective):
 
 class LikelihoodObjective(LogLossObjective):
     def pilot_losses(self, mixture: Mixture, x: Tensor, y: Tensor) -> np.ndarray:
+        if mixture.gaussian:  # a density is calibrated later, and its mean is not
+            weights = mixture.gate.log_probabilities(x).softmax(-1)
+            return ((weights * mixture.gaussian.means(x)).sum(-1) - y).square().numpy()
         right = mixture.batch(x, y).mixture_log_likelihood.exp()
         return -(right + _LEAST_PROBABILITY).log().numpy()
 

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from scipy.special import xlogy
 from torch import Tensor, nn
 
-_MOST_FOR_A_FEATURE = 24
+MOST_FOR_A_FEATURE = 24
 _ROWS_FOR_QUANTILES = 20_000
 _TAIL = 0.01  # the share at either end that no ramp covers, so that outliers stretch none
 _MOST_CUTS_TRIED = 512
@@ -34,7 +34,9 @@ class Ramps(nn.Module):
         values = values if boost == 1 else values / boost
         return ((values - self.centres) * self.slopes).clamp(-1, 1)
 
-    def place(self, rows: csr_array, labels: np.ndarray | None = None) -> None:
+    def place(
+        self, rows: csr_array, labels: np.ndarray | None = None, most_each: int = MOST_FOR_A_FEATURE
+    ) -> None:
         """Shares them out among the features of more than two values, if each can have two.
 
         The knots are quantiles or, given the labels, where a tree on that feature alone would cut.
@@ -45,7 +47,7 @@ class Ramps(nn.Module):
         is_inner = (least[rows.indices] < rows.data) & (rows.data < most[rows.indices])
         has_inner_zero = (least < 0) & (most > 0) & (rows.count_nonzero(axis=0) < rows.shape[0])
         numeric = np.union1d(rows.indices[is_inner], np.flatnonzero(has_inner_zero))
-        each = min(_MOST_FOR_A_FEATURE, len(self.columns) // max(1, len(numeric)))
+        each = min(most_each, len(self.columns) // max(1, len(numeric)))
         if each < 2:
             return
         start = 0

@@ -2,7 +2,7 @@
 
 _OWNERS = {"model.networks": "model.gate", "train.adam_beta2": "train.optimizer"}
 # A regression's ranked gate lacks these. That alone does not make them swept.
-NOT_OF_EVERY_GATE = ("train.mean_error", "train.sharpen")
+NOT_OF_EVERY_GATE = ("model.calibration_share", "train.mean_error", "train.sharpen")
 
 
 def belongs_to(key: str, owner: str) -> bool:

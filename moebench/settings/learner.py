@@ -31,12 +31,13 @@ _MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as it
 _LEAST_RANKED = 16
 _FOR_NUMBERS, _RANKED_FOR_NUMBERS = 16, 64  # the nearest of those answers, so they must lie densely
 _MEAN_ERROR_OF_NETWORKS = 1.0
+_BY_ERROR = ("loss", "guided")  # the objectives that train no σ
 _EXACT = 1024.0  # a sharpening that makes a softmax an argmax, and is undone without rounding
 _PARTS = ("model.gate", "model.network", "model.expert")
 _TRAIN = tuple(key for key in DEFAULTS if key.startswith("train."))
 _FEATURES = ("model.intercept", "model.robust_features")
 _SIZES = ("model.networks", "model.experts", "model.hidden")
-_MIXTURE = (*_PARTS, "model.mixing", *_SIZES, *_FEATURES, *_TRAIN)
+_MIXTURE = (*_PARTS, "model.mixing", "model.calibration_share", *_SIZES, *_FEATURES, *_TRAIN)
 _OF_A_GATE = tuple(f"train.{name}" for name in ("gate_lr_ratio", "gate_scale", *PENALTIES))
 _DEFAULT_PARTS = {key: CHECKS[key](key, DEFAULTS[key]) for key in (*_PARTS, "train.objective")}
 _OF_EVERY_KIND = ("model.name", "model.kind", "model.version", "bounds.delta")
@@ -72,7 +73,7 @@ class LearnerSettings:
         keys = _keys(kind, values.get("model.member_kind"))
         given = DEFAULTS | dict(values) | {"model.kind": kind}
         found = _DEFAULT_PARTS | {key: CHECKS[key](key, given[key]) for key in keys}
-        for key in _unread(found["model.gate"], found.get("train.optimizer"), task, kind):
+        for key in _unread(found, task):
             found.pop(key, None)
         if kind == "linear":  # a mixture whose gate has nothing to decide
             found |= {"model.experts": 1, "model.hidden": 1}
@@ -159,7 +160,13 @@ class LearnerSettings:
     def candidates(self, rows: int) -> list[TrainSettings]:
         """The recipes that pilot runs choose among."""
         recipe = self.of_network().train
+        if self.task.is_regression:
+            return recipe.candidates_for_numbers(rows)
         return recipe.candidates(rows, self.is_ranked or name_of(recipe.objective) == "likelihood")
+
+    def most_epochs(self, rows: int) -> int:
+        """Of each of its networks."""
+        return max(each.epochs for each in self.candidates(rows))
 
     def applicable(self) -> dict[str, Any]:
         """The checked value of each key that applies."""
@@ -167,7 +174,7 @@ class LearnerSettings:
         flat |= {f"model.{key}": value for key, value in vars(self.model).items()}
         flat |= {f"train.{key}": value for key, value in vars(self.train).items()}
         keys = set(_keys(self.model.kind, self.model.member_kind))
-        keys -= _unread(self.model.gate, self.train.optimizer, self.task, self.model.kind)
+        keys -= _unread(flat, self.task)
         epsilon = {} if self.epsilon is None else {"epsilon": self.epsilon}
         return epsilon | {key: value for key, value in flat.items() if key in keys}
 
@@ -296,13 +303,15 @@ def _keys(kind: str, member_kind: Any) -> dict[str, None]:
     return dict.fromkeys([*_OF_EVERY_KIND, *_OF_KIND[kind], *members])
 
 
-def _unread(gate: Component, optimizer: Any, task: Task, kind: str) -> set[str]:
-    """The keys that belong to another gate, optimiser or task."""
-    is_ranked = name_of(gate) == "ranked"
+def _unread(checked: Mapping[str, Any], task: Task) -> set[str]:
+    """The keys that belong to another gate, objective, optimiser or task."""
+    is_ranked, kind = name_of(checked["model.gate"]) == "ranked", checked["model.kind"]
+    has_density = task.is_regression and name_of(checked["train.objective"]) not in _BY_ERROR
     unread = {
+        "model.calibration_share": is_ranked or not has_density,
         "model.networks": not (is_ranked or task.is_regression),
         "model.scale_target": not task.is_regression,
-        "train.adam_beta2": optimizer == "sgd",
+        "train.adam_beta2": checked.get("train.optimizer") == "sgd",
         "train.mean_error": is_ranked or not task.is_regression,
         "train.sharpen": task.is_regression and (is_ranked or kind == "linear"),
     }

@@ -31,6 +31,7 @@ class ModelSettings:
     intercept: bool = False
     robust_features: bool = False
     prior_share: float | str = "auto"
+    calibration_share: float = 0.0  # of the rows, on which a regression's density is calibrated
     members: Any = "tuned"  # a preset, to train at each of `epsilons`; or a list of any presets
     member_kind: Any = None  # filled in from the preset that `members` names
     member_settings: Any = None  # likewise for a list: each member's flat settings
@@ -105,6 +106,7 @@ CHECKS: dict[str, checks.Check] = {
     "model.mixing": checks.one_of(("draw", "average")),
     **dict.fromkeys(("model.intercept", "model.robust_features"), checks.switch),
     "model.prior_share": checks.auto_or(checks.fraction),
+    "model.calibration_share": checks.number(lambda value: 0 <= value <= 0.4, "from 0 to 0.4"),
     "model.member_kind": checks.one_of(MEMBER_KINDS),
     "model.epsilons": _epsilons,
     "model.weighing_share": checks.fraction,

@@ -28,6 +28,9 @@ _BY_LOG_LOSS = ((3, 0.15), (1, 0.0), (8, 0.3))
 _GATE_SCALES = (1.0, 30.0)
 _ROWS_FOR_EXPERTS, _MOST_EPOCHS_FOR_EXPERTS = 2**19, 500  # passed in all, under a ranked gate
 _AMPLE_ROWS_A_FEATURE = 20
+# A target with little noise gains from thousands of steps, even on few rows.
+_STEPS_FOR_NUMBERS, _ROWS_FOR_MORE_STEPS = 6000, 50_000
+_EPOCHS_FOR_NUMBERS = 15, 2000  # the shortest and the longest run that pilots try
 _RISE = 0.1  # the share of `one_cycle` in which the rates rise
 
 
@@ -77,6 +80,16 @@ class TrainSettings:
                 dropout = share if self.dropout == "auto" else self.dropout
                 found.append(replace(self, epochs=epochs, dropout=dropout, gate_scale=scale))
         return list(dict.fromkeys(found))
+
+    def candidates_for_numbers(self, rows: int) -> list[Self]:
+        """Those of a regression, shortest first. Each is four times as long as the one before."""
+        steps = _STEPS_FOR_NUMBERS * max(1, rows / _ROWS_FOR_MORE_STEPS) ** 0.75
+        least, most = _EPOCHS_FOR_NUMBERS
+        lengths = [min(most, math.ceil(steps / self.steps_an_epoch(rows)))]
+        while lengths[0] // 4 >= least:
+            lengths.insert(0, lengths[0] // 4)
+        each = [replace(self, epochs=n) for n in lengths] if self.epochs == "auto" else [self]
+        return [found for one in each for found in one.candidates(rows, by_log_loss=True)]
 
     def settled_for_experts(self, rows: int, features: int, of_networks: float) -> Self:
         """Under a ranked gate they follow its networks, and so need no early stop.

@@ -18,7 +18,7 @@ from moebench.settings.parts import without_top_k_arguments
 
 _SEED_LIMIT = 2**32  # torch's generator reads no more bits
 _RUNS = 10
-_OF_REGRESSION = ("train.mean_error", "model.scale_target")
+_OF_REGRESSION = ("model.calibration_share", "train.mean_error", "model.scale_target")
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,8 @@ class Cell:
             if key == "train.sharpen" and not self.learner.is_rival:
                 part = gate if self.learner.has_one_gate else f"model={self.learner.model.name}"
                 return f"a regression under {part}"
+            if key == "model.calibration_share" and self.learner.has_one_gate:
+                return str(gate if self.learner.is_ranked else self.learner.train.objective)
             if (
                 key in ("epsilon", "model.networks", "train.mean_error")
                 and self.learner.has_one_gate
