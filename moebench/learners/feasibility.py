@@ -26,15 +26,10 @@ def check_feasible(learner: LearnerSettings, rows: int, extent: Extent, limits: 
             f"train.class_weight has {len(weights)} weights, but there are {classes} classes. Give "
             "one for each, or use balanced."
         )
-<<<<<<< HEAD
     for member in learner.members:
         check_feasible(member, shares_of(learner, rows).fitting, extent, limits)
     if not (learner.is_rival or learner.members):
-        _check_epochs(learner.train, shares_of(learner, rows).fitting, limits)
-=======
-    if not learner.is_rival:
         _check_epochs(learner, shares_of(learner, rows).fitting, limits)
->>>>>>> f4d2750 (Calibrate a regression's density, and let pilots choose its run's length)
         _check_sizes(learner, extent.width, limits)
         check_image(learner)
         _check_float32(extent, learner.model.intercept)

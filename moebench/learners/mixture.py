@@ -65,9 +65,6 @@ class MixtureFit(Fit):
     def part(self, indices: np.ndarray) -> tuple[csr_array, np.ndarray]:
         return self.rows[indices], self.data.labels[indices]
 
-<<<<<<< HEAD
-    def track_curve(self, raw: Any, labels: np.ndarray) -> None:
-=======
     def for_network(self, job: Job, number: int) -> Job:
         """Without the rows that this network leaves out."""
         if not self.left_out:
@@ -75,8 +72,7 @@ class MixtureFit(Fit):
         kept = np.delete(np.arange(len(job.labels)), self.left_out[number % len(self.left_out)])
         return replace(job, rows=job.rows[kept], labels=job.labels[kept])
 
-    def track_curve(self, raw: Any, labels: np.ndarray, seconds: float) -> None:
->>>>>>> f4d2750 (Calibrate a regression's density, and let pilots choose its run's length)
+    def track_curve(self, raw: Any, labels: np.ndarray) -> None:
         if self.is_split:  # the engine's model is not yet the one that answers
             return
         (mixture,), tested = self.predictor.members, sample(len(labels))
