@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from moebench.estimators.regressor import LDPMixtureRegressor
     from moebench.model.gates import BoxGate, FrobeniusGate, Gate, ResponseGate
     from moebench.model.privacy import check_gate
-    from moebench.report.frames import load
     from moebench.sweep.from_python import run
+    from moebench.sweep.output import load
 
 __version__ = "0.2.0"
 __all__ = [
@@ -40,7 +40,7 @@ _MODULES = {
     **dict.fromkeys(("QAggregationClassifier", "QAggregationRegressor"), "aggregation.estimators"),
     "LDPMixtureClassifier": "estimators.classifier",
     "LDPMixtureRegressor": "estimators.regressor",
-    "load": "report.frames",
+    "load": "sweep.output",
     "run": "sweep.from_python",
     "q_aggregate": "aggregation.q",
     "rival_weights": "aggregation.rivals",

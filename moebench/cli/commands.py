@@ -1,6 +1,6 @@
 """Which command a command line asks for."""
 
-COMMANDS = ("report", "aggregate", "fetch")  # each a module here, with a `main(argv)`
+COMMANDS = ("predict", "report", "aggregate", "fetch")  # each a module here, with a `main(argv)`
 
 
 def chosen_command(argv: list[str]) -> tuple[str, list[str]]:

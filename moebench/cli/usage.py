@@ -14,6 +14,8 @@ Usage:
   moebench experiment=table1                          the paper's Table 1
   moebench dataset=file dataset.path=a.csv dataset.target=label model=tuned
   moebench dataset=diabetes_progression model=moe     a regression; or model=tuned
+  moebench model=tuned test_size=0 out=final          fit on all rows, and save
+  moebench predict final new.csv --out answers.csv    its answer for each row
   moebench report DIR... [--out DIR]                  merge and draw results
   moebench aggregate FILE --target COLUMN [--out DIR] Q-aggregate predictions
   moebench fetch DATASET...                           fill the cache
@@ -66,7 +68,8 @@ def main(argv: list[str]) -> int:
         "train.*": "epochs, lr, batch_size, optimizer and more; set by the model",
         "by_task(A,B)": "for model.*, train.* and metrics: A for classes, B for a regression",
         "runs, seed": "10, 0; run k has the seed `seed + k`",
-        "test_size": "0.25; with test_seed=N all runs share their test rows",
+        "test_size": "0.25; 0 fits once on all rows, and saves the model; with test_seed=N all "
+        "runs share their test rows",
         "val_size": "0: the share of the training rows that nothing is fitted on",
         "select": "swept keys to choose by val_loss for each seed, such as [train.lr,epsilon]",
         "folds, stratify": "null, false: k-fold cross-validation; class shares kept in each part",

@@ -16,6 +16,7 @@ from moebench.data.labels import to_classes
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.repeats import Repeats, resolve_repeats
 from moebench.data.roles import Column, Role, find_roles, id_columns, label_columns, role_of
+from moebench.data.schema import schema_of
 from moebench.data.screening import caveats_about, refuse_ambiguous, screen
 from moebench.data.targets import Target
 from moebench.settings.data import DataSettings
@@ -82,11 +83,13 @@ def assemble(examples: Examples, settings: DataSettings) -> Dataset:
     target = "" if settings.loader else str(examples.target.name)
     if examples.is_users:
         notes += _describe(features, labels, classes, target)
+    template = _template(features, examples, settings)
+    template.schema = schema_of(examples, settings, target, classes)
     data = Dataset(
         features,
         labels,
         classes,
-        _template(features, examples, settings),
+        template,
         fixed_split,
         () if fixed_split else tuple(purged),
         kept,

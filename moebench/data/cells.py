@@ -202,7 +202,7 @@ def to_categories(
     spelled = [spelling(value) for value in values]
     # 1 and 1.0 are one category, but among codes such as 041 and 410.10 every digit counts.
     every = column.cat.categories.tolist() if column.dtype == "category" else values
-    are_codes = any(_CODE.fullmatch(str(value).strip()) for value in every)
+    are_codes = any(_CODE.fullmatch(str(value).strip()) for value in (*every, *words))
     texts = [tidy(value) for value in values] if are_codes else spelled
     keys = list(texts) if match_case else [text.casefold() for text in texts]
     commonest: dict[str, str] = {}

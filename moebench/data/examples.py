@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -29,6 +30,7 @@ class Examples:
     dropped: pd.DataFrame | None = None  # the columns of dataset.drop
     per_cent: Collection[str] = ()  # the columns whose signs were dropped
     dates: Collection[str] = ()  # the columns of dates that were made numbers
+    layout: dict[str, Any] = field(default_factory=dict)  # of a user's table; see `Schema`
     image: Image = ()  # as the source or dataset.image states it
     origins: tuple[str, ...] = ()  # as a Dataset has them
     is_users: bool = False  # and not built in

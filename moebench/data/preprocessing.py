@@ -19,7 +19,7 @@ from moebench.data.readers.columns import is_categorical
 from moebench.data.robust import reaches, with_log_tails
 from moebench.settings.data import SCALES
 
-PREPROCESSOR_FORMAT = 3
+PREPROCESSOR_FORMAT = 4
 
 _CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
 BY_COLUMN = ("standard", "maxabs")
@@ -46,6 +46,7 @@ class Preprocessor:
     match_case: bool = False  # whether an unseen `a` is another category than a known `A`
     per_cent: list[int] | None = None  # the columns that had such signs; None if that is not known
     dates: list[int] = field(default_factory=list)  # the columns of dates, which are made numbers
+    schema: dict[str, Any] = field(default_factory=dict)  # of the fitted file; see `Schema`
     is_parsed: bool = False  # all rows come from one table that has been read; never saved
 
     # Learned by `fit`: for each numeric column, then for each categorical one. None is "missing".
@@ -334,7 +335,7 @@ class Preprocessor:
             row, column = np.argwhere(np.isinf(numbers))[0]
             name = self._name(positions[column])
             raise UserError(f"X has an infinite value (inf) in column {name!r}, row {row}.")
-        self._check_units(numbers, signed)
+        self.check_units(numbers, signed)
         return numbers
 
     def _parse(self, column: pd.Series, at: int) -> np.ndarray:
@@ -349,7 +350,7 @@ class Preprocessor:
             )
         return numbers
 
-    def _check_units(self, numbers: np.ndarray, signed: list[int]) -> None:
+    def check_units(self, numbers: np.ndarray, signed: list[int]) -> None:
         """17% is read as 17, so it must not meet 0.17 between fitting and predicting."""
         if self.per_cent is None or self.fill is None or self.is_parsed:
             return
@@ -385,7 +386,7 @@ class Preprocessor:
             if at in self.constant:
                 ones[:, slot], width = width, width + 1
                 continue
-            column = self._as_fitted(table.iloc[:, at], [text for text in known if text])
+            column = self.as_fitted(table.iloc[:, at], [text for text in known if text])
             exact = {text: width + k for k, text in enumerate(known)}
             places = [exact.get(text, -1) for text in column.categories]
             # pandas.read_csv takes these words for a missing cell; our own readers may not.
@@ -400,7 +401,7 @@ class Preprocessor:
         values = np.ones(starts[-1], dtype=np.float32)
         return sparse.csr_array((values, ones[seen], starts), shape=(len(table), width))
 
-    def _as_fitted(self, given: pd.Series, known: list[str]) -> pd.Categorical:
+    def as_fitted(self, given: pd.Series, known: list[str], compare: bool = True) -> pd.Categorical:
         """The column's categories, spelled as `fit` saw them."""
         column = cells.to_categories(cells.respell(given, known), self._gaps, True, known)
         if not self.match_case:
@@ -409,9 +410,8 @@ class Preprocessor:
                 column.map(lambda t: folded.get(t, folded.get(t.casefold(), t)), "ignore")
             )
         # Categories that include the fitted ones come from the same table.
-        if given.dtype != "category" or not set(known) <= set(
-            map(cells.tidy, given.cat.categories)
-        ):
+        own = map(cells.tidy, given.cat.categories) if given.dtype == "category" else None
+        if compare and (own is None or not set(known) <= set(own)):
             named = pd.Series(column, name=given.name)
             if warning := cells.compare_categories(named, known, "fit without the column"):
                 warnings.warn(warning, stacklevel=2)

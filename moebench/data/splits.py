@@ -39,8 +39,11 @@ class Splitting:
         shared = values.get("test_seed")
         if shared is not None and folds is not None:
             raise UserError("test_seed gives all runs the same test rows, and folds does not.")
+        test_size = checks.share("test_size", values["test_size"])
+        if not test_size and folds is not None:
+            raise UserError("test_size=0 fits once on all rows, and folds does not. Use either.")
         return cls(
-            checks.fraction("test_size", values["test_size"]),
+            test_size,
             checks.share("val_size", values.get("val_size") or 0),
             None if folds is None else checks.whole(2)("folds", folds),
             checks.switch("stratify", values.get("stratify", False)),
@@ -52,15 +55,16 @@ class Splitting:
     def settings(self, is_fixed: bool) -> dict[str, Any]:
         """The keys that have an effect, given whether the data comes with its own test rows."""
         tested = {"folds": self.folds} if self.folds else {"test_size": self.test_size}
-        is_stratified = self.stratify and bool(self.val_size or self.train_size or not is_fixed)
-        settings = ({} if is_fixed else tested) | {
+        is_drawn = bool(self.test_size) and not is_fixed
+        is_stratified = self.stratify and bool(self.val_size or self.train_size or is_drawn)
+        settings = {
             "val_size": self.val_size,
             "stratify": is_stratified,
             "train_size": self.train_size,
             "label_noise": self.label_noise,
         }
-        shared = {} if is_fixed or self.test_seed is None else {"test_seed": self.test_seed}
-        return {key: value for key, value in settings.items() if value} | shared
+        shared = {"test_seed": self.test_seed} if is_drawn and self.test_seed is not None else {}
+        return ({} if is_fixed else tested) | {k: v for k, v in settings.items() if v} | shared
 
     def caveats(self, data: Dataset) -> list[str]:
         """Why a run's rows may not be independent draws from one distribution."""
@@ -81,8 +85,15 @@ class Splitting:
         for key in ("stratify", "label_noise"):
             if data.is_regression and getattr(self, key):
                 raise UserError(f"{key} is for classes, and this is a regression. Leave it out.")
+        if data.has_fixed_split and not self.test_size:
+            raise UserError(
+                "test_size=0 fits on all rows, but this data brings its own test rows. Put all "
+                "rows in one file, or save a fit on its training rows: runs=1 save_models=true."
+            )
         if data.has_fixed_split:
             train, test = _given_split(data, seed)
+        elif not self.test_size:
+            train, test = np.arange(len(data.labels)), np.arange(0)
         else:
             drawn_by = seed if self.test_seed is None else self.test_seed
             train, test = _with_copies(self._test, data, np.arange(len(data.labels)), drawn_by)

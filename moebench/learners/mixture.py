@@ -75,10 +75,14 @@ class MixtureFit(Fit):
     def track_curve(self, raw: Any, labels: np.ndarray) -> None:
         if self.is_split:  # the engine's model is not yet the one that answers
             return
-        (mixture,), tested = self.predictor.members, sample(len(labels))
-        test = self.predictor.features(take_rows(raw, tested)), labels[tested]
-        train = self.part(sample(len(self.data.labels)))
-        self.curve = LearningCurve(mixture, {"train": train, "test": test})
+        (mixture,), sides = (
+            self.predictor.members,
+            {"train": self.part(sample(len(self.data.labels)))},
+        )
+        if len(labels):
+            tested = sample(len(labels))
+            sides["test"] = self.predictor.features(take_rows(raw, tested)), labels[tested]
+        self.curve = LearningCurve(mixture, sides)
 
     def note_choice(self, recipe: TrainSettings) -> None:
         """What the pilot runs chose."""

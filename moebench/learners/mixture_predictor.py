@@ -72,16 +72,26 @@ class MixturePredictor(Predictor):
         return self.answers_of(self.features(raw))
 
     def label_probabilities(self, raw: Any) -> np.ndarray:
-        rows, objective = self.features(raw), objective_of(recipe := self.learner.train)
+        return self.label_probabilities_of(self.features(raw))
+
+    def label_probabilities_of(self, rows: csr_array) -> np.ndarray:
+        objective = objective_of(recipe := self.learner.train)
         return self._over_members(
             lambda member: label_probabilities(member, rows, objective, recipe.sharpen)
         )
 
+    @property
+    def has_density(self) -> bool:
+        """It has one if the objective has trained the experts' σ."""
+        experts = self.members[0].gaussian
+        return bool(experts and experts.groups[0].sigma_bias.any())
+
     def density(self, raw: Any) -> Density | None:
-        """There is one if the objective has trained the experts' σ."""
-        experts, task = self.members[0].gaussian, self.task
-        if experts and isinstance(task, Regression) and experts.groups[0].sigma_bias.any():
-            return Density(task, self.members, self.weights, self.features(raw))
+        return self.density_of(self.features(raw)) if self.has_density else None
+
+    def density_of(self, rows: csr_array) -> Density | None:
+        if self.has_density and isinstance(self.task, Regression):
+            return Density(self.task, self.members, self.weights, rows)
         return None
 
     def expert_lines(self, raw: Any) -> dict[str, Any]:

@@ -39,6 +39,18 @@ _EDITED = (
 )
 
 
+class UntrustedError(UserError):
+    def __init__(self, folder: Path, paths: list[str]) -> None:
+        super().__init__(folder, paths)
+        self.paths = paths
+        self.cause = (
+            f"The model in {folder} needs code from outside moebench, which loading would run."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.cause} If you trust it, pass that code or its paths: trusted={self.paths}."
+
+
 def files_of(predictor: Predictor, classes: list[Any]) -> Files:
     assert isinstance(predictor, MixturePredictor), "a rival could be saved only as a pickle"
     # Copies, since safetensors refuses weights that are tied.
@@ -150,6 +162,10 @@ def load(folder: Path, trusted: Iterable[Any]) -> tuple[MixturePredictor, list[A
     return predictor, saved["classes"]
 
 
+def is_regression(folder: Path) -> bool:
+    return bool(read_checked_json(folder / "model.json", MODEL_FORMAT)[1].get("target"))
+
+
 def _sources(predictor: MixturePredictor) -> list[str]:
     """Without their paths, since a class may move to another module, and a file with it."""
     parts = predictor.learner.components
@@ -173,8 +189,5 @@ def _with_trusted(settings: dict[str, Any], trusted: list[Any], folder: Path) ->
         elif path not in paths:
             untrusted.append(path)
     if untrusted:
-        raise UserError(
-            f"The model in {folder} needs code from outside moebench, which loading would run. If "
-            f"you trust it, pass that code or its paths: trusted={sorted(untrusted)}."
-        )
+        raise UntrustedError(folder, sorted(set(untrusted)))
     return settings

@@ -107,6 +107,10 @@ class CellRuns:
         return is_shared or not has & {"test_size", "folds", "dataset.task"}
 
     @property
+    def has_test_rows(self) -> bool:
+        return self.settings.get("test_size") != 0
+
+    @property
     def is_rival(self) -> bool:
         """A combination of named members stands as one: it draws nothing, and has no ε."""
         is_listed = any(isinstance(e.settings.get("model.members"), list) for e in self.entries)
@@ -300,6 +304,8 @@ def _as_shown(record: Record, settings: dict[str, Any]) -> Record:
     if settings.get("search"):
         record = record_with_caveat(record, _SEARCHED, rows_independent=False)
     # The gap is derived here, so that records of every release have it.
+    if "test_loss" not in record.metrics:
+        return record
     gap = record.metrics["test_loss"] - record.metrics["train_loss"]
     return replace(record, metrics=record.metrics | {GAP: gap})
 
@@ -333,7 +339,8 @@ def is_lone_mixture(settings: dict[str, Any]) -> bool:
 
 def _share_least_rmse(cells: list[CellRuns]) -> None:
     for same_data in grouped(cells, lambda cell: cell.settings["data_id"]):
-        least = min(filter(None, (cell.mean("test_loss") for cell in same_data)), default=0.0)
+        losses = (cell.mean("test_loss") or cell.mean("train_loss") for cell in same_data)
+        least = min(filter(None, losses), default=0.0)
         for cell in same_data:
             cell.least_rmse = least
 

@@ -16,7 +16,16 @@ _MOST_CELLS = 6  # that a note names
 def cell_notes(cells: list[CellRuns]) -> list[str]:
     """What goes with any number of these cells."""
     leak = LABEL_LEAK_NOTE * any(cell.dataset == LABEL_LEAK for cell in cells)
-    return list(filter(None, [leak, repeats_note(cells), softmax_note(cells)]))
+    return list(filter(None, [leak, repeats_note(cells), softmax_note(cells), _untested(cells)]))
+
+
+def _untested(cells: list[CellRuns]) -> str:
+    untested = [cell for cell in cells if not cell.has_test_rows]
+    advice = " For a loss on unseen rows and its certificate, add val_size=0.2."
+    return bool(untested) * (
+        "With test_size=0 there are no test rows, and the train loss flatters a model."
+        + advice * any(not cell.held_out for cell in untested)
+    )
 
 
 def undefined_notes(cells: list[CellRuns], columns: Iterable[str]) -> list[str]:
@@ -64,6 +73,7 @@ def draws_its_answer(cells: Iterable[CellRuns]) -> bool:
         for cell in cells
         if cell.is_regression
         for record in cell.records.values()
+        if "test_loss" in record.metrics
     )
 
 

@@ -47,6 +47,8 @@ def publish(results: Results, out: Path, draw: bool) -> int:
     for analysis in analyses:
         column, run = analysis.metric.column, f"{analysis.task} run".strip()
         finished = [cell for cell in analysis.cells if cell.records]
+        has_train_line = analysis.metric.on_training_rows and results.table.style != "compact"
+        finished = [cell for cell in finished if cell.has_test_rows or not has_train_line]
         if finished and not any(cell.values(column) for cell in finished):
             messages.warn(
                 f"No {run} has {column}, so the table is empty. Choose another table.metric."
@@ -60,4 +62,6 @@ def publish(results: Results, out: Path, draw: bool) -> int:
         messages.tell(f"Results are in {out}; open {out / 'report.html'}.")
     else:
         messages.tell(f"Results are in {out}. For figures: moebench report {shlex.quote(str(out))}")
+    if any(not c.has_test_rows and c.records for each in analyses for c in each.planned):
+        messages.tell(f"To predict: moebench predict {shlex.quote(str(out))} FILE --out ANSWERS")
     return 1 if reasons else 0

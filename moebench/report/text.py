@@ -22,11 +22,11 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_field, row) for row in (header, *rows))
+    csv.writer(text, lineterminator="\n").writerows(map(csv_field, row) for row in (header, *rows))
     return text.getvalue()
 
 
-def _csv_field(value: Any) -> str:
+def csv_field(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):

@@ -12,11 +12,12 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import filelock
 
 from moebench.core.errors import UserError
-from moebench.core.files import write_atomically, write_together
+from moebench.core.files import replacing, write_atomically, write_together
 from moebench.core.log import is_our_log
 from moebench.results.record import DamagedFileError, as_json, read_json
 from moebench.results.run_files import (
@@ -30,6 +31,7 @@ from moebench.results.run_files import (
 
 # `moebench aggregate` has a ledger of its own, as a sweep writes a weights.csv too.
 LEDGER, AGGREGATE_LEDGER = ".moebench-files.json", ".moebench-aggregate.json"
+PREDICT_LEDGER = ".moebench-predict.json"
 RUN_LEDGERS = ".moebench-runs"
 LOCK, MARKER = ".moebench-lock", ".moebench-busy"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -121,6 +123,19 @@ def write_ours(
     write_together({folder / name: content for name, content in files.items()})
 
 
+@contextmanager
+def streamed(path: Path, ledger_name: str) -> Iterator[BinaryIO]:
+    """As `write_ours`, for a file too large for memory. After a fault nothing has been written."""
+    folder, name = path.parent, path.name
+    with replacing(path) as scratch:
+        with scratch.open("wb") as file:
+            yield file
+        refuse_foreign(folder, [name], ledger_name)
+        ledger = _read(folder / ledger_name)
+        ledger[name] = sorted({_file_digest(each) for each in (path, scratch) if each.exists()})
+        write_atomically(folder / ledger_name, as_json(LEDGER_FORMAT, {"files": ledger}))
+
+
 def claim_saved(folder: Path, run_id: str, files: Mapping[str, bytes]) -> None:
     """Before these saved files of a run are written, or the record that vouches for its others."""
     refuse_foreign(folder, files)
@@ -162,7 +177,7 @@ def _is_ours(folder: Path, name: str, ledger: Ledger) -> bool:
         return False
     if name.endswith(".log"):
         return is_our_log(path)
-    return name in ledger and _digest(path.read_bytes()) in ledger[name]
+    return name in ledger and _file_digest(path) in ledger[name]
 
 
 def _read(path: Path) -> Ledger:
@@ -182,6 +197,11 @@ def _run_ledger(folder: Path, run_id: str) -> Ledger:
                 name = saved_name(run_id, file)
                 ledger[name] = sorted({*ledger.get(name, ()), _digest(content)})
     return ledger
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _digest(content: bytes) -> str:

@@ -83,7 +83,9 @@ class Record:
         version, content, is_intact = read_checked_json(path, RECORD_FORMAT)
         try:
             record = cls(**content, format=version)
-            if not all(map(math.isfinite, (record.metrics["test_loss"], *record.metrics.values()))):
+            if not all(
+                map(math.isfinite, (record.metrics["train_loss"], *record.metrics.values()))
+            ):
                 raise TypeError("a metric is not a finite number")
         except (TypeError, KeyError, OverflowError) as error:
             raise DamagedFileError(f"{path} is not a whole record ({error}).") from error

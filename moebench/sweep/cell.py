@@ -38,7 +38,8 @@ class Cell:
         splitting, runs = Splitting.parse(values), values["runs"]
         data, metrics = DataSettings.parse(section(values, "dataset")), values.get("metrics")
         folds = None if data.has_fixed_split else splitting.folds
-        runs = checks.whole(1)("runs", folds or _RUNS if runs is None else runs)
+        usual = folds or (_RUNS if splitting.test_size else 1)
+        runs = checks.whole(1)("runs", usual if runs is None else runs)
         # With folds a seed names a whole partition, and each of its runs has a number of its own.
         first = checks.whole(0)("seed", values["seed"]) * (folds or 1)
         if first + runs > _SEED_LIMIT:
@@ -94,6 +95,8 @@ class Cell:
         if of_the_split and key not in self.splitting.settings(is_fixed):
             if is_fixed:
                 return f"the fixed splits of dataset={self.dataset.label}"
+            if not self.splitting.test_size and key != "folds":
+                return "test_size=0"
             return f"folds={self.splitting.folds}" if key == "test_size" else None
         if is_of_learner(key) and key not in self.learner.applicable():
             if key == "train.adam_beta2" and not self.learner.is_rival:

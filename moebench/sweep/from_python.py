@@ -8,8 +8,8 @@ import pandas as pd
 from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.core.user_code import modules_forgotten
-from moebench.report.frames import Output, load
 from moebench.sweep.hydra.arguments import Arguments
+from moebench.sweep.output import Output, load
 
 _ONE_AT_A_TIME = threading.RLock()  # Hydra's state is global
 

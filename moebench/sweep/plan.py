@@ -213,7 +213,7 @@ def saved_kinds(run: Run, execution: Execution) -> list[str]:
     """What is saved beside its record. What `out` has already must stay that record's, too."""
     out, wanted = execution.out, {"predictions": execution.save_predictions}
     if run.cell.learner.can_be_saved:
-        wanted = {"model": execution.save_models} | wanted
+        wanted = {"model": execution.save_models or not run.cell.splitting.test_size} | wanted
     return [
         kind
         for kind, is_wanted in wanted.items()

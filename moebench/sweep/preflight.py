@@ -35,6 +35,18 @@ def checked_plan(sweep: Sweep) -> Plan:
     about_learners = (note for each in learners for note in notes(each))
     for note in dict.fromkeys([*sweep.notes, *sweep.ignored_keys(), *about_learners]):
         messages.tell(f"Note: {note}")
+    for cell in sweep.cells:
+        if not (cell.splitting.test_size or cell.learner.can_be_saved):
+            model = cell.learner.model
+            name = (
+                f".members=[{','.join(model.members)}]"
+                if cell.learner.members
+                else f"={model.name}"
+            )
+            raise UserError(
+                f"test_size=0 is for saving a model, but model{name} cannot be saved. "
+                "Choose a mixture, such as model=tuned or model=linear."
+            )
     if execution.save_models and any(learner.is_rival for learner in learners):
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
     if execution.save_models and any(learner.members for learner in learners):

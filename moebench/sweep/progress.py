@@ -43,10 +43,10 @@ class Progress:
         self.shares[run_id] = 1.0
         self.finished.add(run_id)
 
-    def refresh(self) -> None:
+    def refresh(self, tally: str = "") -> None:
         now, total = time.monotonic(), sum(self.costs.values())
         done = sum(self.costs[run_id] * share for run_id, share in self.shares.items()) / total
-        text = f"{len(self.finished)}/{len(self.costs)} runs, {done:.0%}"
+        text = f"{tally or f'{len(self.finished)}/{len(self.costs)} runs'}, {done:.0%}"
         if 0 < done < 1:
             text += f", about {duration((now - self.started) * (1 - done) / done)} left"
         if self.bar.tasks:

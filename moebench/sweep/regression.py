@@ -20,14 +20,14 @@ def regression_details(
     predictor: Predictor,
     answers: dict[str, np.ndarray],
 ) -> dict[str, Any]:
-    """`answers` has those of the test rows, and of any validation rows."""
+    """`answers` has those of any test rows and validation rows."""
     true = data.labels[rows.test]
-    details: dict[str, Any] = {
-        "predicted": pictures.scatter(true=true, mean=task.predict(answers["test"])),
-    }
+    details: dict[str, Any] = {}
+    if len(true):
+        details["predicted"] = pictures.scatter(true=true, mean=task.predict(answers["test"]))
     if len(rows.val):
         details["validation"] = moments(task, answers["val"], data.labels[rows.val])
-    if density := predictor.density(data.rows(rows.test)):
+    if len(true) and (density := predictor.density(data.rows(rows.test))):
         details["calibration"] = pictures.calibration(density.at(true)[1])
     features = data.features
     if isinstance(features, pd.DataFrame) and list(features.dtypes) == [np.float64]:

@@ -64,6 +64,8 @@ def carry_out(
                 k: predictor.answers(run.data.rows(v)) for k, v in labelled.items() if len(v)
             }
             metrics = {"seconds": fit.seconds, **_evaluated(run, rows, labels, predictor, answers)}
+            if "bound_validation" in metrics:  # for the saved model
+                predictor.certificate["bound_validation"] = metrics["bound_validation"]
             details = predictor.details | _on_test_rows(run, rows, labels, predictor)
             routed = rows.test if len(rows.test) else rows.train
             details |= expert_details(run.data, routed, labels, predictor)
@@ -102,7 +104,10 @@ def _evaluated(
     columns |= predictor.diagnostics | predictor.certificate
     columns["rows_independent"] = not _caveats(run, labels[rows.train])
     task, delta, margin = predictor.task, cell.learner.delta, predictor.answer_error
-    columns |= holdout(task, answers["test"], labels[rows.test], delta, margin)
+    if len(rows.test):
+        columns |= holdout(task, answers["test"], labels[rows.test], delta, margin)
+    elif isinstance(task, Regression):
+        columns |= {"range_low": task.low, "range_high": task.high}
     if len(rows.val):
         columns |= validation(task, answers["val"], labels[rows.val], run.seed, delta, margin)
     return columns
@@ -113,8 +118,10 @@ def _on_test_rows(
 ) -> dict[str, Any]:
     """What the report shows beside the columns."""
     data, task = run.data, predictor.task
-    details = {
-        "majority_error": task.baseline_error(labels[rows.train], labels[rows.test]),
+    details: dict[str, Any] = {}
+    if len(rows.test):
+        details["majority_error"] = task.baseline_error(labels[rows.train], labels[rows.test])
+    details |= {
         "unused_rows": len(data.labels) - sum(map(len, rows)) or None,
         "repeats_ignored": data.repeats_ignored or None,
         "origins": list(data.origins) or None,

@@ -157,8 +157,8 @@ def test_format_1_is_read_and_a_newer_one_refused():
         "categories": [["a", null]]}""")
     rows = pd.DataFrame({"x": [5, None], "c": ["a", "?"]})
     assert Preprocessor.from_dict(state).transform(rows).tolist() == [[2, 1, 0], [1, 0, 1]]
-    with pytest.raises(UserError, match="format 4"):
-        Preprocessor.from_dict({**state, "format": 4})
+    with pytest.raises(UserError, match="format 5"):
+        Preprocessor.from_dict({**state, "format": 5})
 
 
 def test_threads_share_a_data_set(tmp_path):

@@ -14,14 +14,14 @@ from moebench.settings.presets import CONF, flatten, mixture_preset, schema
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SLOW = ("models.md", "hydra.md", "comparing.md", "python.md", "extending.md")
+SLOW = ("models.md", "hydra.md", "comparing.md", "python.md", "extending.md", "predicting.md")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def small(words):
-    if words[0] in ("report", "aggregate", "fetch", "--help"):
+    if words[0] in ("predict", "report", "aggregate", "fetch", "--help"):
         return words
-    return [*words, "train.epochs=2", *([] if "runs=1" in words else ["runs=2"])]
+    return [*words, "train.epochs=2", *([] if {"runs=1", "test_size=0"} & {*words} else ["runs=2"])]
 
 
 @pytest.mark.parametrize(

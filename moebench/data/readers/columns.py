@@ -52,6 +52,7 @@ class Interpreter:
     reading: Reading
     per_cent: set[str] = field(default_factory=set)  # the columns whose signs were dropped
     dates: set[str] = field(default_factory=set)  # the columns of dates that were made numbers
+    other_mark: set[str] = field(default_factory=set)  # those whose decimal mark is not the table's
 
     def named(self, key: str) -> list[str]:
         """The columns that the user lists under a key."""
@@ -121,6 +122,7 @@ class Interpreter:
                         f"Name it in {categorical} if they are lists, or else in {numeric}."
                     )
                 numbers, stray = other
+                self.other_mark.add(str(column.name))
         if forced and stray.any() and np.isnan(numbers).all():
             numbers, stray = to_seconds(column.where(stray))
             if stray.any():

@@ -38,7 +38,7 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     text = _unpad(text, delimiter)
     lines = _first_lines(text)
     grid, line_ends = _split(lines, delimiter)
-    if delimiter != ",":
+    if delimiter != "," and any(len(row) > 1 for row in grid):
         reading.notes.append(f"Cells between {_DELIMITERS.get(delimiter, repr(delimiter))}.")
 
     header = find_header(grid, reading)
@@ -46,25 +46,48 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     if len(text) > reading.settings.max_cells:  # a cell takes a byte at least
         reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
     columns = list(zip_longest(*grid[header.first_data_row :], fillvalue=""))
-    decimal = find_decimal(columns, reading, delimiter)
+    expected = reading.expected  # a lone column has no delimiter to differ from training's
+    decimal = find_decimal(
+        columns, reading, expected.delimiter if expected and width == 1 else delimiter
+    )
     lines_above = line_ends[header.first_data_row - 1] if header.first_data_row else 0
     body = memoryview(text)[len("".join(lines[:lines_above]).encode()) :]
     if not re.search(rb"\S", body):
         raise UserError(f"{reading.name} has a header but no rows of data.")
 
     first_row = skipped + header.first_data_row + 1
+    if expected and expected.earlier:
+        first_row = expected.earlier.rows[0][1][-1] + 1
     # Codes stay text: as numbers, 041 and 41 would be one, and so would 410.1 and 410.10.
     wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
     codes = [name for name in header.names if cells.name_key(name) in wanted]
     padded = _may_have_leading_zeros(body, delimiter, header.names, columns)
-    parse = partial(parse_with_arrow, body, header.names, [*codes, *padded], decimal_point=decimal)
+    verbatim = set(map(cells.name_key, expected.texts if expected else ()))
+    is_positional = bool(verbatim) and not header.named  # then a name may be another column's
+    texts = [name for name in header.names if is_positional or cells.name_key(name) in verbatim]
+    texts += [*codes, *padded]
+    parse = partial(parse_with_arrow, body, header.names, texts, decimal_point=decimal)
     frame, rows = _parse(parse, delimiter, first_row, reading)
+    if expected and width > 1:
+        frame, rows = _without_blank_lines(frame, rows, body, first_row)
     for name in codes if decimal == "," else ():
         frame[name] = frame[name].str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
-    table = RawTable(frame, [(reading.name, rows)], header.named, decimal)
+    table = RawTable(frame, [(reading.name, rows)], header.named, decimal, delimiter=delimiter)
     if b'"' in text:
         _refuse_open_quotes(table, delimiter)
     return table
+
+
+def _without_blank_lines(
+    frame: pd.DataFrame, rows: np.ndarray, body: memoryview, first_row: int
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Arrow gives a blank line the cells of a row of gaps, which is a row to predict."""
+    first = frame.iloc[:, 0]
+    if not (first.isna() | (first == "")).any():
+        return frame, rows
+    lines = re.sub(rb'(?:^|(?<=[,;|\t\n ]))"(?:[^"]|"")*+"', b'""', body).split(b"\n")
+    is_row = np.array(list(map(bool, lines)))[rows - first_row]
+    return frame[is_row].reset_index(drop=True), rows[is_row]
 
 
 def _may_have_leading_zeros(
@@ -169,11 +192,18 @@ def _split(lines: list[str], delimiter: str) -> tuple[Grid, list[int]]:
 
 
 def _find_delimiter(lines: list[str], reading: Reading) -> str:
+    expected = reading.expected
+    if expected and expected.width == 1 and expected.names:
+        alone = cells.name_key(expected.names[0])
+        if any(cells.name_key(line.strip('"\n')) == alone for line in lines[:50]):
+            return "\t"  # which splits no decimal comma
     splits = {mark: usual_width(_split(lines, mark)[0]) for mark in _DELIMITERS if mark != " "}
     shares = {mark: share for mark, (width, share) in splits.items() if width > 1}
     if shares:
         return max(shares, key=lambda mark: shares[mark])
     width, share = usual_width(_split([line.strip() for line in lines], " ")[0])
+    if width < 2 and expected:
+        return "\t"
     if width < 2 or share <= 0.8:
         raise reading.unsupported(
             "does not look like a table: no comma, semicolon, tab, bar or space splits its rows "

@@ -75,6 +75,8 @@ def _refuse_uncomputed(
         row = int(number) - 1
         column = sum((c - 64) * 26**k for k, c in enumerate(letters[::-1])) - 1
         is_used = column in names and cells.name_key(names[column]) not in dropped
+        if is_used and (expected := reading.expected) and expected.names:
+            is_used = cells.name_key(names[column]) in map(cells.name_key, expected.names)
         if is_used and start <= row < len(grid) and is_data[row] and grid[row, column] == "":
             raise UserError(
                 f"Cell {(letters + number).decode()} of {reading.name} has a formula that was "
@@ -109,12 +111,24 @@ def read_parquet(content: bytes, reading: Reading) -> RawTable:
         reading.check_size(file.metadata.num_rows * file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
         reading.check_bytes(sum(group.total_byte_size for group in groups))
-        table = file.read()
-        table.validate(full=True)
-        frame = table.to_pandas()
+        return from_arrow(file.read(), reading)
+
+
+def from_arrow(table: pa.Table, reading: Reading, first_row: int = 1) -> RawTable:
+    table.validate(full=True)
+    # Beside a gap, a long id would be rounded to a float.
+    verbatim = set(map(cells.name_key, reading.expected.texts if reading.expected else ()))
+    frame = table.to_pandas()
+    for column in table.schema:
+        is_id = pa.types.is_integer(column.type) and cells.name_key(column.name) in verbatim
+        if is_id and column.name in frame:
+            frame[column.name] = pd.array(table[column.name].to_pylist(), object)
     nested = [column.name for column in table.schema if pa.types.is_nested(column.type)]
     for name in nested:
-        if cells.name_key(name) not in map(cells.name_key, reading.settings.drop):
+        is_dropped = cells.name_key(name) in map(cells.name_key, reading.settings.drop)
+        if reading.expected:
+            is_dropped = name not in (*reading.expected.names, *reading.expected.texts)
+        if not is_dropped:
             raise UserError(
                 f"Column {name!r} of {reading.name} holds lists or records. Spread them "
                 f"over columns, or leave it out with {reading.key('drop')}."
@@ -124,7 +138,7 @@ def read_parquet(content: bytes, reading: Reading) -> RawTable:
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     frame.columns = pd.Index(column_names(list(frame.columns), reading))
-    rows = [(reading.name, np.arange(1, len(frame) + 1))]
+    rows = [(reading.name, np.arange(len(frame)) + first_row)]
     declared = set(frame.select_dtypes("category"))
     return RawTable(frame, rows, True, _decimal_of_text(frame, reading), declared)
 

@@ -42,12 +42,22 @@ def usual_width(grid: Grid) -> tuple[int, float]:
 
 def find_header(grid: Grid, reading: Reading) -> Header:
     """`grid` starts after the rows that the user asked to skip."""
+    if reading.expected and (earlier := reading.expected.earlier):
+        return Header(0, list(earlier.frame.columns), earlier.named)
     width, _ = usual_width(grid)
     filled = [at for at, row in enumerate(grid) if any(row)]
     if not filled:
         raise UserError(f"{reading.name} has no rows of data.")
-    start = filled[0]
-    if reading.settings.skip_rows is None:
+    start, has_header = filled[0], reading.settings.header
+    if reading.expected:
+        named = _row_of_names(grid, reading.expected.names) if has_header is not False else None
+        whole = (at for at in filled if len(grid[at]) == width)
+        start = next(whole, start) if named is None else named
+        if has_header is None:
+            has_header = bool(reading.expected.names) or _heads_numbers(grid[start:], reading)
+        if named is not None:  # titles may outnumber the rows
+            width, _ = usual_width(grid[named:])
+    elif reading.settings.skip_rows is None:
         start = _skip_titles(grid, filled, width, reading)
     if titles := filled.index(start):
         reading.notes.append(
@@ -56,7 +66,6 @@ def find_header(grid: Grid, reading: Reading) -> Header:
         )
 
     first, body = grid[start], [row for row in grid[start + 1 :] if len(row) == width and any(row)]
-    has_header = reading.settings.header
     if has_header is None:
         has_header = _is_header(_fit_header(first, body, width), body, reading)
     if has_header is None:
@@ -64,6 +73,8 @@ def find_header(grid: Grid, reading: Reading) -> Header:
             f"Cannot tell whether the first row of {reading.name} ({cells.listing(first)}) names "
             f"the columns. Set {reading.key('header', 'true')} or {reading.key('header', 'false')}."
         )
+    if not has_header and reading.expected:
+        return Header(start, column_names([""] * width, reading), False)
     if not has_header:
         reading.notes.append(
             f"No header found, so the columns are column_1 to column_{width} "
@@ -79,6 +90,24 @@ def find_header(grid: Grid, reading: Reading) -> Header:
     # NumPy writes its header as a comment.
     names = column_names([re.sub(r"^# (?!of )", "", header[0]), *header[1:]], reading)
     return Header(start + 1, names, True)
+
+
+def _row_of_names(grid: Grid, names: list[str]) -> int | None:
+    """The first of the rows that have the most of them."""
+    keys = set(map(cells.name_key, names))
+    counts = [len(keys & {cells.name_key(c.strip("#'\"")) for c in row}) for row in grid[:50]]
+    return counts.index(max(counts)) if max(counts) > len(keys) / 2 else None
+
+
+def _heads_numbers(grid: Grid, reading: Reading) -> bool:
+    """Among few rows, only numbers show that the first is none of them."""
+    first, *body = (row for row in grid if len(row) == len(grid[0]) and any(row))
+    if body and any(map(cells.looks_numeric, body[0])) and _is_header(first, body, reading):
+        reading.notes.append(
+            f"The first row is a header ({reading.key('header', 'false')} if not)."
+        )
+        return True
+    return False
 
 
 def _skip_titles(grid: Grid, filled: list[int], width: int, reading: Reading) -> int:
@@ -171,6 +200,10 @@ def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: 
         sure = list(filterfalse(_THREE_DIGITS_AFTER.fullmatch, texts))
         commas += any(map(_DECIMAL_COMMA.fullmatch, sure))
         points += any(map(_DECIMAL_POINT.fullmatch, sure))
+    if (fitted := reading.expected) and not commas + points and delimiter == fitted.delimiter:
+        if fitted.decimal == "," and unsure:
+            reading.notes.append("Decimal commas, as in training.")
+        return fitted.decimal
     if commas > points and not (points and delimiter == ","):
         reading.notes.append("Decimal commas.")
         return ","

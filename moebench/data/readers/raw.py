@@ -10,11 +10,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from moebench.core.digests import digest
 from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.settings.data import DataSettings, key_name
 
 _CELLS_OF_SPARSE_COLUMN = 100  # it costs a weight in each expert, even where it is empty
+
+
+@dataclass
+class Expected:
+    """What is known of a file to predict. Its rows may be too few to show any of it."""
+
+    names: list[str]  # of the features; none if the fitted file had no header
+    texts: list[str]  # the columns whose cells stay as they are written
+    width: int  # the number of features
+    delimiter: str  # of the fitted file, if it had one
+    decimal: str
+    earlier: "RawTable | None" = None  # the piece of the file before the one in hand
 
 
 @dataclass
@@ -27,6 +40,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unnamed: set[str] = field(default_factory=set)  # columns whose names we made up
+    renamed: dict[str, str] = field(default_factory=dict)  # second columns of a name, to that name
+    expected: Expected | None = None  # with it, no row is left out
 
     def key(self, key: str, value: str | None = None) -> str:
         """A key, or its assignment, as the user would type it."""
@@ -66,7 +81,7 @@ class Reading:
         """Around a library's reader, which may raise anything on a damaged file."""
         try:
             yield
-        except (UserError, KeyboardInterrupt):
+        except (UserError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # a panic in Rust is no Exception
             cause = getattr(error, "strerror", None) or " ".join(str(error).split())
@@ -80,6 +95,7 @@ class RawTable:
     named: bool = True  # False where the file has no header
     decimal: str = "."
     declared: set[str] = field(default_factory=set)  # columns that the file calls categorical
+    delimiter: str = ""
 
     def place(self, position: int) -> str:
         """Where the user finds a row of the frame."""
@@ -95,6 +111,15 @@ class SparseTable:
     matrix: sparse.csr_array  # the target is one of its columns; NaN is a missing cell
     names: list[str]
     nominal: dict[int, list[str]] = field(default_factory=dict)  # such columns hold list positions
+
+    @property
+    def is_libsvm(self) -> bool:
+        return self.names[:2] == ["label", "column_0"]
+
+    @property
+    def declarations(self) -> str:
+        """A digest of its columns. A LIBSVM file declares none."""
+        return "" if self.is_libsvm else digest([self.names, sorted(self.nominal.items())])
 
 
 def column_names(header: list[Any], reading: Reading) -> list[str]:
@@ -112,6 +137,7 @@ def column_names(header: list[Any], reading: Reading) -> list[str]:
                     f"{reading.key('target')}: {reading.name} has two columns named {name!r}. "
                     "Rename one."
                 )
+            reading.renamed[f"{name}_{at}"] = name
             reading.notes.append(f"A second column {name!r} is called '{name}_{at}'.")
         while name in names:
             name = f"{name}_{at}"

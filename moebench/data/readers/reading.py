@@ -57,20 +57,29 @@ def read_table(path: str | Path, prefix: str = "dataset.", **overrides: Any) -> 
 
 
 def read_raw(reading: Reading) -> RawTable | SparseTable:
-    """The table in the file `reading.name`. Its content tells its format; its name may mislead."""
-    content = read_bytes(Path(reading.name).expanduser(), reading)
+    """The table in the file `reading.name`."""
+    kind, content = recognised(read_bytes(Path(reading.name).expanduser(), reading), reading)
+    table = parsed(kind, content, reading)
+    if isinstance(table, RawTable):
+        skip_non_data_rows(table, reading)
+    return table
+
+
+def recognised(content: bytes, reading: Reading) -> tuple[str, bytes]:
+    """The format, and the content with text in UTF-8. A file's name may mislead."""
     kind = reading.settings.format
     if kind == "auto":
         kind = _BINARY_FORMATS.get(content[:4], kind)
     if kind not in _BINARY_FORMATS.values():
         content = to_utf8(content, reading)
         kind = _text_format(content, reading) if kind == "auto" else kind
+    return kind, content
+
+
+def parsed(kind: str, content: bytes, reading: Reading) -> RawTable | SparseTable:
     reader, keys = _READERS[kind]
     reading.warn_if_set(*(key for key in READER_KEYS if key not in keys))
-    table = reader(content, reading)
-    if isinstance(table, RawTable):
-        skip_non_data_rows(table, reading)
-    return table
+    return reader(content, reading)
 
 
 def _text_format(text: bytes, reading: Reading) -> str:

@@ -4,9 +4,10 @@ import io
 import json
 import re
 import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from bs4 import UnicodeDammit
 from xopen import xopen
@@ -18,12 +19,22 @@ ZIP = b"PK\3\4"
 _CHUNK_BYTES = 4_000_000
 
 
+class Chunk(NamedTuple):
+    content: bytes
+    size: int  # of the whole, unpacked; 0 where only reading it tells
+    share: float  # of the file that has been read
+
+
 class _Nameless(io.BufferedReader):
     name = ""  # so that xopen goes by the content
 
 
 def read_bytes(path: Path, reading: Reading) -> bytes:
-    """The file's content, unpacked. Reading stops as soon as a limit is known to be passed."""
+    """The file's content, unpacked."""
+    return joined(read_chunks(path, reading), reading)
+
+
+def read_chunks(path: Path, reading: Reading) -> Iterator[Chunk]:
     with reading.parsing("at all"), ExitStack() as stack:
         if path.is_dir():
             raise UserError(f"{reading.name} is a folder; name a file in it.")
@@ -33,17 +44,25 @@ def read_bytes(path: Path, reading: Reading) -> bytes:
         packed = stack.enter_context(_Nameless(io.FileIO(path)))
         stack.enter_context(reading.parsing("to its end; it is cut short or damaged"))
         file, size = _unpack(packed, path.stat().st_size)
-        reading.check_bytes(size)
         if not (chunk := file.read(_CHUNK_BYTES)):
             raise UserError(f"{reading.name} is empty.")
-        content, cells_per_byte = io.BytesIO(), _cells_per_byte(chunk)
-        while content.write(chunk):
-            reading.check_bytes(content.tell())
-            n_cells = int(cells_per_byte * max(size, content.tell()))
-            if n_cells > 2 * reading.settings.max_cells:  # nearer to it, the parser counts them
-                reading.check_size(n_cells, is_partial=not size)
+        while chunk:
+            share = packed.tell() / path.stat().st_size if path.is_file() else 0.0
+            yield Chunk(chunk, size, share)
             chunk = file.read(_CHUNK_BYTES)
-        return content.getvalue()
+
+
+def joined(chunks: Iterable[Chunk], reading: Reading) -> bytes:
+    """Reading stops as soon as a limit is known to be passed."""
+    content, cells_per_byte = io.BytesIO(), 0.0
+    for chunk, size, _ in chunks:
+        cells_per_byte = cells_per_byte if content.tell() else _cells_per_byte(chunk)
+        content.write(chunk)
+        reading.check_bytes(max(size, content.tell()))
+        n_cells = int(cells_per_byte * max(size, content.tell()))
+        if n_cells > 2 * reading.settings.max_cells:  # nearer to it, the parser counts them
+            reading.check_size(n_cells, is_partial=not size)
+    return content.getvalue()
 
 
 def _unpack(packed: _Nameless, packed_size: int) -> tuple[IO[bytes], int]:

@@ -118,6 +118,12 @@ def _from_dense(table: RawTable, reading: Reading, ignored: Collection[str]) -> 
         dropped=_dropped(interpreter),
         per_cent=interpreter.per_cent,
         dates=interpreter.dates,
+        layout={
+            "delimiter": table.delimiter,
+            "columns": list(table.frame.columns),
+            "has_header": table.named,
+            "other_mark": sorted(interpreter.other_mark),
+        },
     )
 
 
@@ -202,7 +208,7 @@ def _join_sparse(train: SparseTable, test: SparseTable, test_name: str) -> Spars
 
 def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str]) -> Examples:
     settings, matrix, names = reading.settings, table.matrix, table.names
-    is_libsvm = names[:2] == ["label", "column_0"]
+    is_libsvm = table.is_libsvm
 
     def find(name: str, key: str) -> int:
         name = f"column_{name}" if is_libsvm and name.isdecimal() else name
@@ -247,7 +253,8 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
         dropped.append(1)  # the file counts from 1
     if gaps := int(np.isnan(matrix.data).sum() - np.isnan(values).sum()):
         reading.notes.append(f"{counted(gaps, 'missing cell')} taken as 0.")
-    features, feature_names = _encode_sparse(table, {target, *dropped, *map(names.index, ignored)})
+    left_out = {target, *dropped, *map(names.index, ignored)}
+    features, feature_names = encode_sparse(table, left_out)
     pixels = math.prod(settings.image)
     if is_libsvm and 0.75 * pixels <= features.shape[1] < pixels:  # it ends at its last inked pixel
         features.resize((features.shape[0], pixels))
@@ -266,10 +273,11 @@ def _from_sparse(table: SparseTable, reading: Reading, ignored: Collection[str])
         place=place,
         groups=groups,
         chosen=chosen,
+        layout={"left_out": sorted(left_out), "declared": table.declarations},
     )
 
 
-def _encode_sparse(table: SparseTable, left_out: set[int]) -> tuple[sparse.csr_array, list[str]]:
+def encode_sparse(table: SparseTable, left_out: set[int]) -> tuple[sparse.csr_array, list[str]]:
     """A nominal column becomes an indicator for each declared value but its first, the zero."""
     matrix = table.matrix
     widths = np.ones(len(table.names), dtype=np.int32)

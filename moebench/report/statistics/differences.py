@@ -70,6 +70,8 @@ def _paired(cell: CellRuns, reference: CellRuns, column: str) -> list[tuple[floa
 def _test(
     cell: CellRuns, metric: TableMetric, values: list[tuple[float, float]], gaps: list[float]
 ) -> TTest | None:
+    if not (cell.has_test_rows or cell.values("n_val")):  # all runs had the same rows
+        return None
     if not cell.has_test_file:
         return corrected_t_test(gaps, _overlap(cell, metric.side)) if _is_testable(gaps) else None
     if len(gaps) < 2 or not metric.is_test_error_rate:  # nothing else limits the rows' noise

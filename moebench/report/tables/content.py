@@ -133,6 +133,8 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
     """The metrics, the choices, the gate's diagnostics, a certificate and the members' weights."""
     first, cells = _metric_lines(row, metric, digits), list(filter(None, row.cells))
     metrics = ["train_loss", "val_loss", "test_loss", *_beside_the_rmse(cells)]
+    if not any(cell.has_test_rows for cell in cells):
+        metrics += ["val_nll", "val_coverage"]
     metrics += further_metrics(cells)
     # Only where sparsity is in question, so that the usual summary stays short.
     is_routed = any(cell.averages or cell.has_gate_without_epsilon for cell in cells)
@@ -151,6 +153,7 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
             *(_line(row, _weight, m, 3, f"weight, {title(*member_label(m))}") for m in members),
         ]
     further.append(Line("runs", list(map(_shortfall, row.cells))))
+    first = first if any(cell.has_test_rows for cell in cells) else _filled(first)
     shown = {line.name for line in first}
     return [*first, *(line for line in _filled(further) if line.name not in shown)]
 
