@@ -9,7 +9,7 @@ model:
   gate: softmax
   network: tabular
   expert: by_task(logistic, linear)
-  networks: by_task(1, 6)
+  networks: by_task(1, auto)
   calibration_share: 0.1
   mixing: average
   intercept: true

@@ -8,7 +8,7 @@ model:
   hidden: 96
   gate: ranked
   network: tabular
-  networks: by_task(2, 6)
+  networks: by_task(2, auto)
   intercept: true
   robust_features: true
 train:

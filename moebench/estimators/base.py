@@ -84,7 +84,7 @@ class BaseMixture(BaseEstimator, ABC):
     objective: Any = None
     penalty: Any = None
     run_decay: float | None = None
-    networks: int | None = None
+    networks: int | str | None = None
     robust_features: bool | None = None
     adam_beta2: float | None = None
     gate_scale: float | str | None = None

@@ -105,8 +105,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     run_decay : float, optional
         Weight decay that is stated for the whole run: at the full rate it would shrink a weight by
         e to this power.
-    networks : int, optional
-        How many networks a "ranked" gate averages.
+    networks : int or "auto", optional
+        How many networks a "ranked" gate averages; "auto" is 2.
     robust_features : bool, optional
         Whether dense rows get an indicator for each numeric column with gaps, and standardised
         columns grow only as a logarithm far from their medians.

@@ -36,9 +36,10 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
     expert : str, class or mapping, optional
         "linear", "mlp", "constant", or a module built as ``cls(in_features, experts)`` that gives
         the means of the standardised target, [rows, experts].
-    networks : int, optional
+    networks : int or "auto", optional
         How many networks are trained apart. One is drawn first, and then one of its experts. A
         "ranked" gate ranks its experts by their distance from the networks' mean instead.
+        "auto" is 6, or 3 on over 25,000 rows.
     mixing : {"draw", "average"}, optional
         Whether one expert is drawn and answers with its mean, or the answer is their weighted mean.
     mean_error : float, optional

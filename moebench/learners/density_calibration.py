@@ -21,7 +21,7 @@ from moebench.evaluation.probabilities import for_labels
 from moebench.model.stages import network_stage
 from moebench.settings.model import ModelSettings
 
-_LEAST_ROWS, _MOST_ROWS = 5, 1500  # that a half leaves out
+_LEAST_ROWS, _MOST_ROWS = 5, 1000  # that a half leaves out
 _LEAST_FACTOR, _MOST_FACTOR, _TAILS = 1e-4, 100, (0.01, 0.3)
 
 

@@ -77,7 +77,7 @@ def _check_sizes(learner: LearnerSettings, width: int, limits: Limits) -> None:
     experts, hidden, classes = learner.experts, learner.model.hidden, learner.task.classes
     limits.check("experts", experts, f"model.experts is {experts:,}")
     limits.check("hidden", hidden, f"model.hidden is {hidden:,}")
-    networks = learner.model.networks
+    networks = learner.for_rows(0).model.networks
     limits.check("networks", networks, f"model.networks is {networks:,}")
     each = (width + hidden) * (networks * hidden + learner.weight_vectors)
     each += networks * learner.ramps * hidden

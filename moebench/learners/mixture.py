@@ -47,7 +47,7 @@ class MixtureFit(Fit):
         )
 
         task = learner.task.fitted_to(data.labels[fitting] if self.is_split else data.labels)
-        self.learner = learner = replace(learner, task=task)
+        self.learner = learner = replace(learner.for_rows(len(fitting)), task=task)
         seen = take_rows(data.raw, fitting) if self.is_split else data.raw
         preprocessor = data.preprocessor.fit(seen, learner.model.robust_features)
         self.predictor = MixturePredictor(learner, seed, preprocessor, data.repeats)

@@ -39,7 +39,12 @@ def estimated_seconds(learner: LearnerSettings, rows: int, extent: Extent, engin
         experts = replace(learner, model=replace(learner.model, hidden=0, network=_PLAIN))
         own = stages * rows * recipe.epochs * _seconds_an_example(experts, extent, engine)
         return own + shared
-    examples = len(learner.epsilons) * learner.model.networks * rows * learner.most_epochs(rows)
+    examples = (
+        len(learner.epsilons)
+        * learner.for_rows(rows).model.networks
+        * rows
+        * learner.most_epochs(rows)
+    )
     return (examples + _examples_of_pilots(learner, rows)) * _seconds_an_example(
         learner, extent, engine
     )
@@ -50,7 +55,7 @@ def shared_seconds(learner: LearnerSettings, rows: int, extent: Extent, engine: 
     if not learner.is_ranked:
         return 0.0
     rows = shares_of(learner, rows).fitting
-    examples = learner.model.networks * rows * learner.most_epochs(rows)
+    examples = learner.for_rows(rows).model.networks * rows * learner.most_epochs(rows)
     network = replace(learner, model=replace(learner.model, experts=0))
     return (examples + _examples_of_pilots(learner, rows)) * _seconds_an_example(
         network, extent, engine

@@ -30,7 +30,9 @@ from moebench.tasks.regression import Regression
 _MOST_AUTOMATIC = 32  # experts; with one for each class, their cost grows as its square
 _LEAST_RANKED = 16
 _FOR_NUMBERS, _RANKED_FOR_NUMBERS = 16, 64  # the nearest of those answers, so they must lie densely
+_NETWORKS, _NETWORKS_FOR_NUMBERS, _MANY_ROWS = 2, (6, 3), 25_000
 _MEAN_ERROR_OF_NETWORKS = 1.0
+_CALMER = 5
 _BY_ERROR = ("loss", "guided")  # the objectives that train no σ
 _EXACT = 1024.0  # a sharpening that makes a softmax an argmax, and is undone without rounding
 _PARTS = ("model.gate", "model.network", "model.expert")
@@ -109,6 +111,13 @@ class LearnerSettings:
         members = tuple(each.for_data(classes, image, given_range) for each in self.members)
         return replace(self, task=task, image=image, members=members)
 
+    def for_rows(self, rows: int) -> Self:
+        """With the number of its networks. Those of a large table differ less, and cost more."""
+        if self.model.networks != "auto":
+            return self
+        count = _NETWORKS_FOR_NUMBERS[rows > _MANY_ROWS] if self.task.is_regression else _NETWORKS
+        return replace(self, model=replace(self.model, networks=count))
+
     def with_train(self, **changes: Any) -> Self:
         members = tuple(each.with_train(**changes) for each in self.members)
         return replace(self, train=replace(self.train, **changes), members=members)
@@ -141,6 +150,9 @@ class LearnerSettings:
     ) -> TrainSettings:
         """Of the second stage under a ranked gate, on rows of this shape."""
         recipe = self.train.settled_for_experts(*shape, of_networks.dropout)
+        if self.task.is_regression:  # at the networks' rate, the experts would not settle
+            ratio = recipe.gate_lr_ratio * _CALMER
+            recipe = replace(recipe, lr=recipe.lr / _CALMER, gate_lr_ratio=ratio)
         if name_of(recipe.objective) != "guided":
             return recipe
         return replace(recipe, objective=parse_part("train.objective", RANKED_LOSS))
@@ -229,7 +241,7 @@ class LearnerSettings:
     @property
     def is_composite(self) -> bool:
         """Whether its gate's networks are trained one by one."""
-        return self.is_ranked or self.model.networks > 1
+        return self.is_ranked or self.model.networks != 1
 
     @property
     def has_constant_feature(self) -> bool:

@@ -25,7 +25,7 @@ class ModelSettings:
     hidden: int = 64
     gate: Any = "frobenius"
     network: Any = "mlp"
-    networks: int = 1  # that a ranked gate averages; in a regression, that any gate has
+    networks: Any = 1  # that a ranked gate averages, or any gate of a regression has; or "auto"
     expert: Any = "linear"
     mixing: str = "draw"
     intercept: bool = False
@@ -99,8 +99,8 @@ CHECKS: dict[str, checks.Check] = {
     "bounds.delta": checks.fraction,
     **dict.fromkeys(("model.name", "model.kind"), lambda key, value: str(value)),
     "model.members": _members,
-    **dict.fromkeys(("model.version", "model.hidden", "model.networks"), checks.whole(1)),
-    "model.experts": checks.auto_or(checks.whole(1)),
+    **dict.fromkeys(("model.version", "model.hidden"), checks.whole(1)),
+    **dict.fromkeys(("model.experts", "model.networks"), checks.auto_or(checks.whole(1))),
     "model.gate": parse_gate,
     **dict.fromkeys(("model.network", "model.expert"), parse_part),
     "model.mixing": checks.one_of(("draw", "average")),

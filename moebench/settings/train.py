@@ -30,7 +30,7 @@ _ROWS_FOR_EXPERTS, _MOST_EPOCHS_FOR_EXPERTS = 2**19, 500  # passed in all, under
 _AMPLE_ROWS_A_FEATURE = 20
 # A target with little noise gains from thousands of steps, even on few rows.
 _STEPS_FOR_NUMBERS, _ROWS_FOR_MORE_STEPS = 6000, 50_000
-_EPOCHS_FOR_NUMBERS = 15, 2000  # the shortest and the longest run that pilots try
+_LEAST_STEPS, _LEAST_EPOCHS, _MOST_EPOCHS_FOR_NUMBERS = 80, 15, 2000  # that its pilots try
 _RISE = 0.1  # the share of `one_cycle` in which the rates rise
 
 
@@ -84,9 +84,9 @@ class TrainSettings:
     def candidates_for_numbers(self, rows: int) -> list[Self]:
         """Those of a regression, shortest first. Each is four times as long as the one before."""
         steps = _STEPS_FOR_NUMBERS * max(1, rows / _ROWS_FOR_MORE_STEPS) ** 0.75
-        least, most = _EPOCHS_FOR_NUMBERS
-        lengths = [min(most, math.ceil(steps / self.steps_an_epoch(rows)))]
-        while lengths[0] // 4 >= least:
+        an_epoch = self.steps_an_epoch(rows)
+        lengths = [min(_MOST_EPOCHS_FOR_NUMBERS, math.ceil(steps / an_epoch))]
+        while lengths[0] // 4 >= max(_LEAST_EPOCHS, _LEAST_STEPS / an_epoch):
             lengths.insert(0, lengths[0] // 4)
         each = [replace(self, epochs=n) for n in lengths] if self.epochs == "auto" else [self]
         return [found for one in each for found in one.candidates(rows, by_log_loss=True)]
