@@ -11,7 +11,9 @@ from moebench.aggregation.losses import LOSSES, Floats
 from moebench.aggregation.problem import Bound, Problem, interval, pose
 from moebench.aggregation.q import Aggregate, aggregate
 from moebench.aggregation.rivals import RIVALS, weigh
+from moebench.cli.aggregate_apply import apply
 from moebench.cli.aggregate_input import add_reading_options, read_predictions
+from moebench.cli.answers_file import check_out
 from moebench.core import checks, messages
 from moebench.core.errors import UserError, counted
 from moebench.core.parser import Parser
@@ -42,7 +44,10 @@ def main(argv: list[str]) -> int:
 
     for line in [*_table(models, weights, problem), "", *verdict]:
         print(printable_in(sys.stdout.encoding or "utf-8", line))
-    if options.out is not None:
+    if options.apply is not None:
+        if loss := apply(options, read, problem.scale, weights):
+            print(printable_in(sys.stdout.encoding or "utf-8", loss))
+    elif options.out is not None:
         folder, name = options.out.parent, options.out.name
         sheet = csv_text(["model", "weight"], zip(models, weights, strict=True))
         with claimed(folder, "--out", [name], AGGREGATE_LEDGER):
@@ -61,7 +66,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("file", metavar="FILE")
     add("--target", required=True, metavar="COLUMN")
-    add("--out", metavar="DIR", help="the folder for weights.csv; without it nothing is written")
+    add("--out", help="the folder for weights.csv; with --apply, the CSV file of answers")
+    add("--apply", metavar="NEW", help="answer each row of NEW, which has the models' columns")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy it to the answers")
     add("--loss", choices=LOSSES, default="squared", help="default: squared")
     add("--nu", type=float, help="from 0 (stacking) to 1 (the best model); default: 0.5")
     add("--prior", nargs="+", metavar="SHARE", help="for each model, in order or as NAME=SHARE")
@@ -96,7 +103,14 @@ def _check(options: argparse.Namespace) -> None:
         if getattr(options, key) is not None:
             check(f"--{key}", getattr(options, key))
     options.bound = None if options.bound is None else _bound(options.bound)
-    if options.out is not None:
+    if options.apply is not None:
+        if options.out is None:
+            raise UserError("--apply needs a file for its answers, as in --out answers.csv.")
+        options.out = Path(options.out).expanduser()
+        check_out(options.out, Path(options.apply).expanduser(), Path(options.file).expanduser())
+    elif options.keep:
+        raise UserError("--keep copies a column of the file that --apply names. Give that too.")
+    elif options.out is not None:
         options.out = Path(options.out).expanduser() / "weights.csv"
         if options.out.resolve() == Path(options.file).expanduser().resolve():
             raise UserError(f"--out would overwrite {options.file}; name another folder.")

@@ -1,19 +1,45 @@
-"""The file that `moebench predict` writes. Its text is as `csv_text` gives it, at Arrow's speed."""
+"""The answers of `predict` and `aggregate --apply`: as `csv_text` writes, at Arrow's speed."""
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
+from moebench.core import messages
 from moebench.core.errors import UserError
 from moebench.data import cells
-from moebench.data.new_rows import NewRows
+from moebench.data.new_rows import NewFile, NewRows
 from moebench.report.text import csv_text
+from moebench.results.ownership import PREDICT_LEDGER, refuse_foreign
+from moebench.settings.data import COMPRESSION_SUFFIXES
 
+_NOT_CSV = (*COMPRESSION_SUFFIXES, ".xlsx", ".xls", ".parquet", ".arff", ".json", ".tsv")
 _PLAIN = r"^([0-9A-Za-z_][0-9A-Za-z_ ./:@+-]*)?$"  # which needs no quotes, and is no formula
+
+
+def check_out(out: Path, *files: Path) -> None:
+    if out.is_dir() or not out.name or out.suffix.lower() in _NOT_CSV:
+        raise UserError(f"--out {out} must name a CSV file, such as answers.csv.")
+    for file in files:
+        if out.exists() and file.exists() and out.samefile(file):
+            raise UserError(f"--out would overwrite {file}, which is read. Name another file.")
+    try:
+        refuse_foreign(out.parent, [out.name], PREDICT_LEDGER)
+    except UserError as error:
+        raise UserError(
+            f"--out {out} exists, and moebench did not write it, or someone has edited it. "
+            "Name another file, or move that one away."
+        ) from error
+
+
+def tell_about(file: NewFile) -> None:
+    for note in dict.fromkeys(file.reading.notes):
+        messages.tell(f"{file.reading.name}: {note}")
+    messages.warn_by_data_set({file.reading.name: list(dict.fromkeys(file.reading.warnings))})
 
 
 def header_of(keep: Sequence[str], classes: Sequence[str], has_density: bool) -> list[str]:

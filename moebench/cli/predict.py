@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from moebench.cli.answers_file import csv_rows, header_of
+from moebench.cli.answers_file import check_out, csv_rows, header_of, tell_about
 from moebench.core import checks, messages
 from moebench.core.components import look_in
 from moebench.core.errors import UserError, counted
@@ -28,13 +28,12 @@ from moebench.learners.answering import Totals, answer
 from moebench.learners.mixture_predictor import MixturePredictor
 from moebench.report.saved_models import find_model
 from moebench.report.text import csv_text
-from moebench.results.ownership import PREDICT_LEDGER, refuse_foreign, streamed
-from moebench.settings.data import COMPRESSION_SUFFIXES, READER_KEYS
+from moebench.results.ownership import PREDICT_LEDGER, streamed
+from moebench.settings.data import READER_KEYS
 from moebench.sweep.progress import Progress
 
 _COUNTS = ("skip_rows", "max_cells", "max_bytes")
 _READING = tuple(dict.fromkeys(("target", "format", *READER_KEYS, *_COUNTS, "missing")))
-_NOT_CSV = (*COMPRESSION_SUFFIXES, ".xlsx", ".xls", ".parquet", ".arff", ".json", ".tsv")
 _MOST_WORKERS = 4  # one thread reads, and could not keep more of them busy
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,7 +41,7 @@ Result = TypeVar("Result")
 
 def main(argv: list[str]) -> int:
     options = _parse(argv)
-    _check_out(options.out, Path(options.file).expanduser())
+    check_out(options.out, Path(options.file).expanduser())
     predictor, labels_saved = _load(_model_folder(options), options)
     reading = {key: getattr(options, key) for key in _READING}
     file = NewFile(options.file, predictor.preprocessor, reading, options.keep)
@@ -61,7 +60,7 @@ def main(argv: list[str]) -> int:
 
     totals, count, workers = Totals(), 0, options.workers or min(usable_cores(), _MOST_WORKERS)
     with ExitStack() as stack:
-        stack.callback(_tell_about, file)
+        stack.callback(tell_about, file)
         progress = stack.enter_context(Progress({"": 1.0}, messages.console()).shown())
         pieces = _in_threads(answered, file, workers)
         first = next(pieces)  # most faults show here, before even a folder is made
@@ -117,20 +116,6 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     return options
 
 
-def _check_out(out: Path, file: Path) -> None:
-    if out.is_dir() or not out.name or out.suffix.lower() in _NOT_CSV:
-        raise UserError(f"--out {out} must name a CSV file, such as answers.csv.")
-    if out.exists() and file.exists() and out.samefile(file):
-        raise UserError(f"--out would overwrite {file}, the rows to predict. Name another file.")
-    try:
-        refuse_foreign(out.parent, [out.name], PREDICT_LEDGER)
-    except UserError as error:
-        raise UserError(
-            f"--out {out} exists, and moebench predict did not write it, or someone has edited it. "
-            "Name another file, or move that one away."
-        ) from error
-
-
 def _model_folder(options: argparse.Namespace) -> Path:
     folder: Path = options.folder
     if (folder / "plan.json").is_file():
@@ -173,12 +158,6 @@ def _in_threads(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-
-
-def _tell_about(file: NewFile) -> None:
-    for note in dict.fromkeys(file.reading.notes):
-        messages.tell(f"{file.reading.name}: {note}")
-    messages.warn_by_data_set({file.reading.name: list(dict.fromkeys(file.reading.warnings))})
 
 
 def _print_scores(totals: Totals, predictor: MixturePredictor, classes: list[str]) -> None:

@@ -30,6 +30,8 @@ class NewRows:
     kept: dict[str, pd.Series]  # for each row
     labels: pd.Series | None  # the examples' cells
     decimal: str
+    places: np.ndarray | None = None  # the examples' numbers in a dense file
+    per_cent: tuple[int, ...] = ()  # the features whose signs were dropped
     share: float = 0.0  # of the file, up to its end
 
 
@@ -106,7 +108,8 @@ class NewFile:
             features.set_axis(self.names, axis=1),
             None if target is None else target[some],
         )
-        return NewRows(features, is_example, kept, labels, table.decimal)
+        places = table.rows[0][1][some]
+        return NewRows(features, is_example, kept, labels, table.decimal, places, tuple(signed))
 
     def _is_among(self, at: int, names: tuple[str, ...]) -> bool:
         keys = {cells.name_key(prefix + name) for name in names for prefix in ("", "column")}

@@ -185,7 +185,7 @@ def test_a_file_in_many_pieces(predict, expected, monkeypatch, form):
         ("final t.csv --keep nope --out a.csv", "no column 'nope'"),
         ("final t.csv --target nope --out a.csv", "no column 'nope'"),
         ("final t.csv --out lacking.csv", "did not write it"),
-        ("final t.csv --out t.csv", "the rows to predict"),
+        ("final t.csv --out t.csv", "which is read"),
         ("final t.csv --out final", "must name a CSV file"),
         ("final t.csv epsilom=2 --out a.csv", "has a setting epsilom"),
         ("final t.csv seed=1 --out a.csv", "no saved model with seed=1"),
