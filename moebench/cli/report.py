@@ -34,7 +34,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--better", metavar="WAY", help="lower or higher; or table.better=WAY")
     parser.add_argument("--style", metavar="STYLE", help="paper or compact; or table.style=STYLE")
     parser.add_argument("--select", metavar="[KEY,...]", help="or select=[KEY,...]; [] undoes it")
+    parser.add_argument("--mplstyle", type=Path, metavar="FILE", help="a Matplotlib style file")
     options = parser.parse_intermixed_args([_as_option(word) for word in argv])
+    style = None
+    if options.mplstyle:
+        from moebench.report.figures.style import read_style  # loads matplotlib
+
+        style = read_style(options.mplstyle.expanduser())
 
     folders = [folder.expanduser() for folder in options.folders]
     with messages.doing("Reading the records"):
@@ -55,7 +61,7 @@ def main(argv: list[str]) -> int:
         messages.warn_by_data_set(results.warnings)
         with messages.doing("Copying the records"):
             _gather(results, held, folders, out)
-        publish(results, out, draw=True)
+        publish(results, out, draw=True, style=style)
     return 0
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from moebench.evaluation.blocks import blocks
 from moebench.model.mixture import Mixture
 
-DESCRIBED = 8  # the heaviest experts, of which a record says more
+DESCRIBED = 16  # the heaviest experts, of which a record says more
 _LEAST_WEIGHT = 1e-6  # in rows, under which a mean would be rounding
 
 

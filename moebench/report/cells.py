@@ -16,7 +16,6 @@ from moebench.report.gates import (
     as_run,
     averages,
     is_gate_replaced,
-    is_of_gate,
     router_of,
     without_gate,
 )
@@ -127,7 +126,11 @@ class CellRuns:
             (key, self.settings.get(key))
             for key in keys
             if key in self.settings
-            or not (key == "epsilon" or is_of_gate(key) or owners(key, self.model_keys))
+            or not (
+                key == "epsilon"
+                or key == GATE
+                or owners(key, [GATE, *self.model_keys], self.is_regression)
+            )
         ]
         if (GATE, TOP_K) in labels and K in self.settings and K not in self.model_keys:
             labels = [label for label in labels if label[0] != K]
@@ -375,7 +378,8 @@ def telling_keys(cells: list[CellRuns]) -> list[str]:
         alike = grouped(cells, lambda cell: canonical(cell.settings.get(owner)))
         return all(len({canonical(c.settings.get(key)) for c in some}) == 1 for some in alike)
 
-    return [key for key in keys if not any(follows(key, owner) for owner in owners(key, keys))]
+    is_regression = any(cell.is_regression for cell in cells)
+    return [k for k in keys if not any(follows(k, o) for o in owners(k, keys, is_regression))]
 
 
 def _data_keys(cells: list[CellRuns]) -> list[str]:

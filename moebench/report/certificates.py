@@ -70,11 +70,13 @@ def _range_text(cells: list[CellRuns]) -> str:
     return f"{within}{low:.{digits}g} to {high:.{digits}g} on {cells[0].data_title}"
 
 
-def reasons_not_strict(cells: list[CellRuns], bounds: Collection[str] = BOUNDS) -> list[str]:
-    """A note for each reason why one of these is not strict, with the cells that it concerns."""
+def reasons_not_strict(cells: list[CellRuns], shown: Collection[tuple[CellRuns, str]]) -> list[str]:
+    """A note for each reason why a `shown` bound is not strict, with the cells that it concerns."""
     concerned = defaultdict(list)
     for cell in cells:
-        loose = {bound for bound in bounds if cell.values(bound) and not is_strict(cell, bound)}
+        loose = {
+            b for b in BOUNDS if (cell, b) in shown and cell.values(b) and not is_strict(cell, b)
+        }
         for record in cell.records.values() if loose else ():
             reason = record.details.get("not_strict_because", "")
             if reason := reason if loose - {*ON_UNSEEN_ROWS} else of_unseen_rows(reason):

@@ -14,14 +14,10 @@ _OF_ROUTER = (MIXING, "train.balance", "train.entropy", "train.z_loss")
 Settings = dict[str, Any]
 
 
-def is_of_gate(key: str) -> bool:
-    """The gate's name, one of its arguments, or a key that only some gates read."""
-    return belongs_to(key, GATE)
-
-
 def router_of(settings: Settings) -> Settings:
     """The gate as it was named, the mixing and the penalties on the routing."""
-    return {key: value for key, value in settings.items() if is_of_gate(key) or key in _OF_ROUTER}
+    rest = without_gate(settings)
+    return {key: value for key, value in settings.items() if key not in rest or key in _OF_ROUTER}
 
 
 def averages(settings: Settings) -> bool:
@@ -29,9 +25,8 @@ def averages(settings: Settings) -> bool:
 
 
 def without_gate(settings: Settings) -> Settings:
-    """In a regression every gate reads `model.networks`, the softmax too."""
-    kept = ["model.networks"] * is_regression(settings)
-    return {key: value for key, value in settings.items() if key in kept or not is_of_gate(key)}
+    """Less the gate's name, its arguments, and the keys that only some gates read."""
+    return {k: v for k, v in settings.items() if not belongs_to(k, GATE, is_regression(settings))}
 
 
 def is_gate_replaced(settings: Settings) -> bool:

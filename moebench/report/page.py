@@ -14,6 +14,7 @@ from moebench.report.cells import CellRuns, grouped, swept_keys
 from moebench.report.certificates import BOUNDS
 from moebench.report.figures.experts import routed_runs
 from moebench.report.figures.plot import Plot, loss_chart_name
+from moebench.report.figures.training import without_curves
 from moebench.report.layout import lay_out
 from moebench.report.names import title, title_parts, titles
 from moebench.report.statistics import comparison
@@ -75,6 +76,7 @@ def _content(analysis: Analysis, figures: list[tuple[Plot, bytes]]) -> dict[str,
         "details": summary_table(analysis),
         "bounds": bounds if any(len(block.lines) > 1 for block in bounds.blocks) else None,
         "routed_runs": routed_runs(analysis.cells),
+        "without_curves": without_curves(analysis.cells),
         "by_other_keys": [c.name for c, _ in figures if c.name.startswith(loss_chart_name(""))],
         "line_names": {**BOUNDS, "epsilon_certified": "Certified ε"},
         "has_fixed_split": any(cell.has_test_file for cell in analysis.cells),

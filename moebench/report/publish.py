@@ -12,7 +12,7 @@ from moebench.core import messages
 from moebench.core.errors import counted
 from moebench.report.analysis import analyses_of
 from moebench.report.tables.terminal import print_summary
-from moebench.report.write import write_report
+from moebench.report.write import Style, write_report
 from moebench.results.folder import Results
 from moebench.results.ownership import check_writable
 
@@ -31,7 +31,7 @@ def new_folder() -> Path:
     return folder
 
 
-def publish(results: Results, out: Path, draw: bool) -> int:
+def publish(results: Results, out: Path, draw: bool, style: Style = None) -> int:
     """Write the report and print its table. Returns the exit status: 1 if a run is missing."""
     results.write_plan(out)
     analyses = analyses_of(results)
@@ -43,7 +43,7 @@ def publish(results: Results, out: Path, draw: bool) -> int:
     finally:
         messages.start_clock()
         with messages.doing("Writing the tables" + " and drawing the figures" * draw):
-            write_report(analyses, out, draw)
+            write_report(analyses, out, draw, style)
     for analysis in analyses:
         column, run = analysis.metric.column, f"{analysis.task} run".strip()
         finished = [cell for cell in analysis.cells if cell.records]

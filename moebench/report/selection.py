@@ -45,9 +45,9 @@ def check_select(keys: Sequence[str], cells: list[CellRuns]) -> None:
             f"{lacking[0].dataset} has no validation rows. Train with val_size, such as "
             "val_size=0.2, or give select=[]."
         )
-    swept = {key for candidates in _candidates(cells, keys) for key in varied(candidates)}
+    swept = {(k, some[0].is_regression) for some in _candidates(cells, keys) for k in varied(some)}
     for key in keys:
-        if not any(is_selected(each, [key]) for each in swept):
+        if not any(belongs_to(each, key, is_regression) for each, is_regression in swept):
             others = [each for each in _swept_parameters(cells) if each not in keys]
             raise UserError(
                 f"select has {key}, which nothing sweeps while the other settings stay the same."
@@ -64,9 +64,9 @@ def selection_hint(cells: list[CellRuns]) -> str:
     return f"to choose among these settings without the test rows, add {words}."
 
 
-def is_selected(key: str, keys: Iterable[str]) -> bool:
+def is_selected(key: str, keys: Iterable[str], is_regression: bool) -> bool:
     """What belongs to a key goes with it."""
-    return any(belongs_to(key, each) for each in keys)
+    return any(belongs_to(key, each, is_regression) for each in keys)
 
 
 def chosen_cells(cells: list[CellRuns], keys: Sequence[str]) -> list[CellRuns]:
@@ -124,7 +124,11 @@ def _swept_parameters(cells: list[CellRuns]) -> list[str]:
 
 
 def _unselected(cell: CellRuns, keys: Sequence[str]) -> dict[str, Any]:
-    return {key: value for key, value in cell.settings.items() if not is_selected(key, keys)}
+    return {
+        key: value
+        for key, value in cell.settings.items()
+        if not is_selected(key, keys, cell.is_regression)
+    }
 
 
 def _candidates(cells: list[CellRuns], keys: Sequence[str]) -> list[list[CellRuns]]:
@@ -137,7 +141,7 @@ def _candidates(cells: list[CellRuns], keys: Sequence[str]) -> list[list[CellRun
 
 def _chosen(candidates: list[CellRuns], keys: Sequence[str]) -> CellRuns:
     present = sorted({key for cell in candidates for key in cell.settings})
-    own_keys = [key for key in present if is_selected(key, keys)]
+    own_keys = [key for key in present if is_selected(key, keys, candidates[0].is_regression)]
     # Of equal losses `min` takes the first, so this order alone breaks ties.
     candidates = sorted(candidates, key=lambda cell: canonical(cell.labels(own_keys)))
     planned = {(cell, entry.seed): entry for cell in candidates for entry in cell.entries}

@@ -36,7 +36,8 @@ def check_table_options(
                 f"table.{name}={key} is no setting of these runs.{did_you_mean(str(key), choices)}"
                 f" Choose from {', '.join(choices)}."
             )
-        if is_selected(key, select) and key != getattr(TableSettings(), name):
+        is_chosen = is_selected(key, select, all(map(is_regression, settings)))
+        if is_chosen and key != getattr(TableSettings(), name):
             raise UserError(
                 f"table.{name}={key} is chosen by select, so its values cannot be the {name}."
             )

@@ -33,7 +33,10 @@ def number_text(number: float, cell: CellRuns, column: str, digits: int, up: boo
         own = abs(cell.mean(column) or cell.std(column) or number)
         size = cell.least_rmse if is_rmse and own < _FAR * cell.least_rmse else own
         power = math.floor(math.log10(size)) if size else 0
-        exponent = 0 if power in _PLAIN else power
+        # One that is ten times the least has another power, and still ends in the same place.
+        exponent = (
+            0 if power in _PLAIN else max(power, int(f"{own or size:.{digits}e}".split("e")[1]))
+        )
         digits = max(0, digits - 1 - power + exponent)
     text = rounded_up(number, digits, exponent) if up else f"{number / 10.0**exponent:.{digits}f}"
     return text + f"e{exponent}" * bool(exponent)

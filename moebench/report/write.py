@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from moebench.report.analysis import REGRESSION_SUFFIX, Analysis
 from moebench.report.cells import by_task, cells_of, compares_routers, is_aggregate, swept_keys
@@ -9,13 +10,14 @@ from moebench.report.figures.plot import Plot, loss_chart_name
 from moebench.report.statistics import comparison
 from moebench.report.statistics.ranks import LEAST_DATA_SETS
 from moebench.report.tables import comparison_sheets, sheets
-from moebench.report.tables.content import bounds_table, main_table
+from moebench.report.tables.content import all_bounds_table, bounds_table, main_table
 from moebench.report.tables.latex import tabular
 from moebench.report.tables.routers import routers_sheet, routers_table
 from moebench.report.text import csv_text
 from moebench.results.folder import Results
 from moebench.results.ownership import remove_ours, write_ours
 
+Style = dict[str, Any] | None  # a user's, for Matplotlib
 FIGURES = (
     "ranks",
     "models",
@@ -29,6 +31,7 @@ FIGURES = (
     "observed_epsilon",
     "expert_weights",
     "expert_routing",
+    "expert_plane",
     "expert_losses",
     "learning_curves",
     "aggregation_weights",
@@ -69,7 +72,7 @@ def report_files(results: Results, draw: bool) -> list[str]:
     ]
 
 
-def write_report(analyses: list[Analysis], out: Path, draw: bool) -> None:
+def write_report(analyses: list[Analysis], out: Path, draw: bool, style: Style = None) -> None:
     """Write the tables, and with `draw` the page and figures; drop ours that no longer apply."""
     files = _tables(analyses)
     is_same = all(_content(out / name) == files[name].encode() for name in _DRAWN_FROM)
@@ -78,7 +81,7 @@ def write_report(analyses: list[Analysis], out: Path, draw: bool) -> None:
     # Before drawing, so that an interruption leaves no old figure beside new tables.
     remove_ours(out, outdated - files.keys())
     if draw:
-        _draw(analyses, out)
+        _draw(analyses, out, style)
 
 
 def _tables(analyses: list[Analysis]) -> dict[str, str]:
@@ -107,7 +110,8 @@ def _tables_of_task(analysis: Analysis) -> tuple[dict[str, sheets.Sheet], dict[s
     tables = {"table": main_table(analysis), "bounds": bounds_table(analysis)}
     csv_files = {
         "differences.csv": comparison_sheets.differences_sheet(analysis),
-        **{f"{name}.csv": sheets.table_sheet(table) for name, table in tables.items()},
+        "table.csv": sheets.table_sheet(tables["table"]),
+        "bounds.csv": sheets.table_sheet(all_bounds_table(analysis)),
     }
     others = {f"{name}{analysis.suffix}.tex": tabular(table) for name, table in tables.items()}
     if comparisons := analysis.comparisons:
@@ -141,7 +145,7 @@ def _content(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
-def _draw(analyses: list[Analysis], out: Path) -> None:
+def _draw(analyses: list[Analysis], out: Path, style: Style) -> None:
     # Imported here: matplotlib and jinja2 take longer to load than a single cell to train.
     from moebench.report.figures.charts import charts_of
     from moebench.report.figures.drawing import render
@@ -150,7 +154,7 @@ def _draw(analyses: list[Analysis], out: Path) -> None:
     figures, files = {each: list[tuple[Plot, bytes]]() for each in analyses}, dict[str, bytes]()
     for analysis in analyses:
         for chart in charts_of(analysis):
-            png, pdf = render(chart)
+            png, pdf = render(chart, style)
             name = f"figures/{chart.name}{analysis.suffix}"
             files |= {f"{name}.png": png, f"{name}.pdf": pdf}
             figures[analysis].append((chart, png))

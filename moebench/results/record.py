@@ -33,9 +33,9 @@ class Record:
       member_weights  {"0.5": weight, ..., "inf": weight}, for `model=aggregate`; or by name
       routing         on the test rows, or without any on the training rows: the `experts`, heaviest
                       first, with their `load`, `shares` of each class and `loss_routed`; and the
-                      first eight's `loss_elsewhere`. Old ones lack `experts` and `load`
+                      first 16's `loss_elsewhere`. Old ones lack `experts` and `load`
       classes         their names
-      coefficients    for those eight, if linear: the `class` that a positive one favours, and the
+      coefficients    for those 16, if linear: the `class` that a positive one favours, and the
                       largest `terms`, as [column, category, is_gap, value], with their `names`
       plane           for two `features`: the ends of `x` and `y`, a sample of the `data`, and the
                       `grid`, whose digits are places among its `experts`

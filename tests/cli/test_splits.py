@@ -211,7 +211,7 @@ def test_routing_is_what_the_saved_model_does_on_the_test_rows(moebench):
     expected = {
         "shares": [gate[y == label].mean(0) for label in (0, 1)],
         "loss_routed": np.average(losses, 0, gate),
-        "loss_elsewhere": np.average(losses, 0, 1 - gate)[:8],
+        "loss_elsewhere": np.average(losses, 0, 1 - gate)[:16],
     }
     for name, values in expected.items():
         np.testing.assert_allclose(details["routing"][name], values, atol=1e-5)

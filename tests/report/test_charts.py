@@ -37,10 +37,9 @@ def test_each_arm_of_the_bounds_experiment_has_its_own_axis():
     made = charts(synthetic.bounds_experiment(["heart"]))
     by_epsilon, by_size = traces(made["certificates_epsilon"]), traces(made["certificates_experts"])
     assert [point.x for point in by_epsilon["Envelope"].points] == [0.5, 2, 4, 5, 10]
-    assert [point.x for point in by_size["Envelope"].points] == [0, 1, 2, 3]
-    assert made["certificates_experts"].names == ["1", "10", "100", "1000"]
+    assert [point.x for point in by_size["Envelope"].points] == [1, 10, 100, 1000]
     assert by_size["Envelope"].points[2].y == by_epsilon["Envelope"].points[1].y
-    assert made["certificates_experts"].x_label == "model.experts (ε = 2)"
+    assert made["certificates_experts"].x_label == "experts (ε = 2)"
     hollow = {label for label, trace in by_epsilon.items() if trace.points[0].hollow}
     assert "Envelope" in hollow
     assert not hollow & {"Holdout", "certified: split bound"}
@@ -67,20 +66,24 @@ def test_every_chart_is_one_that_a_later_report_can_remove():
         made = charts(results)
         assert {f"figures/{name}.png" for name in made} <= set(report_files(results, draw=True))
         names |= made.keys()
-    assert names == {*FIGURES, "loss_by_model_gate", "loss_by_model_experts"}
+    assert names | {"expert_plane"} == {*FIGURES, "loss_by_model_gate", "loss_by_model_experts"}
 
 
 def test_a_sweep_is_drawn_against_what_it_swept():
     cells = [settings(train__lr=rate) for rate in (1.0, 0.01, 0.1)]
     results = plausible([*cells, settings(model="logistic", epsilon=None)], runs=2)
     made = charts(results)
-    assert (made["loss"].x_label, made["loss"].names) == ("train.lr", ["0.01", "0.1", "1"])
+    assert made["loss"].x_label == "learning rate"
     losses = [record.metrics["test_loss"] for record in results.records.values()]
     points = traces(made["loss"])["test"].points
-    assert [(p.x, p.runs) for p in points] == [(0, losses[2:4]), (1, losses[4:6]), (2, losses[:2])]
+    assert [(p.x, p.runs) for p in points] == [
+        (0.01, losses[2:4]),
+        (0.1, losses[4:6]),
+        (1, losses[:2]),
+    ]
     assert list(made["loss"].panels[0].levels) == ["logistic, test"]
-    assert made["certificates"].x_label == "train.lr (ε = 2)"
-    assert "epsilon" not in {chart.x_axis for chart in made.values()}
+    assert made["certificates"].x_label == "learning rate (ε = 2)"
+    assert "epsilon" not in {getattr(chart, "x_axis", "") for chart in made.values()}
 
 
 def test_none_is_a_value_and_names_are_not_joined_by_a_line():
@@ -92,14 +95,14 @@ def test_none_is_a_value_and_names_are_not_joined_by_a_line():
 def test_a_sweep_over_the_split_has_a_panel_a_data_set():
     cells = [settings("ads"), *(settings(test_size=size) for size in (0.2, 0.5))]
     chart = charts(plausible(cells, runs=2))["loss"]
-    assert (chart.x_label, chart.names) == ("test_size", ["0.2", "0.25", "0.5"])
+    assert chart.x_label == "share of test rows"
     assert [panel.title for panel in chart.panels] == ["Ads", "Heart"]
 
 
 def test_models_without_a_sweep_are_listed_with_no_epsilon_axis():
     made = charts(plausible([settings(), settings(model="mlp", epsilon=None)], runs=2))
     assert (made["loss"].x_axis, made["loss"].names) == ("rows", ["paper", "mlp"])
-    assert "epsilon" not in {chart.x_axis for chart in made.values()}
+    assert "epsilon" not in {getattr(chart, "x_axis", "") for chart in made.values()}
 
 
 def test_majority_does_not_squeeze_the_others_together():
@@ -138,7 +141,9 @@ def test_what_the_experts_do_is_one_runs_own_and_may_have_gaps():
     def bars(name):
         return {label: [(p.x, p.y) for p in t.points] for label, t in traces(made[name]).items()}
 
-    assert bars("expert_routing") == {"negative class": [(0, 0.75), (1, 0.25)]}
+    shares = {"negative class": [0.75, 0.25], "positive class": [None, None]}
+    assert made["expert_routing"].panels[0].shares == shares
+    assert render(made["expert_routing"])[0].startswith(b"\x89PNG")
     assert bars("expert_losses") == {"on the rows that it gets": [(0, 0.1)]}
 
 

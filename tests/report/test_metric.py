@@ -46,7 +46,9 @@ def test_the_metric_and_its_direction_reach_every_output(tmp_path, metric, bette
     assert read_csv(tmp_path / "table.csv")[2]["risk"] == column
     is_bold = [field.endswith("*") for field in fields(printed(results), column)[0]]
     assert is_bold == [model == winner for model in ("logistic", "mlp")]
-    assert charts_of(analysis_of(results))[1].y_label == column.replace("_", " ", 1)
+    assert charts_of(analysis_of(results))[1].y_label == column.replace("_", " ", 1).replace(
+        "roc_auc", "ROC AUC"
+    )
 
 
 @pytest.mark.parametrize(

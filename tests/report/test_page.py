@@ -31,7 +31,8 @@ def without_figures(results):
 
 
 def test_sections_with_nothing_to_show_are_left_out():
-    assert without_figures(results_of((settings(), [0.1]))).values("id") == ["losses", "repeat"]
+    sections = without_figures(results_of((settings(), [0.1]))).values("id")
+    assert sections == ["losses", "training", "repeat"]  # which says why there is no curve
 
 
 def test_the_page_begins_with_which_is_better():

@@ -86,8 +86,8 @@ def test_a_bound_is_vacuous_at_the_width_of_the_range_alone(unit, tmp_path):
         (1, "51.2 ± 1.4", r"51.2{\scriptsize$\pm$1.4}", "102.5"),
         (1e-4, "0.00512 ± 0.00014", r"0.00512{\scriptsize$\pm$0.00014}", "0.01025"),
         (1e3, "51210 ± 1414", r"51210{\scriptsize$\pm$1414}", "102420"),
-        (1e-10, "5.12e-9 ± 0.14e-9", r"(5.12{\scriptsize$\pm$0.14})${\times}10^{-9}$", "10.25e-9"),
-        (1e11, "5.12e12 ± 0.14e12", r"(5.12{\scriptsize$\pm$0.14})${\times}10^{12}$", "10.25e12"),
+        (1e-10, "5.12e-9 ± 0.14e-9", r"(5.12{\scriptsize$\pm$0.14})${\times}10^{-9}$", "1.025e-8"),
+        (1e11, "5.12e12 ± 0.14e12", r"(5.12{\scriptsize$\pm$0.14})${\times}10^{12}$", "1.025e13"),
     ],
 )
 def test_numbers_keep_their_digits_at_any_scale_and_bounds_round_up(
@@ -229,7 +229,7 @@ def test_the_figures_show_the_records():
 
     assert points("predicted") == list(zip(*details["predicted"].values(), strict=True))
     assert points("calibration") == [(p, pytest.approx((p + p**1.1) / 2)) for p in LEVELS]
-    assert points("expert_routing", 1) == [(0, 0.2), (1, 0.8)]
+    assert charts["expert_routing"].panels[0].shares["highest quarter"] == [0.2, 0.8]
     assert points("certificates_epsilon", -1) == [(1, 0.95 * 111), (2, pytest.approx(0.95 * 51))]
     assert charts["certificates_epsilon"].panels[0].levels == {"vacuous": 400}
     assert {charts[name].y_label for name in ("loss", "learning_curves")} == {"RMSE"}
@@ -249,3 +249,16 @@ def test_a_mixed_sweep_draws_each_task_apart_and_users_text_stays_text(tmp_path)
     assert {"loss.pdf", "loss_regression.pdf", "expert_lines_regression.pdf"} <= drawn
     assert {f"figures/{name}" for name in drawn} <= set(report_files(results, draw=True))
     assert "<b>$" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_every_gate_reads_networks_so_they_are_a_key_of_their_own():
+    cells = [
+        (regression(model__gate=gate, model__networks=count, val_size=0.2), [50 + count, 52])
+        for gate in ("box", "response")
+        for count in (1, 4)
+    ]
+    results = regressions(*cells)
+    assert len(analysis_of(results).pairs[0]) == 4  # the sides of the square, and no diagonal
+    results.select = ("model.gate",)
+    chosen = analysis_of(results).cells
+    assert [(c.settings["model.networks"], len(c.candidates)) for c in chosen] == [(1, 2), (4, 2)]

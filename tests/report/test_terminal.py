@@ -54,6 +54,16 @@ def test_the_certificate_is_fixed_by_the_model_and_is_not_the_least():
     assert f"† Not strict for paper: {synthetic.REASON}" in text
 
 
+def test_a_line_that_is_vacuous_throughout_gives_way_to_a_note_and_no_dagger_is_explained():
+    results = Results([])
+    add_cell(results, settings(), [0.1], bounds_strict=False, bound_envelope=1.0, bound_seeger=0.5)
+    add_cell(results, settings("ads"), [0.1], bounds_strict=True, bound_envelope=0.5)
+    text = printed(results)
+    assert fields(text, "bound_") == [["envelope", "0.50000"]]
+    assert "Left out, as vacuous in every run: Envelope on Heart." in text
+    assert "†" not in text
+
+
 def test_diagnostics_and_gaps():
     results = Results([])
     diagnostics = {"epsilon_observed": 0.0123, "effective_experts": 1.5}

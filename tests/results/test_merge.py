@@ -147,5 +147,5 @@ def test_rows_that_were_never_declared_copies_leave_their_cell_not_strict(tmp_pa
     [mixed] = [cell for cell in cells_of(merge_folders(folders)) if cell.dataset == "heart"]
     assert mixed.values("bounds_strict") == mixed.values("rows_independent") == [False, True]
     assert not is_strict(mixed, "bound_split") and not is_strict(mixed, "bound_holdout")
-    assert "Run it again" in reasons_not_strict([mixed])[0]
+    assert "Run it again" in reasons_not_strict([mixed], [(mixed, "bound_split")])[0]
     assert is_strict(cells_of(merge_folders(folders[1:]))[0], "bound_split")

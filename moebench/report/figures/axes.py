@@ -1,6 +1,7 @@
 """The axes of a panel, and text that the figures' font can set."""
 
 import math
+import re
 import textwrap
 from collections.abc import Callable
 from functools import cache
@@ -10,43 +11,73 @@ from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 
 from moebench.core.text import code_point, printable
+from moebench.report.figures.style import FONT
 from moebench.report.text import setting_text
 
-FONT = "DejaVu Sans"  # ships with matplotlib
-INK = "#222222"
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
-_NO_LDP_GAP = 1.5  # in steps of the ε axis
+MARKERS = "os^Dv<>PXh*"  # shapes repeat the colours' message
+_NO_LDP_GAP = 1.5  # in mean steps between the values
+_MOST_TICKS = 8
+_PHRASES = re.compile(r" = |No LDP|seed \d")  # that no line ends in
+_LOG_FROM = 10  # the ratio of the largest setting to the least from which their axis is logarithmic
+_LOG_Y_FROM = 20  # likewise, of means
 
 
-def epsilon_axis(axes: Axes, values: list[float]) -> Callable[[float], float]:
-    """Set up evenly spaced values with No LDP beyond a divider; return where each value goes."""
+def number_axis(
+    axes: Axes, values: list[float], letters: float, is_even: bool
+) -> Callable[[float], float]:
+    """Settings to scale, or to a logarithmic one; returns where each goes, a step apart on average.
+
+    No LDP lies beyond a divider, and so does 0 if the scale is logarithmic. So many `letters` fit.
+    """
     finite = [value for value in values if value < math.inf]
-    position = {value: float(index) for index, value in enumerate(finite)}
-    labelled = finite[:: math.ceil(len(finite) / 7) or 1]
-    names = {value: f"{value:.4g}" for value in labelled}
+    positive = [value for value in finite if value > 0]
+    is_log = len(positive) > 2 and finite[0] >= 0 and positive[-1] >= _LOG_FROM * positive[0]
+    scaled = positive if is_log and not is_even else finite
+    measure: Callable[[float], float] = finite.index if is_even else math.log if is_log else float
     gap = max(_NO_LDP_GAP, len(finite) / 4)
-    if math.inf in values:
-        position[math.inf] = len(finite) - 1 + gap
-        names[math.inf] = "No LDP"
-        if finite:
-            axes.axvline(
-                position[math.inf] - gap / 2, color="#AAAAAA", linewidth=0.6, dashes=(2, 3)
-            )
-    axes.set_xticks([position[value] for value in names], list(names.values()))
-    axes.set_xlim(min(position.values()) - 0.55, max(position.values()) + gap / 2)
-    return position.__getitem__
+
+    def place(value: float) -> float:
+        if value == math.inf:
+            return len(scaled) - 1 + gap
+        if value < scaled[0]:
+            return -gap
+        first, last = measure(scaled[0]), measure(scaled[-1])
+        return (len(scaled) - 1) * (measure(value) - first) / (last - first or 1)
+
+    ticks = scaled
+    if len(scaled) > _MOST_TICKS and not is_even:
+        locator = ticker.LogLocator(subs=(1, 3)) if is_log else ticker.MaxNLocator(5)
+        ticks = [
+            t for t in locator.tick_values(scaled[0], scaled[-1]) if scaled[0] <= t <= scaled[-1]
+        ]
+    apart = [value for value in values if value not in scaled]
+    for value in apart if scaled else ():
+        beside = place(value) + (gap if value == 0 else -gap) / 2
+        axes.axvline(beside, color="#AAAAAA", linewidth=0.6, dashes=(2, 3))
+    low, high = place(values[0]) - 0.55, place(values[-1]) + (gap / 2 if apart else 0.55)
+    named: dict[float, str] = {}
+    for value in [*apart, *ticks[:1], *reversed(ticks)]:  # those whose names have room
+        name = (
+            "No LDP" if value == math.inf else f"{value:,.0f}" if value >= 1e3 else f"{value:.4g}"
+        )
+        room = (high - low) / letters / 2
+        if all(abs(place(value) - x) > room * (len(name + n) + 0.6) for x, n in named.items()):
+            named[place(value)] = name
+    axes.set_xticks(sorted(named), [named[x] for x in sorted(named)])
+    axes.set_xticks(list(map(place, ticks)), minor=True)
+    axes.set_xlim(low, high)
+    return place
 
 
 def count_axis(axes: Axes, values: list[float]) -> Callable[[float], float]:
-    if min(values) > 0:
+    if min(values) > 0 and max(values) > 2 * _LOG_FROM * min(values):
         axes.set_xscale("log")
+        if max(values) < 300 * min(values):
+            axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        axes.xaxis.set_minor_locator(ticker.NullLocator())
     else:
-        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-    if len(values) <= 5:
-        axes.set_xticks(values)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(lambda value, _: setting_text(float(value)))
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
     return float
 
 
@@ -61,15 +92,20 @@ def named_axis(axes: Axes, names: list[str], values: list[float]) -> Callable[[f
     return float
 
 
-def value_axis(axes: Axes, values: list[float], is_log: bool) -> None:
-    positive = [value for value in values if value > 0]
-    if is_log:
-        floor = max(min(positive), max(positive) * 1e-6)
+def value_axis(axes: Axes, values: list[float], means: list[float], depth: float | None) -> None:
+    """Logarithmic if the means are far apart, down to `depth` times the largest; None forbids it.
+
+    The means decide: one lucky run must not squeeze them into the top of the axis.
+    """
+    seen = [mean for mean in means if depth and mean > depth * max(means)]
+    if seen and min(values) >= 0 and max(seen) >= _LOG_Y_FROM * min(seen):
+        floor = 10 ** math.floor(math.log10(min(seen)))
         if min(values) >= floor:
             axes.set_yscale("log")
         else:  # zero has no place on a logarithmic axis
-            axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(floor)), linscale=0.5)
-        if min(values) >= floor and max(values) < 100 * floor:
+            axes.set_yscale("symlog", linthresh=floor, linscale=0.4)
+            axes.set_ylim(-0.2 * floor, 1.5 * max(values))
+        if min(values) >= floor and max(values) < 100 * min(values):
             axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
         axes.yaxis.set_minor_locator(ticker.NullLocator())
@@ -93,7 +129,8 @@ def diagonal_axes(axes: Axes, is_of_shares: bool) -> None:
 def showable(text: str, width: int) -> str:
     """`text` in the font's characters, on a few lines; the middle gives way if it is too long."""
     shown = "".join(c if ord(c) in _glyphs() else code_point(c) for c in printable(text))
-    lines = textwrap.wrap(shown, width)
+    whole = _PHRASES.sub(lambda found: found[0].replace(" ", "\xa0"), shown)
+    lines = [line.replace("\xa0", " ") for line in textwrap.wrap(whole, width)]
     return "\n".join(lines if len(lines) <= 3 else [f"{lines[0]} …", *lines[-2:]])
 
 

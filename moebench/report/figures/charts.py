@@ -5,14 +5,14 @@ from dataclasses import replace
 from moebench.report.analysis import Analysis
 from moebench.report.figures import certificates, experts, metrics, predictions, training
 from moebench.report.figures.panels import Panels
-from moebench.report.figures.plot import Chart, Fits, Plot
+from moebench.report.figures.plot import Chart, Fits, Plot, Routings
 from moebench.report.notes import softmax_note
 
 
 def charts_of(analysis: Analysis) -> list[Plot]:
     """A chart of each kind that has something to show, with a panel for each data set."""
     panels = Panels(analysis.cells)
-    charts: list[Chart | Fits] = [
+    charts: list[Chart | Fits | Routings] = [
         *metrics.metric_charts(panels.cells, analysis.metric),
         *metrics.selection_charts(analysis),
         metrics.differences(panels, analysis.metric),

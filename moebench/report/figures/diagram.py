@@ -4,12 +4,12 @@ import math
 
 from matplotlib.figure import Figure
 
-from moebench.report.figures.axes import INK, showable
+from moebench.report.figures.axes import showable
 from moebench.report.figures.plot import Diagram
+from moebench.report.figures.style import INK, colours, size
 
 _LINE_HEIGHT = 0.2  # inches, and the unit of y, which runs downwards from the axis
 _BAR_STEP = 0.45
-_BAR_COLOUR = "#0072B2"
 
 
 def diagram_figure(diagram: Diagram) -> Figure:
@@ -21,7 +21,7 @@ def diagram_figure(diagram: Diagram) -> Figure:
     first_name = 1.1 + _BAR_STEP * len(diagram.cliques)
     depth = first_name + step * (on_the_left - 0.4)
 
-    figure = Figure(figsize=(7.0, 0.55 + _LINE_HEIGHT * depth), layout="constrained")
+    figure = Figure(figsize=size(7.0, 0.55 + _LINE_HEIGHT * depth), layout="constrained")
     axes = figure.add_subplot()
     margin = 0.1 * (count - 1)
     axes.set(xlim=(1 - margin, count + margin), ylim=(depth, 0), yticks=[])
@@ -37,11 +37,13 @@ def diagram_figure(diagram: Diagram) -> Figure:
         y = first_name + step * (place if is_left else count - 1 - place)
         edge, side = (1 - margin, "left") if is_left else (count + margin, "right")
         axes.plot([rank, rank, edge], [0, y, y], color=INK, linewidth=0.7)
-        axes.text(edge, y - 0.08, f"{rank:.2f}", ha=side, va="bottom", size=7, color="#555555")
+        axes.text(
+            edge, y - 0.08, f"{rank:.2f}", ha=side, va="bottom", size="small", color="#555555"
+        )
         offset, anchor = ((-4, 0), "right") if is_left else ((4, 0), "left")
         axes.annotate(name, (edge, y), offset, textcoords="offset points", ha=anchor, va="center")
     for index, clique in enumerate(diagram.cliques):
         ends = [diagram.mean_ranks[place][1] for place in clique]
         y = 0.5 + _BAR_STEP * index
-        axes.plot(ends, [y, y], color=_BAR_COLOUR, linewidth=3, marker="s", markersize=2)
+        axes.plot(ends, [y, y], color=colours()[0], linewidth=3, marker="s", markersize=2)
     return figure

@@ -1,6 +1,5 @@
 """Drawing regressions along a lone feature, each above the weights of its gate."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,18 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from moebench.report.figures.axes import COLOURS, INK, showable
+from moebench.report.figures.axes import showable
 from moebench.report.figures.plot import Fits
+from moebench.report.figures.style import INK, expert_colours, grid_of, size
 
-_OF_EXPERTS = (*COLOURS[:-1], "#882255", "#999933")  # grey is the data's
 _FAINTEST = 0.08
 
 
 def fits_figure(fits: Fits) -> Figure:
     count = len(fits.panels)
-    columns = {1: 1, 2: 2, 4: 2}.get(count, 3)
-    rows = math.ceil(count / columns)
-    size = 4.4 if count == 1 else 7.0, rows * (2.7 if columns == 3 else 3.3) + 0.4
-    figure = Figure(figsize=size, layout="constrained")
+    rows, columns = grid_of(count)
+    inches = size(4.4 if count == 1 else 7.0, rows * (2.7 if columns == 3 else 3.3) + 0.4)
+    figure = Figure(figsize=inches, layout="constrained")
     grid = figure.add_gridspec(2 * rows, columns, height_ratios=[3, 1] * rows)
     legend: dict[str, Any] = {}
     first_of_data: dict[str, Axes] = {}
@@ -39,7 +37,7 @@ def fits_figure(fits: Fits) -> Figure:
             axes.tick_params(labelbottom=False)
             axes.xaxis.get_offset_text().set_visible(False)
             _draw_experts(axes, lowest, fit.lines)
-            legend["an expert"] = Line2D([], [], color=_OF_EXPERTS[0])
+            legend["an expert"] = Line2D([], [], color=expert_colours()[0])
         else:
             axes.set_subplotspec(grid[2 * row : 2 * row + 2, column])
         axes.set_title(showable(fit.title, 80 // columns if columns > 1 else 50), loc="left")
@@ -62,7 +60,7 @@ def _draw_model(axes: Axes, lines: dict[str, Any]) -> None:
 def _draw_experts(axes: Axes, below: Axes, lines: dict[str, Any]) -> None:
     x, heaviest = lines["x"], np.max(lines["weights"])
     for means, weights, colour in zip(
-        lines["experts"], lines["weights"], _OF_EXPERTS, strict=False
+        lines["experts"], lines["weights"], expert_colours(), strict=False
     ):
         points = np.column_stack([x, means])
         shares = np.convolve(weights, [0.5, 0.5], "valid") / heaviest

@@ -12,6 +12,7 @@ from moebench.report.notes import loss_note
 from moebench.report.selection import is_selected
 from moebench.report.statistics.differences import Difference, differences_from_no_ldp
 from moebench.report.statistics.ranks import Ranking
+from moebench.report.words import label_words, metric_words
 
 _MOST_LEVELS = 8  # beyond which horizontal lines cannot be told apart
 _FAR = 1  # in ranges of the others' runs: from where `majority` would squeeze them together
@@ -63,7 +64,11 @@ def selection_charts(analysis: Analysis) -> list[Chart]:
             [each for cell in choosing for a in cell.aliases or [cell] for each in a.candidates]
         )
     )
-    axes = [a for a in panels.swept_axes() if is_selected(a.key, analysis.results.select)]
+    axes = [
+        a
+        for a in panels.swept_axes()
+        if is_selected(a.key, analysis.results.select, analysis.is_regression)
+    ]
     charts = [
         _along(panels, axis, "selection", [analysis.metric.of("val_loss")]) for axis in axes[:1]
     ]
@@ -85,30 +90,32 @@ def differences(panels: Panels, metric: TableMetric) -> Chart:
         ]
 
     caption = (
-        f"The change in {metric.title} from No LDP, on the same splits, with 95% confidence "
-        f"intervals. {'Below' if metric.better == 'lower' else 'Above'} zero, LDP helps. A filled "
-        "marker is significant after Holm's correction."
+        f"The change in {metric_words(metric)} from No LDP, on the same splits, with 95% "
+        f"confidence intervals. {'Below' if metric.better == 'lower' else 'Above'} zero, LDP "
+        "helps. A filled marker is significant after Holm's correction."
     )
     drawn = panels.of(traces, lambda cells: {"No LDP": 0.0})
-    chart = Chart("differences", caption, "ε", f"change in {metric.title}", drawn)
+    chart = Chart("differences", caption, "ε", f"change in {metric_words(metric)}", drawn)
     return replace(chart, y_may_be_log=False, hollow_means="no clear difference")
 
 
 def rank_diagram(ranking: Ranking) -> Diagram:
     caption = (
-        f"Mean ranks by {ranking.metric.title} on {ranking.data_sets} data sets. A bar joins those "
-        "that the tests do not tell apart (Wilcoxon's signed-rank tests"
+        f"Mean ranks by {metric_words(ranking.metric)} on {ranking.data_sets} data sets. A bar "
+        "joins those that the tests do not tell apart (Wilcoxon's signed-rank tests"
         f"{' on ratios' * ranking.is_relative} with Holm's correction "
         f"over all pairs, at 5%{', after that of Friedman' if ranking.friedman else ''})."
     )
-    ranks = [(each.contender.title, each.mean_rank) for each in ranking.standings]
+    ranks = [(label_words(each.contender.labels), each.mean_rank) for each in ranking.standings]
     return Diagram("ranks", caption, ranks, ranking.cliques)
 
 
 def _by_model(panels: Panels, name: str, metric: TableMetric) -> Chart:
-    caption = f"Mean {metric.title} of each model; {metric.better} is better. "
+    caption = f"Mean {metric_words(metric)} of each model; {metric.better} is better. "
     caption += _remarks(panels, metric)
-    return panels.in_rows(name, caption, metric.title, lambda r: [dots("mean", r, metric.column)])
+    return panels.in_rows(
+        name, caption, metric_words(metric), lambda r: [dots("mean", r, metric.column)]
+    )
 
 
 def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) -> Chart:
@@ -131,7 +138,7 @@ def _along(panels: Panels, axis: Axis, name: str, metrics: list[TableMetric]) ->
         return levels if len(levels) <= _MOST_LEVELS else {}
 
     drawn = panels.of(traces, others, along=axis.key)
-    what = first.title.partition(" ")[2] if is_both else first.title
+    what = metric_words(first).partition(" ")[2] if is_both else metric_words(first)
     caption = f"Mean {'test and train ' * is_both}{what} against {axis.title}; "
     caption += f"{first.better} is better. {_remarks(panels, first)}"
     if any(panel.levels for panel in drawn):

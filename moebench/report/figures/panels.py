@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from moebench.report.cells import SPLIT_KEYS, CellRuns, grouped, series_along_epsilon, swept_keys
 from moebench.report.certificates import BOUNDS, is_strict
@@ -10,8 +11,9 @@ from moebench.report.contenders import contenders_of
 from moebench.report.figures.plot import Chart, Panel, Point, Trace
 from moebench.report.gates import GATE
 from moebench.report.keys import belongs_to
-from moebench.report.names import sort_key, titles
+from moebench.report.names import sort_key
 from moebench.report.text import setting_text
+from moebench.report.words import key_words, label_words
 from moebench.results.merge import canonical
 
 Series = list[CellRuns]
@@ -32,17 +34,18 @@ class Axis:
 
     @property
     def title(self) -> str:
-        return "ε" if self.key == "epsilon" else self.key
+        return key_words(self.key)
 
     @property
     def is_numeric(self) -> bool:
-        return self.key == "epsilon" or all(type(value) in (int, float) for value in self.values)
+        is_number = (type(value) in (int, float) for value in self.values)
+        return self.key in ("epsilon", "train_size") or all(is_number)
 
     def x(self, cell: CellRuns) -> float:
-        value = cell.settings.get(self.key)
-        return (
-            float(cell.settings["epsilon"]) if self.key == "epsilon" else self.values.index(value)
-        )
+        value: Any = cell.settings.get(self.key)
+        if self.key == "train_size" and value is None:  # all of them
+            return round((cell.mean("n_train") or 0) + (cell.mean("n_val") or 0))
+        return float(value) if self.is_numeric else self.values.index(value)
 
     def line(self, label: str, series: Series, column: str, show_runs: bool = True) -> Trace:
         """Only numbers are joined by a line."""
@@ -51,8 +54,8 @@ class Axis:
 
     def chart(self, name: str, caption: str, y_label: str, panels: list[Panel]) -> Chart:
         chart = Chart(name, caption, self.title, y_label, panels)
-        if self.key == "epsilon":
-            return chart
+        if self.is_numeric:
+            return chart if self.key == "epsilon" else replace(chart, x_axis="number")
         return replace(chart, x_axis="values", names=list(map(setting_text, self.values)))
 
 
@@ -84,7 +87,9 @@ class Panels:
         along: str = "",
     ) -> list[Panel]:
         def title(cell: CellRuns) -> str:
-            return titles(cell.labels(key for key in ("dataset", *cell.data_keys) if key != along))
+            return label_words(
+                cell.labels(key for key in ("dataset", *cell.data_keys) if key != along)
+            )
 
         panels = [
             Panel(title(cells[0]), [t for t in traces(cells) if t.points], levels(cells))
@@ -103,14 +108,16 @@ class Panels:
         ]
         row = {cell: index for index, each in enumerate(drawn) for cell in each.cells}
         panels = self.of(lambda cells: traces([(row[c], c) for c in cells if c in row]))
-        return Chart(name, caption, "", label, panels, "rows", [each.title for each in drawn])
+        return Chart(
+            name, caption, "", label, panels, "rows", [label_words(each.labels) for each in drawn]
+        )
 
     def name(self, cell: CellRuns, but: str = "") -> str:
         """The cell's name in a legend, without the setting that the axis shows."""
         keys = ["model"] if self._has_models or cell.epsilon is None else []
         keys += cell.model_keys
         keys += ["epsilon"] if self._has_epsilons and cell.epsilon is not None else []
-        return titles(cell.labels(key for key in keys if key != but)) or cell.model
+        return label_words(cell.labels(key for key in keys if key != but)) or cell.model
 
 
 Rows = Sequence[tuple[int, CellRuns]]
@@ -125,7 +132,9 @@ def _series(key: str, cells: list[CellRuns]) -> list[Series]:
     def rest(cell: CellRuns) -> tuple:
         """Without the key, and what only follows from it."""
         kept = {
-            k: v for k, v in cell.settings.items() if k in cell.model_keys or not belongs_to(k, key)
+            k: v
+            for k, v in cell.settings.items()
+            if k in cell.model_keys or not belongs_to(k, key, cell.is_regression)
         }
         return canonical(kept | {key: None})
 

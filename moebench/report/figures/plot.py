@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from moebench.report.cells import CellRuns
+
 
 @dataclass(frozen=True)
 class Point:
@@ -29,6 +31,7 @@ class Panel:
     traces: list[Trace]
     levels: dict[str, float] = field(default_factory=dict)  # horizontal lines, by label
     target: str = ""  # the name that a diagonal chart's axes end in
+    names: list[str] = field(default_factory=list)  # in place of the chart's
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,13 @@ class Chart:
     x_label: str
     y_label: str
     panels: list[Panel]
-    # epsilon: evenly spaced, with No LDP apart. count: logarithmic. For `values` and `rows`, x is
-    # a position among `names`; `rows` lists them downwards, and lays the y axis on its side.
+    # epsilon and number: settings, to scale, with No LDP apart. count: epochs and the like. For
+    # `values` and `rows`, x is a position among `names`; `rows` lists them downwards.
     # diagonal: both axes alike, with the line on which they are equal.
-    x_axis: Literal["epsilon", "count", "values", "rows", "diagonal"] = "epsilon"
+    x_axis: Literal["epsilon", "number", "count", "values", "rows", "diagonal"] = "epsilon"
     names: list[str] = field(default_factory=list)
     y_may_be_log: bool = True
+    y_depth: float = 1e-3  # of the largest mean: what is less is as good as 0
     dashed_means: str = ""  # for the legend, as is the next
     hollow_means: str = "not strict"
 
@@ -88,7 +92,38 @@ class Fits:
         return len(self.panels) > 1
 
 
-Plot = Chart | Diagram | Fits
+@dataclass(frozen=True)
+class Routed:
+    """One run's experts, the heaviest first. The losses and coefficients are of the first few."""
+
+    title: str
+    cell: CellRuns
+    experts: list[str]
+    load: list[float]
+    shares: dict[str, list[float | None]]  # by class, or by quarter of the target
+    losses: list[float | None]  # on the rows that each gets
+    elsewhere: list[float | None]
+    classes: list[str]
+    target: str
+    coefficients: list[dict[str, Any]]  # the record's detail of that name, as is the next
+    plane: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Routings:
+    """Heat maps of classes against experts, or the plane of two features."""
+
+    name: str
+    caption: str
+    panels: list[Routed]
+    is_plane: bool = False
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.panels) > 1
+
+
+Plot = Chart | Diagram | Fits | Routings
 
 
 def loss_chart_name(key: str) -> str:

@@ -3,7 +3,7 @@
 import statistics
 
 from moebench.report.cells import CellRuns
-from moebench.report.figures.experts import few_runs
+from moebench.report.figures.experts import data_words, few_runs
 from moebench.report.figures.panels import Panels
 from moebench.report.figures.plot import Chart, Fit, Fits, Panel, Point, Trace
 from moebench.report.figures.training import few_with
@@ -39,7 +39,7 @@ def _fit(cell: CellRuns, name: str, detail: str) -> Fit | None:
     if detail not in record.details:
         return None
     target = str(record.details.get("target") or "target")
-    return Fit(cell.data_title, name, target, record.details[detail])
+    return Fit(data_words(cell), name, target, record.details[detail])
 
 
 def _calibration(panels: Panels) -> Chart:

@@ -8,10 +8,17 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from moebench.report.cells import CellRuns, member_label, series_along_epsilon
+from moebench.report.cells import (
+    CellRuns,
+    grouped,
+    is_aggregate,
+    member_label,
+    series_along_epsilon,
+)
+from moebench.report.contenders import contender_titles
 from moebench.report.figures.panels import Panels, dots, main_series
 from moebench.report.figures.plot import Chart, Point, Trace
-from moebench.report.names import title
+from moebench.report.names import listed_titles, title
 
 MOST_CURVES = 7  # in a panel: one for each colour
 _LEAST_EPOCHS = 3  # a line through two would show a course that nobody measured
@@ -35,7 +42,7 @@ def observed_epsilon(panels: Panels) -> Chart:
         return [*observed, Trace("allowed", [Point(x, x) for x in allowed], "caps")]
 
     caption = caption.format(", against the ε that it is allowed")
-    return Chart(name, caption, "allowed ε", "observed ε", panels.of(traces))
+    return Chart(name, caption, "allowed ε", "observed ε", panels.of(traces), y_depth=1e-6)
 
 
 def expert_weights(panels: Panels) -> Chart:
@@ -72,10 +79,33 @@ def learning_curves(panels: Panels) -> Chart:
         f"Test {loss} (solid) and train {loss} (dashed) during training, on samples of the rows, "
         "as a mean over the epochs that all the runs reached. Where pilots chose several lengths, "
         "the commonest is shown. Under a ranked gate the epochs are those of the experts or, "
-        "without LDP, of its first network."
+        "without LDP, of its first network. A committee's curve is that of its first network."
     )
     chart = Chart("learning_curves", caption, "epoch", loss, panels.of(traces), "count")
     return replace(chart, dashed_means=f"train {loss}")
+
+
+def without_curves(cells: list[CellRuns]) -> list[str]:
+    """A sentence for each reason why some of these cells have no learning curve."""
+
+    def reason(cell: CellRuns) -> str:
+        if _details(cell, "curve") and _mean_curve(cell, "train_loss"):
+            return ""
+        if cell.is_rival and not is_aggregate(cell.settings):
+            return "another library trains it, and shows no epochs"
+        if is_aggregate(cell.settings) or cell.values("bound_split"):
+            return "the model that answers is made only after its parts have been trained"
+        epochs = cell.mean("epochs_chosen") or cell.settings.get("train.epochs")
+        if isinstance(epochs, int | float) and epochs < _LEAST_EPOCHS:
+            return f"it has fewer than {_LEAST_EPOCHS} epochs"
+        return "an earlier release kept too few points of a short run. rerun=true makes them"
+
+    names = contender_titles(cells)
+    return [
+        f"No curve for {listed_titles(list(dict.fromkeys(names[cell] for cell in some)))}: {why}."
+        for some in grouped((cell for cell in cells if cell.records), reason)
+        if (why := reason(some[0]))
+    ]
 
 
 def aggregation_weights(panels: Panels) -> Chart:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 from moebench.report.cells import CellRuns, grouped
-from moebench.report.gates import GATE, is_of_gate
+from moebench.report.gates import GATE
 from moebench.report.keys import belongs_to
 from moebench.report.metric import TableMetric
 from moebench.report.names import listed_titles
@@ -43,8 +43,9 @@ def _one_key_apart(variants: list[CellRuns]) -> Iterator[tuple[CellRuns, CellRun
         for cell in variants
         if not cell.settings.get("search")  # its trials were proposed, and not swept
     }
-    for swept in {GATE if is_of_gate(key) else key for key in keys}:
-        others = [key for key in keys if not belongs_to(key, swept)]
+    is_regression = variants[0].is_regression
+    for swept in {GATE if belongs_to(key, GATE, is_regression) else key for key in keys}:
+        others = [key for key in keys if not belongs_to(key, swept, is_regression)]
         rest = {cell: tuple(own[key] for key in others) for cell, own in values.items()}
         for alike in grouped(rest, rest.__getitem__):
             for a, b in combinations(alike, 2):

@@ -1,6 +1,7 @@
 """What each table says."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from moebench.report.certificates import (
 )
 from moebench.report.layout import Row, TableLayout
 from moebench.report.metric import OF_REGRESSIONS, SIDES, TableMetric
-from moebench.report.names import title
+from moebench.report.names import listed_titles, title, titles
 from moebench.report.notes import draws_its_answer, undefined_notes
 from moebench.report.selection import chosen_keys, selection_notes, tally
 from moebench.report.statistics.differences import best_cells
@@ -79,12 +80,40 @@ def _beside_the_rmse(cells: list[CellRuns]) -> list[str]:
     return ["test_error"] * draws_its_answer(cells) + of_densities
 
 
-def bounds_table(analysis: Analysis) -> ReportTable:
+def all_bounds_table(analysis: Analysis) -> ReportTable:
     return _table(analysis, analysis.metric.of("test_loss"), _bounds_lines)
 
 
+def bounds_table(analysis: Analysis) -> ReportTable:
+    return _without_vacuous(all_bounds_table(analysis))
+
+
 def summary_table(analysis: Analysis) -> ReportTable:
-    return _table(analysis, analysis.metric, _summary_lines, further_metrics(analysis.cells))
+    columns = further_metrics(analysis.cells)
+    return _without_vacuous(_table(analysis, analysis.metric, _summary_lines, columns))
+
+
+def _without_vacuous(table: ReportTable) -> ReportTable:
+    """Less the lines that are vacuous throughout, but for that of its own metric."""
+    blocks, places = [], defaultdict(list)
+    for block in table.blocks:
+        kept = []
+        for line in block.lines:
+            if {v.text for v in line.values} - {""} == {
+                VACUOUS
+            } and line.name != table.metric.column:
+                places[line.name].append(titles(block.labels))
+            else:
+                kept.append(line)
+        blocks.append(replace(block, lines=kept))
+    remaining = {line.name for block in blocks for line in block.lines}
+    names = [
+        name + f" on {listed_titles(places[bound])}" * (bound in remaining)
+        for bound, name in BOUNDS.items()
+        if bound in places
+    ]
+    note = [f"Left out, as vacuous in every run: {'; '.join(names)}."] * bool(names)
+    return replace(table, blocks=blocks, remarks=table.remarks + note)
 
 
 def _table(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import product
 
 from moebench.report.cells import CellRuns, Label
 from moebench.report.certificates import BOUNDS, NOT_STRICT, clipping_notes, reasons_not_strict
@@ -74,10 +75,18 @@ def notes_on(
     values = _values(blocks)
     names = {line.name for block in blocks for line in block.lines}
     marks = "".join(value.marks for value in values)
+    marked = {
+        (cell, line.name)
+        for block in blocks
+        for line in block.lines
+        if line.name in BOUNDS
+        for cell, value in zip(block.cells, line.values, strict=True)
+        if cell and NOT_STRICT in value.marks
+    } or set(product(cells, bounds))  # where the bounds are columns
     has_bound = not names.isdisjoint(BOUNDS)
     ceiling = "the width of the range" if metric.is_regression else "1"
     notes = {
-        **dict.fromkeys(reasons_not_strict(cells, bounds), NOT_STRICT in marks),
+        **dict.fromkeys(reasons_not_strict(cells, marked), NOT_STRICT in marks),
         f"{PARTIAL} Some of the cell's runs failed; this is the mean of the others.": (
             PARTIAL in marks
         ),

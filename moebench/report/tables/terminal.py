@@ -11,7 +11,6 @@ from moebench.core.errors import counted
 from moebench.core.text import printable_in
 from moebench.report.analysis import Analysis
 from moebench.report.cells import CellRuns
-from moebench.report.certificates import NOT_STRICT, reasons_not_strict
 from moebench.report.names import title_parts, titles
 from moebench.report.tables.content import further_compact_tables, main_table, summary_table
 from moebench.report.tables.routers import routers_table
@@ -44,10 +43,7 @@ def _print_task(analysis: Analysis, console: Console) -> None:
 
     notes = [] if tables[0].is_compact else [_runs_note(analysis.cells)]
     notes += [f"{BEST} {tables[0].bold_note}"] * bool(tables[0].bold_note)
-    is_marked = any(note.startswith(NOT_STRICT) for table in tables for note in table.notes)
-    where = "" if is_marked else "Of further bounds, in bounds.csv: "
-    notes += [where + reason for reason in reasons_not_strict(analysis.cells)]
-    notes += [note for table in tables for note in table.notes if not note.startswith(NOT_STRICT)]
+    notes += [note for table in tables for note in table.notes]
     for note in dict.fromkeys(notes):
         _print_wrapped(console, note, "dim")
     findings = [f"{data_set}: {sentence}" for data_set, sentence in analysis.leaders]
