@@ -75,10 +75,8 @@ class MixtureFit(Fit):
     def track_curve(self, raw: Any, labels: np.ndarray) -> None:
         if self.is_split:  # the engine's model is not yet the one that answers
             return
-        (mixture,), sides = (
-            self.predictor.members,
-            {"train": self.part(sample(len(self.data.labels)))},
-        )
+        (mixture,) = self.predictor.members
+        sides = {"train": self.part(sample(len(self.data.labels)))}
         if len(labels):
             tested = sample(len(labels))
             sides["test"] = self.predictor.features(take_rows(raw, tested)), labels[tested]

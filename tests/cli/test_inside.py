@@ -56,8 +56,8 @@ def test_a_curve_ends_at_the_runs_own_loss_and_changes_no_weight(
 @pytest.mark.parametrize("classes", ["", "ab", "abc"])
 def test_the_record_has_the_saved_models_plane_and_coefficients(moebench, classes):
     write(list(classes))
-    own = "train.batch_size=8" if classes else "model.networks=1 train.batch_size=8 train.lr=0.01"
-    outcome = moebench(f"{FILE} model=moe model.experts=8 train.epochs=30 save_models=true {own}")
+    model = "model=moe train.batch_size=8" if classes else "model=tuned epsilon=5"
+    outcome = moebench(f"{FILE} {model} model.experts=8 train.epochs=30 save_models=true")
     kind = LDPMixtureClassifier if classes else LDPMixtureRegressor
     model, details = kind.load(next(outcome.out.glob("models/*"))), details_of(outcome)
 
