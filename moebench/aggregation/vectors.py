@@ -11,7 +11,7 @@ from moebench.aggregation.names import Names, column_names, places
 from moebench.core.errors import UserError
 
 NOT_REAL_VALUED = (
-    "it covers real-valued predictions, not the probabilities of more than two classes"
+    "Theorem A covers real-valued predictions, not the probabilities of more than two classes"
 )
 _ROUNDING = 0.0051  # of each probability, which a file may give to two decimals
 

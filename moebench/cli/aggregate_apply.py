@@ -17,7 +17,7 @@ from moebench.cli.answers_file import csv_rows, header_of, tell_about
 from moebench.core import messages
 from moebench.core.errors import UserError, counted
 from moebench.data import cells
-from moebench.data.new_labels import new_labels
+from moebench.data.new_labels import UNKNOWN, new_labels
 from moebench.data.new_rows import NewFile, NewRows
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.schema import Schema
@@ -35,10 +35,10 @@ def apply(options: argparse.Namespace, read: Predictions, scale: Scale, weights:
     is_score = bool(layout.classes) and not layout.probabilities and scale.loss == "squared"
     header = header_of(options.keep, [] if is_score else layout.classes, False)
     losses: list[Floats] = []
-    count = unanswered = 0
+    count = unanswered = unknown = 0
 
     def pieces() -> Iterator[bytes]:
-        nonlocal count, unanswered
+        nonlocal count, unanswered, unknown
         for rows in file:
             frame = _numbers(rows, layout, options.apply)
             is_whole = frame.notna().all(axis=1).to_numpy()
@@ -48,6 +48,7 @@ def apply(options: argparse.Namespace, read: Predictions, scale: Scale, weights:
                 y = new_labels(rows.labels, layout.classes, file.settings, rows.decimal)[is_whole]
                 each = columns[0] != y if layout.classes else np.square(columns[0] - y)
                 losses.append(each[~np.isnan(y)])
+                unknown += int((y == UNKNOWN).sum()) if layout.classes else 0
             rows.is_example[rows.is_example] = is_whole
             count, unanswered = count + len(rows.is_example), unanswered + int((~is_whole).sum())
             yield csv_rows(rows, columns, layout.classes)
@@ -62,6 +63,8 @@ def apply(options: argparse.Namespace, read: Predictions, scale: Scale, weights:
         tell_about(file)
     if unanswered:
         messages.warn(f"No answer for {counted(unanswered, 'row')} with a prediction missing.")
+    if unknown:
+        messages.warn(f"The class of {counted(unknown, 'row')} is new; each counts as an error.")
     messages.tell(f"Wrote {counted(count, 'row')} to {options.out}.")
     if not len(found := np.concatenate([[], *losses])):
         return ""

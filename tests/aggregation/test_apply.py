@@ -78,11 +78,14 @@ def test_predicted_labels_and_per_cent_and_a_model_that_is_not_needed(apply):
 
 def test_three_classes(apply, capsys):
     old = by_class.table()
-    weights, answers = apply(old, old[old.columns[::-1]])
+    new = old[old.columns[::-1]].assign(y=old.y.mask(old.index < 2, "fox"))
+    weights, answers = apply(old, new)
     expected = np.einsum("nmk,m->nk", by_class.VECTORS, weights)
     assert answers[["p_big_cat", "p_cat", "p_dog"]].to_numpy() == pytest.approx(expected)
     assert (answers.prediction == np.array(by_class.WORDS)[expected.argmax(1)]).all()
-    assert f"error {np.mean(answers.prediction != old.y):.5f}" in capsys.readouterr().out
+    said = capsys.readouterr()
+    assert f"error {np.mean(answers.prediction != new.y):.5f}" in said.out
+    assert "The class of 2 rows is new" in said.err
 
 
 @pytest.mark.parametrize(

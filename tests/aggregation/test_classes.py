@@ -94,7 +94,7 @@ def test_a_file_has_a_column_for_each_model_and_class(run, capsys, labels, joint
     frame = table(labels, joint=joint)
     weights = run(frame[np.random.default_rng(0).permutation(frame.columns)])
     assert weights[MODELS].to_numpy() == solved()
-    assert "No guarantee: it covers real-valued" in capsys.readouterr().out
+    assert "No guarantee: Theorem A covers real-valued" in capsys.readouterr().out
 
 
 def test_a_file_may_lack_a_class_or_have_predicted_labels(run):

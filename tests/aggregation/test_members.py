@@ -117,6 +117,7 @@ def test_it_claims_no_epsilon_is_not_saved_and_can_be_repeated(moebench):
     assert f"to train {changed}" in moebench(f"{again} train.lr=0.5", out="again").stdout
 
 
+@pytest.mark.heavy
 def test_a_swept_key_makes_other_runs_only_where_a_member_reads_it(moebench):
     line = "-m model=aggregate model.members=[tuned,forest],[svm,forest] epsilon=1,2 train.lr=1,2"
     assert "5 runs to train" in moebench(f"{line} runs=1 dry_run=true").stdout
