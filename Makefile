@@ -56,6 +56,7 @@ bench: .venv/.bench
 	$(BIN)/python -m tests.speed.batch
 	$(BIN)/python -m tests.speed.fit
 	$(BIN)/python -m tests.speed.routing
+	$(BIN)/python -m tests.speed.regression
 	$(BIN)/python -m tests.speed.scaling
 	$(BIN)/python -m tests.speed.classes
 	$(BIN)/python -m tests.speed.start_up

@@ -28,7 +28,7 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
     ----------
     epsilon : float or None, default=None
         No expert's probability may differ by more than e^ε between two inputs. It applies to a
-        gate with an ε, such as that of "tuned".
+        gate with an ε, such as that of "tuned". None is no LDP.
     preset : {"moe", "tuned", "aggregate"}, default="moe"
         "moe" gives a density, and so intervals. "tuned" gives the lowest RMSE of a drawn answer.
     experts : int or "auto", optional

@@ -14,7 +14,7 @@ from moebench.model import objectives, penalties
 from moebench.settings.train import WARMUP_SOFTENING
 from tests.model.building import new_mixture
 
-INPUT_WEIGHTS = ("layer1.weight", "experts.weight")
+INPUT_WEIGHTS = ("layer1.weight", "experts.weight", "experts.module.weight")
 
 
 def new_job(
@@ -36,6 +36,17 @@ def new_job(
     labels = random.choice(classes, rows)
     matrix = csr_array(x.astype(np.float32))
     return Job(model.adapt_to(matrix, labels), matrix, labels, seed)
+
+
+def regression_job(gate="softmax", epsilon=3.0, rows=20, features=9, experts=5, seed=0, **parts):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, features)) * (random.random((rows, features)) < 0.6)
+    model = new_mixture(gate, features, experts, 12, epsilon, seed, 0, **parts)
+    matrix, targets = csr_array(x.astype(np.float32)), random.normal(size=rows).astype(np.float32)
+    model.adapt_to(matrix, targets)
+    for weight in model.experts.parameters():
+        weight.detach().add_(torch.from_numpy(random.normal(0, 0.2, weight.shape)))
+    return Job(model, matrix, targets, seed)
 
 
 def gaussian_draws(keys, experts):

@@ -47,7 +47,7 @@ def check(engine, job, recipe, tolerance=1e-3):
     """Each parameter's move, to a share of that move's size and a few units of rounding."""
     start, expected = copy.deepcopy(job.model), trained_by_autograd(job, recipe)
     train([job], recipe, engine, "cpu")
-    assert not torch.equal(*(list(model.parameters())[-1] for model in (start, job.model)))
+    assert not all(map(torch.equal, start.parameters(), job.model.parameters()))
     models = (model.requires_grad_(False).parameters() for model in (start, job.model, expected))
     for before, found, right in zip(*models, strict=True):
         rounding = 1e-7 * math.sqrt(len(job.labels) * recipe.epochs) * (1 + right.abs().max())
@@ -179,7 +179,7 @@ def assert_stays_on_the_device(engine):
             setattr(engine, name, fake)
         engine.run_epochs(0, 1)
         with pytest.raises(RuntimeError):
-            engine.weights["experts.weight"].sum().item()
+            next(iter(engine.optimiser.weights.values())).sum().item()
 
 
 def test_running_out_of_memory_splits_the_stack_and_changes_nothing():

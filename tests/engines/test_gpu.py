@@ -31,6 +31,7 @@ from tests.engines.test_fused import (
 )
 from tests.engines.test_likelihood import PENALISED, ROUTERS, logistic_job
 from tests.engines.test_ranked import FOR_EXPERTS, experts_job
+from tests.engines.test_regression import WITH_PENALTIES
 
 pytestmark = [
     pytest.mark.gpu,
@@ -117,11 +118,14 @@ def test_the_cuda_graph_trains_a_ranked_gates_experts(epsilon):
         torch.testing.assert_close(*weights, rtol=0, atol=5e-5)
 
 
+@pytest.mark.parametrize(
+    ("job_of", "recipe"), [(logistic_job, PENALISED), (reference.regression_job, WITH_PENALTIES)]
+)
 @pytest.mark.parametrize("gate", ROUTERS, ids=str)
-def test_the_cuda_graph_trains_every_router_with_its_penalties(gate):
-    on_cuda, on_cpu = ([logistic_job(gate, seed=seed) for seed in (0, 1)] for _ in (0, 1))
+def test_the_cuda_graph_trains_every_router_with_its_penalties(gate, job_of, recipe):
+    on_cuda, on_cpu = ([job_of(gate, seed=seed) for seed in (0, 1)] for _ in (0, 1))
     for jobs, device in ((on_cuda, CUDA), (on_cpu, "cpu")):
-        train(jobs, PENALISED, StackedEngine, device)
+        train(jobs, recipe, StackedEngine, device)
     for found, expected in zip(on_cuda, on_cpu, strict=True):
         weights = found.model.state_dict(), expected.model.state_dict()
         torch.testing.assert_close(*weights, rtol=0, atol=5e-5)

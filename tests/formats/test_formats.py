@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_digits, load_iris
 
-from moebench import LDPMixtureClassifier, load
+from moebench import LDPMixtureClassifier, LDPMixtureRegressor, load
 from moebench.results.record import Record
 from moebench.results.upgrade import judged_today
 
@@ -212,6 +212,16 @@ def test_a_saved_model_of_format_3_knows_its_columns_and_stays_strict():
     assert model.certificate()["bounds_strict"]
     with pytest.raises(ValueError, match="per cent"):
         model.predict(rows.assign(**{"2020": 0.17}))
+
+
+@pytest.mark.parametrize("preset", ["moe", "tuned"])
+def test_a_saved_regression_gives_the_numbers_that_it_gave(preset):
+    sample = Path(__file__).with_name(f"model-3-regression-{preset}")
+    model, rows = LDPMixtureRegressor.load(sample), pd.read_csv(sample / "rows.csv")
+    assert model.predict(rows) == pytest.approx(rows["mean"].to_numpy(), abs=1e-9)
+    if preset == "moe":
+        ends = rows[["low", "high"]].to_numpy()
+        assert model.predict_interval(rows) == pytest.approx(ends, abs=1e-8)
 
 
 @pytest.mark.parametrize("name", ["model-3-ranked", "model-3-top-k"])

@@ -12,5 +12,5 @@ def learner(preset="paper", **settings):
 
 def new_mixture(gate, features, experts, hidden, epsilon, seed, classes=2, image=(), **parts):
     settings = {"gate": gate, "experts": experts, "hidden": hidden, **parts}
-    parsed = LearnerSettings.parse({f"model.{k}": v for k, v in settings.items()})
+    parsed = LearnerSettings.parse({f"model.{k}": v for k, v in settings.items()}, not classes)
     return build_mixture(parsed.for_data(classes, image), features, epsilon, seed)
