@@ -12,13 +12,14 @@ from torch import Tensor
 
 from moebench.evaluation.blocks import blocks
 from moebench.evaluation.probabilities import for_labels
-from moebench.model.gaussian import log_density
+from moebench.model.gaussian import LOG_PEAK, log_density
 from moebench.model.mixture import Mixture
 from moebench.tasks.base import Scores
 from moebench.tasks.regression import Regression
 
 USUAL_LEVEL = 0.9
-_HALVINGS = 40
+_NEWTON_STEPS, _HALVINGS = 10, 40
+_CLOSE = 1e-6  # in σ; a Newton step of this size leaves an error of about its square
 _TAIL_WIDTH = 3
 
 
@@ -77,14 +78,28 @@ class Normals(NamedTuple):
         return (self.log_weights.exp() * below).sum(-1)
 
     def quantile(self, share: float) -> Tensor:
-        """By bisection between the least and the largest of the parts' own."""
-        own = self.means + self.sigmas * torch.special.ndtri(self.means.new_tensor(share))
-        low, high = own.amin(-1), own.amax(-1)
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            is_short = self.share_below(middle) < share
-            low, high = middle.where(is_short, low), high.where(is_short, middle)
-        return (low + high) / 2
+        """By Newton's method, kept between the parts' own quantiles; failing that, by bisection."""
+        z = torch.special.ndtri(self.means.new_tensor(share))
+        low, high = (self.means + self.sigmas * z).aminmax(dim=-1)
+        found = (self.mean() + z * self.variance().sqrt()).clamp(low, high)
+        rows, weights = torch.arange(len(found)), self.log_weights.exp()
+        means, sigmas, close = self.means, self.sigmas, _CLOSE * self.sigmas.amin(-1)
+        for step in range(_NEWTON_STEPS + _HALVINGS):
+            y = found[rows]
+            scaled = (y[:, None] - means) / sigmas
+            excess = (weights * torch.special.ndtr(scaled)).sum(-1) - share
+            slope = (weights * (LOG_PEAK - scaled.square() / 2).exp() / sigmas).sum(-1)
+            low, high = y.where(excess < 0, low), high.where(excess < 0, y)
+            new = y - excess / slope
+            is_open = ~((new - y).abs() <= close)
+            is_halved = is_open & ~((low < new) & (new < high) & (step < _NEWTON_STEPS))
+            found[rows] = ((low + high) / 2).where(is_halved, new)
+            if not is_open.all():
+                each = rows, weights, means, sigmas, close, low, high
+                rows, weights, means, sigmas, close, low, high = (one[is_open] for one in each)
+            if not len(rows):
+                break
+        return found
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy.stats import norm
 
 import moebench as package
 from moebench.data.readers import pieces, unpacking
+from moebench.evaluation.densities import Normals
 
 FIT = "dataset=file dataset.path=t.csv train.epochs=3 test_size=0 model.hidden=8"
 MOE = f"{FIT} model=moe model.experts=3 train.dropout=0 train.gate_scale=1"
@@ -310,3 +313,14 @@ def test_a_model_of_an_array_takes_columns_by_position(predict):
     for line in ("new.csv", "named.csv --target y"):
         assert predict(f"model {line} --out a.csv").status == 0
         assert np.allclose(chances(read()), model.predict_proba(X), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("share", [1e-4, 0.05, 0.5, 0.95])
+def test_an_intervals_end_leaves_its_tail_even_between_far_modes(share):
+    random = np.random.default_rng(0)
+    weights = random.dirichlet(np.full(5, 0.3), 300)
+    means = random.normal(size=(300, 5)) * np.geomspace(0.01, 30, 300)[:, None]
+    sigmas = 10 ** random.uniform(-3, 1, (300, 5))
+    ends = Normals(*map(torch.from_numpy, (np.log(weights), means, sigmas))).quantile(share)
+    below = (weights * norm.cdf(ends.numpy()[:, None], means, sigmas)).sum(1)
+    assert np.allclose(below, share, rtol=0, atol=1e-8)

@@ -60,7 +60,9 @@ def main(folder, rows):
     for task in ("classes", "regression"):
         for model in MODELS:
             data = f"dataset=file dataset.path={task}.csv test_size=0 train.epochs=10"
-            measured(folder, "-m", "moebench", *data.split(), f"model={model}", f"out={task}{model}")
+            measured(
+                folder, "-m", "moebench", *data.split(), f"model={model}", f"out={task}{model}"
+            )
             command = f"-m moebench predict {task}{model} new.csv --out answers.csv"
             times[f"{model}, {task}"] = measured(folder, *command.split())
     reading = times["moebench's reader"]

@@ -36,7 +36,8 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     text = _requote(text)
     delimiter = reading.settings.delimiter or _find_delimiter(_first_lines(text), reading)
     text = _unpad(text, delimiter)
-    lines = _first_lines(text)
+    expected = reading.expected
+    lines = [] if expected and expected.earlier else _first_lines(text)
     grid, line_ends = _split(lines, delimiter)
     if delimiter != "," and any(len(row) > 1 for row in grid):
         reading.notes.append(f"Cells between {_DELIMITERS.get(delimiter, repr(delimiter))}.")
@@ -46,7 +47,7 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     if len(text) > reading.settings.max_cells:  # a cell takes a byte at least
         reading.check_size(text.count(delimiter.encode()) * width // max(1, width - 1))
     columns = list(zip_longest(*grid[header.first_data_row :], fillvalue=""))
-    expected = reading.expected  # a lone column has no delimiter to differ from training's
+    # A lone column has no delimiter to differ from training's.
     decimal = find_decimal(
         columns, reading, expected.delimiter if expected and width == 1 else delimiter
     )
@@ -61,7 +62,7 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     # Codes stay text: as numbers, 041 and 41 would be one, and so would 410.1 and 410.10.
     wanted = {cells.name_key(p + n) for n in reading.settings.categorical for p in ("", "column")}
     codes = [name for name in header.names if cells.name_key(name) in wanted]
-    padded = _may_have_leading_zeros(body, delimiter, header.names, columns)
+    padded = [] if expected else _may_have_leading_zeros(body, delimiter, header.names, columns)
     verbatim = set(map(cells.name_key, expected.texts if expected else ()))
     is_positional = bool(verbatim) and not header.named  # then a name may be another column's
     texts = [name for name in header.names if is_positional or cells.name_key(name) in verbatim]

@@ -27,11 +27,10 @@ def read_pieces(reading: Reading) -> Iterator[Piece]:
         yield from _of_text(chunks, reading)
         return
     kind, content = recognised(joined(chunks, reading), reading)
-    yield from (
-        _of_parquet(content, reading)
-        if kind == "parquet"
-        else [(parsed(kind, content, reading), 1.0)]
-    )
+    if kind == "parquet":
+        yield from _of_parquet(content, reading)
+    else:
+        yield parsed(kind, content, reading), 1.0
 
 
 def _of_text(chunks: Iterator[Chunk], reading: Reading) -> Iterator[Piece]:
@@ -40,7 +39,10 @@ def _of_text(chunks: Iterator[Chunk], reading: Reading) -> Iterator[Piece]:
         assert reading.expected
         if text.isspace() and reading.expected.earlier:
             continue
-        table = parsed("csv", to_utf8(text, reading), reading)
+        is_plain = reading.expected.earlier and text.isascii() and b"\r" not in text
+        table = parsed(
+            "csv", text.removesuffix(b"\x1a") if is_plain else to_utf8(text, reading), reading
+        )
         assert isinstance(table, RawTable)
         yield table, share
         dialect = replace(reading.settings, delimiter=table.delimiter, decimal=table.decimal)
