@@ -34,6 +34,7 @@ from moebench.sweep.progress import Progress
 
 _COUNTS = ("skip_rows", "max_cells", "max_bytes")
 _READING = tuple(dict.fromkeys(("target", "format", *READER_KEYS, *_COUNTS, "missing")))
+_CELLS_AT_ONCE = 2_000_000  # of answers, and of what it takes to compute them
 _MOST_WORKERS = 4  # one thread reads, and could not keep more of them busy
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,7 +63,7 @@ def main(argv: list[str]) -> int:
     with ExitStack() as stack:
         stack.callback(tell_about, file)
         progress = stack.enter_context(Progress({"": 1.0}, messages.console()).shown())
-        pieces = _in_threads(answered, file, workers)
+        pieces = _in_threads(answered, _parts(file, _CELLS_AT_ONCE // (len(header) + 30)), workers)
         first = next(pieces)  # most faults show here, before even a folder is made
         out = stack.enter_context(streamed(options.out, PREDICT_LEDGER))
         out.write(csv_text(header, []).encode())
@@ -144,6 +145,14 @@ def _load(folder: Path, options: argparse.Namespace) -> tuple[MixturePredictor, 
     for warning in caught:
         messages.warn(str(warning.message))
     return found
+
+
+def _parts(file: NewFile, size: int) -> Iterator[NewRows]:
+    """A piece may be a whole workbook, or short rows whose answers are long."""
+    share = 0.0
+    for rows in file:
+        yield from rows.parts(size, share)
+        share = rows.share
 
 
 def _in_threads(

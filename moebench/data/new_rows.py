@@ -34,6 +34,22 @@ class NewRows:
     per_cent: tuple[int, ...] = ()  # the features whose signs were dropped
     share: float = 0.0  # of the file, up to its end
 
+    def parts(self, size: int, share_before: float) -> Iterator["NewRows"]:
+        """Of at most so many rows, but for any that are no examples."""
+        count, starts = self.features.shape[0], np.flatnonzero(self.is_example)[::size]
+        edges = [0, *starts[1:].tolist(), len(self.is_example)]
+        for at, rows in enumerate(map(slice, edges, edges[1:])):
+            some, done = slice(at * size, (at + 1) * size), min(1, (at + 1) * size / count)
+            yield replace(
+                self,
+                features=self.features[some],
+                is_example=self.is_example[rows],
+                kept={name: column.iloc[rows] for name, column in self.kept.items()},
+                labels=None if self.labels is None else self.labels.iloc[some],
+                places=None if self.places is None else self.places[some],
+                share=share_before + done * (self.share - share_before),
+            )
+
 
 class NewFile:
     """`options` are the user's reading keys, which outrank those of the fitted file."""
@@ -104,11 +120,13 @@ class NewFile:
         for at, known in zip(fitted.categorical, fitted.categories, strict=True):
             columns[at] = self._categories(given[at][some], [text for text in known if text])
         features = pd.DataFrame({at: columns[at] for at in sorted(columns)}, copy=False)
-        features, labels = (
-            features.set_axis(self.names, axis=1),
-            None if target is None else target[some],
-        )
-        places = table.rows[0][1][some]
+        features, places = features.set_axis(self.names, axis=1), table.rows[0][1][some]
+        labels = None if target is None else target[some]
+        if (is_empty := features.isna().all(axis=1).to_numpy()).any():
+            self._note_once(
+                "A row without any feature is answered as a row of gaps",
+                f", such as row {places[is_empty.argmax()]}.",
+            )
         return NewRows(features, is_example, kept, labels, table.decimal, places, tuple(signed))
 
     def _is_among(self, at: int, names: tuple[str, ...]) -> bool:
@@ -146,12 +164,13 @@ class NewFile:
         is_other = (n_names == len(given)) | ((n_numbers == 0) & (n_words > 1))
         known = {text for texts in self.fitted.categories for text in texts}
         last = str(first.iloc[-1]).strip()
-        if SUMMARY.fullmatch(last) and last not in {*known, *self.schema.classes}:
+        is_total = SUMMARY.fullmatch(last) and (first == first.iloc[-1]).sum() == 1
+        if is_total and last not in {*known, *self.schema.classes}:
             is_other[-1] = True
         elif n_words[-1] and table.frame.iloc[-1].replace("", np.nan).count() == 1 < len(given):
             is_other[-1] = True  # a remark
         if is_other.all():  # more likely, no number could be read
-            return ~is_other | True
+            return np.ones(count, bool)
         if is_other.any():
             self.reading.notes.append(
                 f"No answer for {table.place(int(is_other.argmax()))}"
@@ -167,12 +186,17 @@ class NewFile:
         found = fitted.as_fitted(column.astype(object), known, compare=self.is_first)
         unseen = "?" * (1 + max(map(len, known), default=0))
         if new := sorted(set(found.categories) - set(known)):
-            note = f"Column {column.name!r} has categories that training lacked"
-            if not any(each.startswith(note) for each in self.reading.notes):
-                self.reading.notes.append(f"{note}, such as {new[0]!r}. They set no feature.")
+            self._note_once(
+                f"Column {column.name!r} has categories that training lacked",
+                f", such as {cells.listing(new[:1])}. They set no feature.",
+            )
         places = {text: at for at, text in enumerate(known)}
         codes = np.array([*(places.get(text, len(known)) for text in found.categories), -1])
         return pd.Categorical.from_codes(codes[found.codes], pd.Index([*known, unseen], object))
+
+    def _note_once(self, note: str, example: str) -> None:
+        if not any(each.startswith(note) for each in self.reading.notes):
+            self.reading.notes.append(note + example)
 
     def _sparse(self, table: SparseTable) -> NewRows:
         features, labels, kept = self.columns.sparse(table, self.reading)

@@ -119,18 +119,17 @@ WRITERS = {
     "commas": lambda f: f.to_csv("new", index=False, sep=";", decimal=",", encoding="cp1252"),
     "utf-16": lambda f: f.to_csv("new", index=False, sep="\t", encoding="utf-16"),
     "packed": lambda f: Path("new").write_bytes(gzip.compress(f.to_csv().encode())),
-    "parquet": lambda f: f.to_parquet("new"),
+    "parquet": lambda f: f.astype({"code": "category"}).set_index("town").to_parquet("new"),
+    "excel": lambda f: f.to_excel("new", engine="openpyxl"),
 }
 
 
 @pytest.mark.parametrize("form", WRITERS)
 def test_any_form_of_the_file_gives_the_same_answers(predict, expected, form):
-    frame = table().drop(columns="y")
-    frame.loc[0, "dose"], expected[0] = 0.5, np.nan  # which shows the decimal mark
-    WRITERS[form](frame)
+    WRITERS[form](table().drop(columns="y"))
     done = predict("final new --out a.csv")
     assert done.status == 0 and not done.stdout
-    assert np.allclose(chances(read())[1:], expected[1:], rtol=0, atol=1e-12)
+    assert np.allclose(chances(read()), expected, rtol=0, atol=1e-12)
 
 
 def test_a_row_alone_is_read_as_it_was_among_the_others(predict, expected):
@@ -141,7 +140,8 @@ def test_a_row_alone_is_read_as_it_was_among_the_others(predict, expected):
         assert np.allclose(chances(read()), expected[[row]], rtol=0, atol=1e-12)
 
 
-def test_no_row_is_dropped_merged_or_moved(predict, expected):
+def test_no_row_is_dropped_merged_or_moved(predict, expected, monkeypatch):
+    monkeypatch.setattr("moebench.cli.predict._CELLS_AT_ONCE", 110)  # three rows
     rows = ["007,1,2,other,Oslo"] * 2 + ['"=1+1",,,,', ",,,,", '"a,""b""",,3,,', "-5,0,2,new,Oslo"]
     rows += ["id,size,dose,code,town", "12345678901234567890,2,9,other,Oslo", "Total,4,18,,"]
     Path("new.csv").write_text("A title\n\nid,size,dose,code,town\n" + "\n\n".join(rows) + "\n\n")
@@ -151,6 +151,7 @@ def test_no_row_is_dropped_merged_or_moved(predict, expected):
     assert list(found["id"]) == ids
     assert list(found.index[found["prediction"] == ""]) == [6, 8]
     assert "No answer for row 16 of new.csv and 1 more" in done.stderr and "'new'" in done.stderr
+    assert "a row of gaps, such as row 8" in done.stderr
     gaps = pd.DataFrame({"size": [np.nan], "dose": np.nan, "code": None, "town": None})
     model = package.load("final").model()
     assert np.allclose(chances(found.iloc[[3]]), model.predict_proba(gaps), rtol=0, atol=1e-12)
@@ -169,12 +170,8 @@ def test_a_file_in_many_pieces(predict, expected, monkeypatch, form):
     assert f"loss {package.load('final').runs['train_loss'][0]:.5f}" in done.stdout
 
     before = Path("a.csv").read_bytes()
-    getattr(
-        frame.astype({"dose": str})
-        .replace({"id": {}})
-        .assign(dose=lambda f: f["dose"].mask(f.index == 1100, "high")),
-        f"to_{form}",
-    )("new", index=False)
+    frame["dose"] = frame["dose"].astype(str).mask(frame.index == 1100, "high")
+    getattr(frame, f"to_{form}")("new", index=False)
     done = predict("final new --out a.csv")
     assert f"row {1101 + (form == 'csv')} of new has 'high'" in done.stderr
     assert Path("a.csv").read_bytes() == before and not list(Path().glob(".*.partial"))

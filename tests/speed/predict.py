@@ -3,6 +3,7 @@
 Each command is a process of its own. An argument gives another number of rows.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 COLUMNS, FITTED_ROWS, BLOCK = 50, 2000, 20_000
-MODELS = ("linear", "moe", "tuned")
+MODELS = ("linear", "tuned", "moe")
 READERS = {
     "moebench's reader": "from moebench.data.readers.reading import read_table as read",
     "pandas.read_csv": "from pandas import read_csv as read",
@@ -56,19 +57,20 @@ def main(folder, rows):
     write_files(folder, rows)
     print(f"{rows:,} rows of {COLUMNS} columns, {(folder / 'new.csv').stat().st_size / 1e6:.0f} MB")
     print(f"{'':20}  seconds  CPU seconds     GB  over reading: clock  CPU")
-    times = {n: measured(folder, "-c", f"{line}; read('new.csv')") for n, line in READERS.items()}
-    for task in ("classes", "regression"):
-        for model in MODELS:
-            data = f"dataset=file dataset.path={task}.csv test_size=0 train.epochs=10"
-            measured(
-                folder, "-m", "moebench", *data.split(), f"model={model}", f"out={task}{model}"
-            )
-            command = f"-m moebench predict {task}{model} new.csv --out answers.csv"
-            times[f"{model}, {task}"] = measured(folder, *command.split())
-    reading = times["moebench's reader"]
-    for name, (clock, cpu, peak) in times.items():
+    read = {n: measured(folder, "-c", f"{line}; read('new.csv')") for n, line in READERS.items()}
+
+    def show(name, clock, cpu, peak):
+        reading = read["moebench's reader"]
         ratios = f"{clock / reading[0]:20.1f} {cpu / reading[1]:4.1f}"
-        print(f"{name:20} {clock:8.1f} {cpu:12.1f} {peak:6.2f} {ratios}")
+        print(f"{name:20} {clock:8.1f} {cpu:12.1f} {peak:6.2f} {ratios}", flush=True)
+
+    for name, figures in read.items():
+        show(name, *figures)
+    for task, model in itertools.product(("classes", "regression"), MODELS):
+        fit = f"dataset=file dataset.path={task}.csv test_size=0 train.epochs=10 model={model}"
+        measured(folder, "-m", "moebench", *fit.split(), f"out={task}_{model}")
+        command = f"-m moebench predict {task}_{model} new.csv --out answers.csv"
+        show(f"{model}, {task}", *measured(folder, *command.split()))
 
 
 if __name__ == "__main__":

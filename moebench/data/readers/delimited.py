@@ -64,7 +64,8 @@ def read_delimited(text: bytes, reading: Reading) -> RawTable:
     codes = [name for name in header.names if cells.name_key(name) in wanted]
     padded = [] if expected else _may_have_leading_zeros(body, delimiter, header.names, columns)
     verbatim = set(map(cells.name_key, expected.texts if expected else ()))
-    is_positional = bool(verbatim) and not header.named  # then a name may be another column's
+    # By position, any column may turn out to be one of them.
+    is_positional = bool(verbatim) and not (header.named and expected and expected.names)
     texts = [name for name in header.names if is_positional or cells.name_key(name) in verbatim]
     texts += [*codes, *padded]
     parse = partial(parse_with_arrow, body, header.names, texts, decimal_point=decimal)
