@@ -61,7 +61,7 @@ def number_axis(
             "No LDP" if value == math.inf else f"{value:,.0f}" if value >= 1e3 else f"{value:.4g}"
         )
         room = (high - low) / letters / 2
-        if all(abs(place(value) - x) > room * (len(name + n) + 0.6) for x, n in named.items()):
+        if all(abs(place(value) - x) > room * (len(name + n) + 1.3) for x, n in named.items()):
             named[place(value)] = name
     axes.set_xticks(sorted(named), [named[x] for x in sorted(named)])
     axes.set_xticks(list(map(place, ticks)), minor=True)
