@@ -184,7 +184,10 @@ class BaseMixture(BaseEstimator, ABC):
         return frame
 
     def certificate(self, X_test: Any = None, y_test: Any = None) -> dict[str, Any]:
-        """The bounds that apply, named as in runs.csv; with unseen rows, `bound_holdout` too."""
+        """The bounds that apply, named as in runs.csv; with unseen rows, `bound_holdout` too.
+
+        A regression's hold once answers and targets are clipped to [`range_low`, `range_high`].
+        """
         check_is_fitted(self)
         found = {k: v for k, v in self._predictor.certificate.items() if k != "generic_floor"}
         if X_test is None:
@@ -296,6 +299,8 @@ class BaseMixture(BaseEstimator, ABC):
         if is_asked and learner.has_one_gate and learner.epsilon is None:
             text = f"epsilon does not apply to {learner.model.gate}, which is not private."
             warnings.warn(f"{text} Pass epsilon=None.", stacklevel=4)
+        if is_asked and is_regressor(self) and not learner.has_one_gate:  # its default is None
+            warnings.warn(f"epsilon does not apply to preset={self.preset!r}.", stacklevel=4)
         for note in routing_notes(learner):
             warnings.warn(note, stacklevel=4)
         image = () if self.image is None else image_shape("image", self.image)

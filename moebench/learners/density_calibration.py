@@ -28,13 +28,15 @@ _LEAST_FACTOR, _MOST_FACTOR, _TAILS = 1e-4, 100, (0.01, 0.3)
 def left_out(
     model: ModelSettings, rows: int, seed: int, groups: np.ndarray | None
 ) -> list[np.ndarray]:
-    """The positions for each half; network i belongs to half i mod 2. None if the rows are few."""
+    """The positions for each half; network i belongs to half i mod 2. Few rows give none."""
     size = min(int(model.calibration_share * rows), _MOST_ROWS)
     if size < _LEAST_ROWS:
         return []
     sizes = [size] * min(2, model.networks)
     *parts, rest = random_parts(rows, sizes, Stream.CALIBRATION.generator(seed), groups)
-    return [each for each in parts if len(each)] if len(rest) else []
+    if groups is not None and len(rest) and not len(parts[-1]):  # one group outweighs both parts
+        parts[-1] = rest[groups[rest] == groups[rest[0]]]
+    return parts if len(rest) else []
 
 
 def calibrate_density(job: Job, parts: list[np.ndarray]) -> None:

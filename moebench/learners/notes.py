@@ -49,10 +49,13 @@ def routing_notes(learner: LearnerSettings) -> list[str]:
     """Settings that do less than they seem to."""
     recipe, is_private = learner.train, any(map(math.isfinite, learner.epsilons))
     is_users = name_of(recipe.objective) not in BUILT_IN[recipe.objective.key]
+    has_sigmas = name_of(recipe.objective) == "likelihood"
     notes = {
         "Under model.mixing=average the paper's bounds do not hold, and ε limits little: large "
         "experts can amplify a small change in the gate. To study ε, add model.mixing=draw"
         f"{' train.sharpen=30' * (recipe.sharpen == 1)}.": learner.averages and is_private,
+        "Under model.gate=ranked a regression's density is not calibrated, so its intervals may be "
+        "far off.": learner.is_ranked and learner.task.is_regression and has_sigmas,
         "With model.gate.k=1 the one weight is always 1, so only a penalty can train the gate. "
         "model.gate=switch is top-1 routing that learns.": learner.top_k == 1,
         "train.balance evens the loads within a batch, and train.batch_size=1 has one row, so it "

@@ -80,5 +80,5 @@ class Pilots:
         for confidence in self.confidences:
             pilot.sharpen(confidence / applied)
             found = [losses(each, x, y[some]) for some, each, x in blocks(pilot, self.rows)]
-            weight = recipe.epochs**-self.forgiven
+            weight = max(1, recipe.epochs) ** -self.forgiven
             yield Chosen(recipe, applied := confidence), weight * np.concatenate(found)

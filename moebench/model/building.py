@@ -72,12 +72,10 @@ def _composite_mixture(
     with seeded(seed), torch.device("cpu"):
         experts = _built_experts(learner, sizes)
         knapsack = Knapsack(**sizes, epsilon=epsilon)
-    gate: Gate = _built_part(
-        learner.model.gate, Gate, classifiers=gates, knapsack=knapsack, ranked=experts
-    )
     if isinstance(experts, GaussianExperts):
-        gate = RankedByDistance(gates, groups, knapsack, experts)
-    return _joined(learner, gate, experts)
+        return _joined(learner, RankedByDistance(gates, groups, knapsack, experts), experts)
+    given = {"classifiers": gates, "knapsack": knapsack, "ranked": experts}
+    return _joined(learner, _built_part(learner.model.gate, Gate, **given), experts)
 
 
 def _joined(learner: LearnerSettings, gate: Gate, experts: nn.Module) -> Mixture:

@@ -28,7 +28,7 @@ from moebench.model.ranked import RankedGate
 from moebench.tasks.base import Task
 
 _LINEAR_IN_A_ROW = (LinearExperts, LogisticExperts, LinearMeans)
-_RAMPS_FOR_NUMBERS = (10, 4, 0, 24, 4, 10)  # for each feature, in each network
+_RAMPS_FOR_NUMBERS = (10, 4, 0, 24, 4, 10)  # for each feature; the networks take them in turn
 
 
 class Mixture(nn.Module):

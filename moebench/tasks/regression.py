@@ -13,7 +13,8 @@ import numpy as np
 from moebench.core.errors import UserError, counted
 from moebench.tasks.base import Scores, Task
 
-_LEAST_SIGMA = 1e-3  # of the target's spread
+# In the target's spread. A floor near 1 would be wider than the target itself, as of rare claims.
+_LEAST_SIGMA, _HIGHEST_FLOOR = 1e-3, 2 / 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Regression(Task):
             )
         # Rounded, so that other units give the same number.
         step = float(np.float32(np.median(np.diff(values)) / spread))
-        least = max(_LEAST_SIGMA, step / 2)
+        least = min(max(_LEAST_SIGMA, step / 2), _HIGHEST_FLOOR)
         return replace(self, centre=centre, spread=spread, low=low, high=high, least_sigma=least)
 
     def standardise(self, labels: np.ndarray) -> np.ndarray:

@@ -8,21 +8,28 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 from moebench import LDPMixtureRegressor
+from moebench.learners.density_calibration import left_out
+from moebench.settings.model import ModelSettings
 from tests.data.samples import public_data
 from tests.regression.test_regressor import NEW_X, NEW_Y, SMALL, X, Y, wavy
 
 # The plain maximum-likelihood fit of two regressions with constant weights.
 CLASSIC = {
-    "epsilon": 0, "gate": "frobenius", "experts": 2, "networks": 1, "network": "mlp",
-    "mixing": "draw", "robust_features": False, "calibration_share": 0, "mean_error": 0,
-
-        "run_decay": 0,
-        "epochs": 3000,
-        "hidden": 1,
-        "batch_size": 256,
-        "gate_lr_ratio": 1,
-        "repeats": "ignore"
-    ,
+    "epsilon": 0,
+    "gate": "frobenius",
+    "experts": 2,
+    "networks": 1,
+    "network": "mlp",
+    "mixing": "draw",
+    "robust_features": False,
+    "calibration_share": 0,
+    "mean_error": 0,
+    "run_decay": 0,
+    "epochs": 3000,
+    "hidden": 1,
+    "batch_size": 256,
+    "gate_lr_ratio": 1,
+    "repeats": "ignore",
 }
 
 
@@ -100,3 +107,19 @@ def test_calibration_keeps_two_branches_apart():
 def test_no_expert_settles_on_one_value_of_a_target_in_whole_numbers():
     y = Y.round()
     assert LDPMixtureRegressor(**SMALL).fit(X, y).log_density(X, y).max() < norm.logpdf(0, 0, 0.35)
+
+
+def test_a_rare_large_target_leaves_the_intervals_narrower_than_its_steps():
+    y = 5.0 * (np.arange(len(X)) % 100 == 0)
+    low, high = LDPMixtureRegressor(**SMALL).fit(X, y).predict_interval(X).T
+    assert np.median(high - low) < 2 * norm.ppf(0.95) * y.std()
+
+
+@pytest.mark.parametrize("count", [2, 3, 7, 40])
+def test_each_half_leaves_out_whole_groups_that_the_other_learns_from(count):
+    groups, model = np.arange(840) % count, ModelSettings(networks=6, calibration_share=0.1)
+    for seed in range(5):
+        first, second = left_out(model, len(groups), seed, groups)
+        assert not set(groups[first]) & set(groups[second])
+        for part in (first, second):
+            assert len(part) == np.isin(groups, groups[part]).sum() > 0

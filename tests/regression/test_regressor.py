@@ -134,3 +134,8 @@ def test_tuned_has_no_density():
 def test_a_setting_that_tuned_does_not_read_gets_a_warning(name):
     with pytest.warns(UserWarning, match=f"{name} does not apply"):
         LDPMixtureRegressor(2, preset="tuned", **SMALL, **{name: 0.2}).fit(X, Y)
+
+
+def test_an_aggregate_warns_of_an_epsilon_that_it_would_not_keep():
+    with pytest.warns(UserWarning, match="epsilon does not apply"):
+        LDPMixtureRegressor(0.5, preset="aggregate", **SMALL | {"epochs": 1}).fit(X, Y)
