@@ -71,6 +71,7 @@ def test_a_fit_on_all_rows_is_the_estimators_and_is_saved(moebench):
     done = moebench(f"{FIT} model=paper model.experts=3")
     (run,) = done.csv().to_dict("records")
     assert run["n_train"] == 120 and np.isnan([run["test_loss"], run["bound_holdout"]]).all()
+    assert list(done.csv("table.csv")["risk"]) == ["R_S"]
     assert "R_T" not in done.stdout and "no test rows" in done.stdout
     assert "Warning" not in done.stderr and "moebench predict out FILE" in done.stderr
     X = frame.drop(columns="y")

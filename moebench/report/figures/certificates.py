@@ -119,7 +119,8 @@ def _by_bound(panels: Panels) -> Chart:
         points = [p for row, c in rows for p in dots("", [(row, c)], shown[row], False).points]
         return [Trace("bound", points, "dots"), _test_loss(words, rows)]
 
-    caption = f"Mean certificates, beside the {words.loss}."
+    is_tested = any(cell.has_test_rows for cell in panels.cells)
+    caption = f"Mean certificates{f', beside the {words.loss}' * is_tested}."
     caption += _vacuous_note([(cell, bound) for cell in panels.cells for bound in BOUNDS])
     caption += _FLOOR_NOTE * ("generic_floor" in shown)
     names = [BOUNDS[bound] for bound in shown]

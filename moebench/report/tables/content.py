@@ -124,7 +124,13 @@ def _table(
 ) -> ReportTable:
     """`columns` are those of runs.csv that it shows and that may be undefined."""
     layout, digits = analysis.layout, analysis.options.decimals
-    blocks = [Block(row.labels, row.cells, lines(row, metric, digits)) for row in layout.rows]
+
+    def block(row: Row) -> Block:
+        every = lines(row, metric, digits)
+        is_tested = any(cell.has_test_rows for cell in row.cells if cell)
+        return Block(row.labels, row.cells, every if is_tested else _filled(every) or every)
+
+    blocks = list(map(block, layout.rows))
     remarks = selection_notes(analysis.cells, with_tally=False)
     remarks += undefined_notes(analysis.cells, columns)
     return ReportTable(layout.columns, blocks, metric, remarks=remarks)
@@ -182,7 +188,6 @@ def _summary_lines(row: Row, metric: TableMetric, digits: int) -> list[Line]:
             *(_line(row, _weight, m, 3, f"weight, {title(*member_label(m))}") for m in members),
         ]
     further.append(Line("runs", list(map(_shortfall, row.cells))))
-    first = first if any(cell.has_test_rows for cell in cells) else _filled(first)
     shown = {line.name for line in first}
     return [*first, *(line for line in _filled(further) if line.name not in shown)]
 
