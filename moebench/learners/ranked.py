@@ -8,6 +8,7 @@ from dataclasses import replace
 from moebench.engines.base import Choice, Job
 from moebench.evaluation.answers import estimates_of
 from moebench.evaluation.calibration import calibrate
+from moebench.learners.least_squares import settle_lines
 from moebench.learners.mixture import MixtureFit
 from moebench.learners.networks import network_works
 from moebench.learners.pilot import Chosen
@@ -37,8 +38,10 @@ def train_ranked(
     do(networks, choice, lambda share: on_progress(share / 2))
     for work in networks:
         work.job.model.sharpen(chosen[work.fits[0].seed].confidence / work.recipe.sharpen)
+    settle_lines(networks)
     experts = [work for some in of_seed.values() for work in _experts(some, chosen)]
     do(experts, choice, lambda share: on_progress(share / 2))
+    settle_lines(experts)
     for fit in fits:
         _settle(fit)
 

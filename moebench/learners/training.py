@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from moebench.engines.base import Choice, Job
+from moebench.learners.least_squares import settle_lines
 from moebench.learners.mixture import MixtureFit
 from moebench.learners.networks import network_works
 from moebench.learners.pilot import Chosen, Pilots
@@ -35,6 +36,7 @@ def train_together(
         jobs = [(fit, job, choices[fit.seed].recipe) for fit in fits for job in fit.jobs]
         works = [work for each in jobs for work in _works(*each)]
         do(works, choice, on_progress)
+        settle_lines(works)
 
 
 def _works(fit: MixtureFit, job: Job, recipe: TrainSettings) -> list[Work]:

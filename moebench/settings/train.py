@@ -27,7 +27,7 @@ _BY_LOG_LOSS = ((3, 0.15), (1, 0.0), (8, 0.3))
 # not may learn the labels itself, with experts that each stand for a class.
 _GATE_SCALES = (1.0, 30.0)
 _ROWS_FOR_EXPERTS, _MOST_EPOCHS_FOR_EXPERTS = 2**19, 500  # passed in all, under a ranked gate
-_AMPLE_ROWS_A_FEATURE = 20
+AMPLE_ROWS_A_FEATURE = 20
 # A target with little noise gains from thousands of steps, even on few rows.
 _STEPS_FOR_NUMBERS, _ROWS_FOR_MORE_STEPS = 6000, 50_000
 _LEAST_STEPS, _LEAST_EPOCHS, _MOST_EPOCHS_FOR_NUMBERS = 80, 15, 2000  # that its pilots try
@@ -98,7 +98,7 @@ class TrainSettings:
         """
         enough = min(math.ceil(_ROWS_FOR_EXPERTS / rows), _MOST_EPOCHS_FOR_EXPERTS)
         epochs = max(self.most_epochs(rows), enough if self.epochs == "auto" else 0)
-        is_needless = self.dropout == "auto" and rows >= _AMPLE_ROWS_A_FEATURE * features
+        is_needless = self.dropout == "auto" and rows >= AMPLE_ROWS_A_FEATURE * features
         return replace(
             self, epochs=epochs, dropout=0.0 if is_needless else of_networks, gate_scale=1.0
         )

@@ -10,7 +10,7 @@ import torch
 from scipy.special import expit
 
 from moebench import LDPMixtureClassifier, check_gate
-from moebench.learners import ranked
+from moebench.learners import networks
 from tests.components import parts
 from tests.learners.test_guided import noisy_rows
 
@@ -57,7 +57,7 @@ def test_without_ldp_it_answers_and_doubts_as_its_networks_do():
     model = LDPMixtureClassifier(None, scale="none", **QUICK).fit(x, y)
     x = np.vstack([x, 1e6 * x])
     rows = torch.tensor(np.c_[x, np.ones(600)], dtype=torch.float32)
-    estimates = model.gate_.label_probabilities(rows).detach().numpy()
+    estimates = model.gate_.estimates(rows).detach().numpy()
     assert model.predict_proba(x) == pytest.approx(estimates, abs=1e-5)
     assert model.answer_proba(x) == pytest.approx(np.eye(3)[estimates.argmax(1)])
 
@@ -132,8 +132,8 @@ def test_class_weights_move_the_boundary_to_where_the_weighted_risk_is_least():
 def test_a_sweep_trains_each_seeds_networks_once_and_no_number_changes(
     moebench, monkeypatch, engine
 ):
-    trained, real = [], ranked.network_stage
-    monkeypatch.setattr(ranked, "network_stage", lambda *a: trained.append(0) or real(*a))
+    trained, real = [], networks.network_stage
+    monkeypatch.setattr(networks, "network_stage", lambda *a: trained.append(0) or real(*a))
     line = f"model=tuned model.hidden=8 train.epochs=3 runs=2 engine={engine}"
     together = moebench(f"-m {line} epsilon=inf,1,5").numbers
     assert len(trained) == 2 * 2 and set(together["model.gate"]) == {"ranked"}
@@ -159,7 +159,7 @@ def test_more_networks_are_averaged_and_each_has_its_own_weights():
     x, each = torch.randn(9, 3, generator=torch.Generator().manual_seed(0)), model.gate_.classifiers
     scores = torch.stack([one.layer3(one.network(x)) for one in each])
     assert len(scores.unique(dim=0)) == 3
-    torch.testing.assert_close(model.gate_.label_probabilities(x), scores.mean(0).softmax(-1))
+    torch.testing.assert_close(model.gate_.estimates(x), scores.mean(0).softmax(-1))
 
 
 def test_without_ldp_more_classes_than_experts_are_shared_out_by_training():

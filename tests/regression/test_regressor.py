@@ -139,3 +139,18 @@ def test_a_setting_that_tuned_does_not_read_gets_a_warning(name):
 def test_an_aggregate_warns_of_an_epsilon_that_it_would_not_keep():
     with pytest.warns(UserWarning, match="epsilon does not apply"):
         LDPMixtureRegressor(0.5, preset="aggregate", **SMALL | {"epochs": 1}).fit(X, Y)
+
+
+def test_nearly_collinear_features_leave_no_preset_behind_least_squares():
+    random = np.random.default_rng(0)
+    hidden = random.normal(size=(1200, 4))
+    X = hidden[:, :1] + hidden * [0, 0.003, 0.01, 0.002]
+    y = hidden[:, 1:].sum(1) + 0.5 * np.sin(2 * hidden[:, 0]) + 0.1 * random.normal(size=1200)
+    fitted, (new_x, new_y) = (X[:600], y[:600]), (X[600:], y[600:])
+    least = root_mean_squared_error(new_y, LinearRegression().fit(*fitted).predict(new_x))
+    linear = LDPMixtureRegressor(experts=1, networks=1, hidden=1, random_state=0).fit(*fitted)
+    assert drawn_rmse(linear, new_x, new_y) == pytest.approx(least, rel=0.01)
+    for preset in ("moe", "tuned"):
+        model = LDPMixtureRegressor(0.5, preset=preset, networks=1, hidden=16, random_state=0)
+        assert root_mean_squared_error(new_y, model.fit(*fitted).predict(new_x)) < 1.02 * least
+    assert drawn_rmse(model, new_x, new_y) < 1.02 * least
