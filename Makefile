@@ -54,6 +54,7 @@ lint: .venv/.test
 bench: .venv/.bench
 	$(BIN)/python -m tests.speed.step
 	$(BIN)/python -m tests.speed.batch
+	$(BIN)/python -m tests.speed.own_parts
 	$(BIN)/python -m tests.speed.fit
 	$(BIN)/python -m tests.speed.routing
 	$(BIN)/python -m tests.speed.regression

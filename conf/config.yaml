@@ -23,7 +23,7 @@ bounds:
   delta: 0.05
 
 device: auto # or cpu, cuda
-engine: auto # or numba, triton, torch
+engine: auto # or numba, triton, torch; eager or compiled, for torch in that form
 workers: null # all the cores that the process may use
 
 out: null # a new folder under outputs/

@@ -76,7 +76,7 @@ def main(argv: list[str]) -> int:
         "train_size": "null; or keep only so many of the training rows",
         "label_noise": "0: the chance that a training row gets the label of another class",
         "device": "auto, cpu, cuda",
-        "engine": "auto, numba, triton, torch",
+        "engine": "auto, numba, triton, torch, eager, compiled",
         "workers": "all the cores that the process may use",
         "out, store": "a new folder under outputs/, and outputs/store",
         "data_dir": "$MOEBENCH_DATA_DIR: the publishers' files for Ads, MNIST and Fashion-MNIST",

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from moebench.core.errors import UserError
+
+
+def cache_root() -> Path:
+    root = os.environ.get("MOEBENCH_CACHE_DIR") or platformdirs.user_cache_dir("moebench")
+    return Path(root).expanduser()
 
 
 @contextmanager

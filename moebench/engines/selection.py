@@ -14,7 +14,8 @@ from moebench.core import checks
 from moebench.core.errors import UserError
 from moebench.engines.base import Choice, Engine, Job
 from moebench.engines.numba.engine import CompiledEngine
-from moebench.engines.torch.engine import StackedEngine
+from moebench.engines.torch.compiled import has_compiler
+from moebench.engines.torch.engine import EagerEngine, InductorEngine, StackedEngine, say_uncompiled
 from moebench.engines.triton.engine import FusedEngine
 from moebench.model.building import build_mixture
 from moebench.model.float32 import full_float32
@@ -24,6 +25,7 @@ from moebench.settings.model import ModelSettings
 from moebench.settings.train import AUTOMATIC_DROPOUT
 
 ENGINES = {engine.name: engine for engine in (CompiledEngine, FusedEngine, StackedEngine)}
+_FORMS_OF_TORCH = {"eager": EagerEngine, "compiled": InductorEngine}
 _GENERAL: Choice = (StackedEngine, "cpu")
 # An H100 takes a run's step in the time of two to four on a core; it wins by running many.
 _RUNS_PER_CORE_FOR_GPU = 4
@@ -31,8 +33,10 @@ _ROUNDING = 1e-6  # what a few float32 steps may differ by, in a weight of order
 
 
 def check_choices(engine: str, device: str) -> None:
-    checks.one_of(("auto", *ENGINES))("engine", engine)
+    checks.one_of(("auto", *ENGINES, *_FORMS_OF_TORCH))("engine", engine)
     checks.one_of(("auto", "cpu", "cuda"))("device", device)
+    if (engine, device) == ("compiled", "cuda"):
+        raise UserError("engine=compiled is for the CPU. With device=cuda, use engine=torch.")
 
 
 def check_gpu(device: str) -> None:
@@ -46,7 +50,8 @@ def candidates(
     """The engines to try, best first. Raises where the user's choice cannot be had."""
     check_choices(engine, device)
     check_gpu(device)
-    has_gpu = device != "cpu" and torch.cuda.is_available()
+    has_gpu = device != "cpu" and engine != "compiled" and torch.cuda.is_available()
+    engine = StackedEngine.name if engine in _FORMS_OF_TORCH else engine
     on_cpu: list[Choice] = [(CompiledEngine, "cpu"), (FusedEngine, "cpu"), _GENERAL]
     on_gpu: list[Choice] = [(FusedEngine, "cuda"), (StackedEngine, "cuda")] if has_gpu else []
     if device == "cuda":
@@ -65,6 +70,18 @@ def candidates(
     if named[0][0] is FusedEngine:  # on such steps a core is a hundred times faster than autograd
         fallbacks.insert(0, (CompiledEngine, "cpu"))
     return list(dict.fromkeys([named[0], *fallbacks, _GENERAL]))
+
+
+def in_its_form(choice: Choice, engine: str, repays_compiling: bool) -> Choice:
+    """The torch engine is compiled or not, as `engine` or the work ahead says."""
+    kind, device = choice
+    if kind is StackedEngine:
+        is_worth_it = repays_compiling and device == "cpu"
+        kind = _FORMS_OF_TORCH.get(engine, InductorEngine if is_worth_it else kind)
+    if kind is InductorEngine and not has_compiler():
+        say_uncompiled("there is no C++ compiler (g++, or what $CXX names)")
+        kind = StackedEngine
+    return kind, device
 
 
 def first_that_agrees(

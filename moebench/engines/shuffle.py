@@ -7,6 +7,7 @@ so a GPU shuffles for itself and still sees what the CPU sees. Arguments are int
 from typing import Any
 
 _LOW_32_BITS = 0xFFFFFFFF
+MULTIPLIERS = 0x21F0AAAD, 0x735A2D97
 FIRST_UNIT = 2**31  # to dropout, the network's units and ramps are the columns from here on
 FIRST_NOISE = 3 * 2**30  # likewise, two draws for the noise on each expert's score
 
@@ -30,6 +31,6 @@ def dropout_threshold(dropout: float) -> int:
 def scramble(value: Any) -> Any:
     """A bijection of 32-bit integers. Its odd multipliers are under 2³¹: int64 never overflows."""
     value = value & _LOW_32_BITS
-    value = (value ^ (value >> 16)) * 0x21F0AAAD & _LOW_32_BITS
-    value = (value ^ (value >> 15)) * 0x735A2D97 & _LOW_32_BITS
+    value = (value ^ (value >> 16)) * MULTIPLIERS[0] & _LOW_32_BITS
+    value = (value ^ (value >> 15)) * MULTIPLIERS[1] & _LOW_32_BITS
     return value ^ (value >> 15)

@@ -34,7 +34,7 @@ from moebench.data.features import INTERCEPT, Feature, features_of, in_own_units
 from moebench.data.preprocessing import Preprocessor
 from moebench.data.robust import NOT_ROBUST
 from moebench.data.training_rows import TrainingRows, judge_test_rows
-from moebench.engines.selection import candidates, first_that_agrees
+from moebench.engines.selection import candidates, first_that_agrees, in_its_form
 from moebench.evaluation.unseen_rows import holdout
 from moebench.learners import saved
 from moebench.learners.feasibility import check_feasible
@@ -42,6 +42,7 @@ from moebench.learners.fit import TrainingData
 from moebench.learners.kinds import prepare_mixture
 from moebench.learners.mixture_predictor import MixturePredictor
 from moebench.learners.notes import routing_notes
+from moebench.learners.timing import repays_compiling
 from moebench.learners.training import train_together
 from moebench.model.float32 import full_float32
 from moebench.settings.data import REPEATS
@@ -125,7 +126,9 @@ class BaseMixture(BaseEstimator, ABC):
         data = TrainingData(X, labels, preprocessor, kept, rows.caveats, policy, rows.groups)
         with threadpool_limits(1):  # sums in the command line's order, so with its bits
             fit = prepare_mixture(learner, data, seed)
-            train_together([fit], first_that_agrees(ranked, learner, warnings.warn))
+            choice = first_that_agrees(ranked, learner, warnings.warn)
+            is_long = repays_compiling(learner, len(labels))
+            train_together([fit], in_its_form(choice, self.engine, is_long))
             self._adopt(fit.finish(), classes, rows)
 
     def gate_proba(self, X: Any) -> np.ndarray:

@@ -80,7 +80,7 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         The probability with which a certificate may fail.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where to train. Predictions are made on the CPU.
-    engine : {"auto", "numba", "triton", "torch"}, default="auto"
+    engine : {"auto", "numba", "triton", "torch", "eager", "compiled"}, default="auto"
         What trains. "auto" takes the fastest that supports the settings.
     random_state : int, RandomState or None, default=0
         Decides the starting weights, the order of the rows and every split of them.

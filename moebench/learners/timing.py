@@ -23,6 +23,24 @@ _PER_ADAM_WEIGHT = 7e-4
 _PER_RIVAL_CLASS = 0.03  # of an expert, with more than two classes
 _PER_CONVOLVED_PIXEL = 0.7
 _PER_TORCH_STEP = 300  # a run's share of a stacked step
+_PER_COMPILED_STEP = 12
+# Compiling takes about 20 s, and saves one or two milliseconds in each step of each run.
+_STEPS_THAT_REPAY = 4000
+
+
+def repays_compiling(learner: LearnerSettings, rows: int) -> bool:
+    """Of the torch engine's step. It asks of one fit, so no run's rounding depends on the sweep."""
+    if learner.members:
+        fitting = shares_of(learner, rows).fitting
+        return any(repays_compiling(each, fitting) for each in learner.mixtures)
+    if learner.is_rival or learner.is_convolutional:  # whose time goes to its convolutions
+        return False
+    rows = shares_of(learner, rows).fitting
+    repeats = learner.for_rows(rows).model.networks * len(learner.epsilons)
+    steps = repeats * learner.most_epochs(rows) * learner.train.steps_an_epoch(rows)
+    return (
+        steps + _examples_of_pilots(learner, rows) / learner.train.batch_size >= _STEPS_THAT_REPAY
+    )
 
 
 def estimated_seconds(learner: LearnerSettings, rows: int, extent: Extent, engine: str) -> float:
@@ -32,6 +50,7 @@ def estimated_seconds(learner: LearnerSettings, rows: int, extent: Extent, engin
         return sum(estimated_seconds(each, rows, extent, engine) for each in learner.members)
     if learner.is_rival:
         return 0.3 + rows * (extent.nonzeros + 100) * 2e-6
+    engine = _engine_that_is_timed(learner, rows, engine)
     shared, rows = shared_seconds(learner, rows, extent, engine), shares_of(learner, rows).fitting
     if learner.is_ranked:
         recipe = learner.train.settled_for_experts(rows, extent.width, 0.0)
@@ -54,12 +73,18 @@ def shared_seconds(learner: LearnerSettings, rows: int, extent: Extent, engine: 
     """The part of that which is spent once for every ε of a seed."""
     if not learner.is_ranked:
         return 0.0
-    rows = shares_of(learner, rows).fitting
+    engine, rows = _engine_that_is_timed(learner, rows, engine), shares_of(learner, rows).fitting
     examples = learner.for_rows(rows).model.networks * rows * learner.most_epochs(rows)
     network = replace(learner, model=replace(learner.model, experts=0))
     return (examples + _examples_of_pilots(learner, rows)) * _seconds_an_example(
         network, extent, engine
     )
+
+
+def _engine_that_is_timed(learner: LearnerSettings, rows: int, engine: str) -> str:
+    if engine == "torch" or (engine == "auto" and lacking_on_cpu(learner)):
+        return "compiled" if repays_compiling(learner, rows) else "eager"
+    return engine
 
 
 def _examples_of_pilots(learner: LearnerSettings, rows: int) -> float:
@@ -80,8 +105,10 @@ def _seconds_an_example(learner: LearnerSettings, extent: Extent, engine: str) -
         each += (inputs * min(recipe.batch_size, 8) + upper) * _PER_ADAM_WEIGHT / recipe.batch_size
     if name_of(recipe.objective) != "guided" and name_of(learner.model.expert) == "linear":
         each += (learner.weight_vectors - learner.experts) * _PER_RIVAL_CLASS
-    if engine == "torch" or lacking_on_cpu(learner):
+    if engine == "eager":
         each = 5 * each + _PER_TORCH_STEP / recipe.batch_size
+    if engine == "compiled":
+        each = 2 * each + _PER_COMPILED_STEP / recipe.batch_size
     if learner.is_convolutional:
         pixels = math.prod(pixel_columns(learner.image).shape[1:])
         channels = json.loads(learner.model.network.arguments).get("channels")

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from moebench.model import argmax
 from moebench.model.argmax import LOGIT_SCALE, normal_tail
-from moebench.model.pool import ClassPool, ModulePool
+from moebench.model.pool import ClassPool, ModulePool, logs_of_two
 
 
 class MarginExperts(nn.Module):
@@ -37,7 +37,7 @@ class MarginExperts(nn.Module):
         """Scaled to be close to the answers of `LinearExperts`, but less sure far from a tie."""
         margins = self.margins(x)
         if self.classes == 2:
-            margins = torch.stack([-margins, margins], -1) / math.sqrt(2)
+            return logs_of_two(LOGIT_SCALE * math.sqrt(2) * margins)
         return (LOGIT_SCALE * margins).log_softmax(-1)
 
     def only(self, expert: int) -> Self:

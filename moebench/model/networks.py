@@ -33,9 +33,10 @@ class TabularNetwork(MLPNetwork):
     the ramps of a feature that `train.dropout` hides.
     """
 
-    # An engine sets both in training. `kept` is [rows, hidden + ramps]: 0 for what is left out,
-    # and the factor that makes up for it elsewhere. `boost` is that factor for the features.
-    kept: Tensor | None
+    # An engine sets these in training. What is `kept` is 0 where something is left out, and the
+    # factor that makes up for it elsewhere. `boost` is that factor for the features.
+    kept_units: Tensor | None  # [rows, hidden]
+    kept_ramps: Tensor | None  # [rows, used]
     boost = 1.0
 
     def __init__(
@@ -45,14 +46,16 @@ class TabularNetwork(MLPNetwork):
         self.ramps = Ramps(checks.whole(0, _MOST_RAMPS)("model.network.ramps", ramps))
         self.dropout = checks.share("model.network.dropout", dropout)
         self.ramp_weight = nn.Parameter(torch.zeros(hidden, len(self.ramps.columns)))
-        self.register_buffer("kept", None, persistent=False)
+        self.used = len(self.ramps.columns)  # an engine leaves out those that are not placed
+        self.register_buffer("kept_units", None, persistent=False)
+        self.register_buffer("kept_ramps", None, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        ramps, hidden = self.ramps(x, self.boost), len(self.ramp_weight)
-        if self.kept is not None:
-            ramps = ramps * self.kept[..., hidden:]
-        units = (x @ self.layer1.weight.T + ramps @ self.ramp_weight.T + self.layer1.bias).relu()
-        return self.layer2(units if self.kept is None else units * self.kept[..., :hidden]).tanh()
+        ramps = self.ramps(x, self.boost, self.used)
+        ramps = ramps if self.kept_ramps is None else ramps * self.kept_ramps
+        first = x @ self.layer1.weight.T + ramps @ self.ramp_weight[:, : self.used].T
+        units = (first + self.layer1.bias).relu()
+        return self.layer2(units if self.kept_units is None else units * self.kept_units).tanh()
 
 
 # These take sparse rows, treat each row alone, and give a u in [−1, 1].

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from moebench.core.components import is_ours
 
@@ -86,7 +87,10 @@ class ModulePool(ClassPool):
 
     def log_softmax(self, x: Tensor) -> Tensor:
         logs: Tensor = self.module(x).clamp_min(-1e4)  # −inf would turn the gradient into NaN
-        return (logs if self.sharpness is None else logs * self.sharpness).log_softmax(-1)
+        logs = logs if self.sharpness is None else logs * self.sharpness
+        if logs.shape[-1] == 2:
+            return logs_of_two(logs[..., 1] - logs[..., 0])
+        return logs.log_softmax(-1)
 
     @property
     def is_separable(self) -> bool:
@@ -124,6 +128,11 @@ def has_forward_expert(kind: Any) -> bool:
 
 def _has_own(kind: Any, method: str) -> bool:
     return hasattr(kind, method) and (is_ours(kind) or not is_ours(getattr(kind, method)))
+
+
+def logs_of_two(logit: Tensor) -> Tensor:
+    """The log-softmax of two classes. They lie apart in memory, as no loop over two is quick."""
+    return torch.stack([logsigmoid(-logit), logsigmoid(logit)]).movedim(0, -1)
 
 
 def at_label(by_class: Tensor, y: Tensor) -> Tensor:

@@ -27,12 +27,12 @@ class Ramps(nn.Module):
         self.register_buffer("centres", torch.zeros(count))
         self.register_buffer("slopes", torch.zeros(count))
 
-    def forward(self, x: Tensor, boost: float = 1.0) -> Tensor:
+    def forward(self, x: Tensor, boost: float = 1.0, count: int | None = None) -> Tensor:
         """[..., features], dense or sparse, to [..., count]. Dropout's `boost` would move them."""
-        values = x.index_select(-1, self.columns)
+        values = x.index_select(-1, self.columns[:count])
         values = values.to_dense() if values.is_sparse else values
         values = values if boost == 1 else values / boost
-        return ((values - self.centres) * self.slopes).clamp(-1, 1)
+        return ((values - self.centres[:count]) * self.slopes[:count]).clamp(-1, 1)
 
     def place(
         self, rows: csr_array, labels: np.ndarray | None = None, most_each: int = MOST_FOR_A_FEATURE

@@ -16,7 +16,7 @@ from moebench.data.dataset import Dataset
 from moebench.data.load import load_dataset
 from moebench.data.splits import SplitRows, Splitting
 from moebench.learners.feasibility import check_feasible
-from moebench.learners.timing import estimated_seconds, shared_seconds
+from moebench.learners.timing import estimated_seconds, repays_compiling, shared_seconds
 from moebench.results.folder import Entry, Results
 from moebench.results.merge import cell_key
 from moebench.results.run_files import saved_names
@@ -42,6 +42,7 @@ class Run:
     data: Dataset
     seconds: float  # an estimate, for one core
     shared_seconds: float = 0.0  # the part of it that the runs of a `family` and seed share
+    repays_compiling: bool = False  # where the torch engine trains it
 
     @property
     def learner(self) -> LearnerSettings:
@@ -225,8 +226,8 @@ def checked_runs(
     cell: Cell, data: Dataset, sizes: Sequence[int], engine: str, limits: Limits
 ) -> list[Run]:
     """`sizes` has the number of training rows for each of the cell's seeds."""
-    seconds, learner = dict.fromkeys(sizes, (0.0, 0.0)), _learner(cell, data)
-    for rows in seconds:
+    work, learner = dict.fromkeys(sizes, (0.0, 0.0, False)), _learner(cell, data)
+    for rows in work:
         try:
             check_feasible(learner, rows, data.extent, limits)
             for metric in cell.metrics:
@@ -234,9 +235,9 @@ def checked_runs(
         except UserError as error:
             raise UserError(f"{cell.dataset.label}: {error}") from error
         fit = learner, rows, data.extent, engine
-        seconds[rows] = estimated_seconds(*fit), shared_seconds(*fit)
+        work[rows] = estimated_seconds(*fit), shared_seconds(*fit), repays_compiling(learner, rows)
     return [
-        Run(run_id, cell, seed, data, *seconds[rows])
+        Run(run_id, cell, seed, data, *work[rows])
         for run_id, seed, rows in zip(_run_ids(cell, data), cell.seeds, sizes, strict=True)
     ]
 

@@ -16,8 +16,8 @@ from moebench.core.errors import UserError, described
 from moebench.core.user_code import UNKNOWN
 from moebench.data.labels import as_read_by_pandas
 from moebench.engines.base import Choice
-from moebench.engines.selection import candidates, first_that_agrees
-from moebench.engines.torch.engine import StackedEngine
+from moebench.engines.selection import candidates, first_that_agrees, in_its_form
+from moebench.engines.torch.engine import InductorEngine
 from moebench.learners.predictor import Predictor
 from moebench.learners.saved import files_of
 from moebench.learners.training import PilotChoices
@@ -62,17 +62,18 @@ def groups_of(
         key, learner = run.family, run.learner
         if key not in choices and learner.mixtures:
             choices[key] = _engine_for(learner.mixtures, execution, sizes[key] / workers, warn)
-        choice = choices.get(key)
-        together[key, _group_key(run, choice)].append(run)
+        if choice := choices.get(key):
+            choice = in_its_form(choice, execution.engine, run.repays_compiling)
+        together[key, choice, _group_key(run, choice)].append(run)
 
     groups = []
     pilot_choices: dict[tuple[Any, ...], PilotChoices] = defaultdict(dict)
-    for (key, _), alike in together.items():
+    for (key, choice, _), alike in together.items():
         nonzeros = len(alike[0].data.labels) * max(1.0, alike[0].data.extent.nonzeros)
         size = max(1, int(_NONZEROS_PER_GROUP / nonzeros))
         alike.sort(key=lambda run: run.seed)
         groups += [
-            RunGroup(alike[i : i + size], choices.get(key), pilot_choices[key])
+            RunGroup(alike[i : i + size], choice, pilot_choices[key])
             for i in range(0, len(alike), size)
         ]
     return groups
@@ -95,9 +96,11 @@ def _engine_for(
 def _group_key(run: Run, choice: Choice | None) -> object:
     """Equal for the runs of a family that are trained together. A GPU takes every ε at once."""
     is_ranked = run.learner.is_ranked  # then every ε of a seed shares the networks
-    if not choice or choice[0].name == "numba" or run.learner.is_convolutional:
+    is_alone = not choice or choice[0].name == "numba" or choice[0] is InductorEngine
+    if is_alone or run.learner.is_convolutional:
         return run.seed if is_ranked else run.run_id
-    return run.learner.epsilon if choice == (StackedEngine, "cpu") and not is_ranked else None
+    is_by_cell = engine_name(choice) == "torch" and choice and choice[1] == "cpu" and not is_ranked
+    return run.learner.epsilon if is_by_cell else None
 
 
 class _Stopped(Exception):

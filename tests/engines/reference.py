@@ -86,12 +86,11 @@ def trained_by_autograd(job, recipe):
             if network:
                 units = FIRST_UNIT + np.arange(sum(network.ramp_weight.shape))
                 draws = scramble(keys[batch.numpy(), None] + units) / 2**32
-                network.kept = torch.tensor(draws >= network.dropout).double() / (
-                    1 - network.dropout
-                )
+                factors = torch.tensor(draws >= network.dropout).double() / (1 - network.dropout)
+                network.kept_units, ramps = factors.split(list(network.ramp_weight.shape), 1)
                 shown = torch.tensor(kept)[batch][:, network.ramps.columns]
                 network.boost = 1 / (1 - recipe.dropout)
-                network.kept[:, len(network.ramp_weight) :] *= shown.double() * network.boost
+                network.kept_ramps = ramps * shown * network.boost
             if getattr(model.gate, "noise", 0):
                 draws = gaussian_draws(keys[batch.numpy()], model.gate.experts)
                 model.gate.draws = torch.tensor(draws)

@@ -10,13 +10,16 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 from scipy.stats import chisquare
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from moebench.engines import shuffle
 from moebench.engines.loop import Watcher, train
 from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.torch.engine import StackedEngine
+from moebench.engines.torch.stand_ins import recorded
+from moebench.engines.torch.step import Step
 from moebench.settings.train import TrainSettings
 from tests.engines.reference import new_job, trained_by_autograd
 
@@ -171,15 +174,23 @@ def test_a_step_of_the_general_engine_never_reads_a_value_on_the_host():
     assert_stays_on_the_device(StackedEngine(jobs, replace(GUIDED, warmup=0.5), "cpu"))
 
 
+class OnlyOnTheDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
+        assert all(x.is_meta or not x.ndim for x in tensors), f"{op} has a tensor on the host"
+        return result
+
+
 def assert_stays_on_the_device(engine):
-    """Tensors without data raise wherever a GPU would have to synchronise."""
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        for name, value in vars(engine).items():
-            fake = torch.utils._pytree.tree_map_only(torch.Tensor, mode.from_tensor, value)
-            setattr(engine, name, fake)
-        engine.run_epochs(0, 1)
-        with pytest.raises(RuntimeError):
-            next(iter(engine.optimiser.weights.values())).sum().item()
+    """The meta device holds no data, so it raises wherever a GPU would have to synchronise."""
+    step = Step(engine.jobs, engine.recipe, "meta", engine.step.is_stacked)
+    step.start_epoch(0, engine.full_batches + bool(engine.rest))
+    with OnlyOnTheDevice():
+        step.batches.fill(0)
+        step(step.batches.size)
+    with engine.step.on_trial():
+        recorded(engine.step, step.batches.size)  # as a CUDA graph needs
 
 
 def test_running_out_of_memory_splits_the_stack_and_changes_nothing():

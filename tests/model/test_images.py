@@ -101,8 +101,8 @@ def test_training_sees_each_shift_about_as_often():
     model = new_mixture("box", 25, 2, 2, 1.0, 0, image=(5, 5))
     job = Job(model, sparse.csr_array(dots), np.arange(900) % 2, 0)
     engine = StackedEngine([job], TrainSettings(batch_size=900, shift=1), "cpu")
-    engine._start_epoch(0)
-    seen = engine.batches.next(900)[0].sum((0, 1)).reshape(5, 5).numpy()
+    with engine.step.on_trial():
+        seen = engine.step.batches.next(900)["x"].sum((0, 1)).reshape(5, 5).numpy()
     assert seen[1:4, 1:4].sum() == 900 and seen[1:4, 1:4] == pytest.approx(100, abs=35)
 
 

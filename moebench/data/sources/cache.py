@@ -9,18 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
 from moebench.core.errors import UserError
-from moebench.core.files import replacing
+from moebench.core.files import cache_root, replacing
 
 CACHE_FORMAT = 1  # part of the folder's name, so releases never read each other's files
 Arrays = dict[str, np.ndarray]
 
 
 def cache_folder() -> Path:
-    root = os.environ.get("MOEBENCH_CACHE_DIR") or platformdirs.user_cache_dir("moebench")
-    return Path(root).expanduser() / f"data-v{CACHE_FORMAT}"
+    return cache_root() / f"data-v{CACHE_FORMAT}"
 
 
 def cached(name: str, build: Callable[[], Arrays], warnings: list[str]) -> Arrays:

@@ -1,74 +1,55 @@
-"""Autograd on the definition, for a stack of runs at once.
+"""Autograd on the definition: for a stack of runs at once, or compiled for one run.
 
-A step reads and writes only tensors that stay on the device, its own counters included. So it
-never waits for the host, and on CUDA it is captured once and replayed as a graph. A user's parts
-may do what a graph cannot, so they are never captured, and are stacked only where that is safe.
-Nor is the convolutional network, whose batch statistics need the batches as they are.
+On CUDA the step is replayed as a graph. A user's parts are stacked, compiled or replayed only
+where that is safe; otherwise they run as they are written.
 """
 
-import copy
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from moebench.core import messages
 from moebench.core.errors import ComponentError
 from moebench.engines.base import CUDA_LOCK, Engine, Job
 from moebench.engines.denormals import denormals_flushed
-from moebench.engines.shuffle import (
-    FIRST_NOISE,
-    FIRST_UNIT,
-    dropout_threshold,
-    epoch_orders,
-    row_keys,
-    scramble,
+from moebench.engines.shuffle import epoch_orders, row_keys
+from moebench.engines.torch.compiled import compiled_steps
+from moebench.engines.torch.graphs import GraphSteps
+from moebench.engines.torch.recording import Recording
+from moebench.engines.torch.stacking import behaviour_of, counters_of, ramps_in_use
+from moebench.engines.torch.stand_ins import (
+    Steps,
+    Unfit,
+    check_stand_in,
+    recorded,
+    treats_rows_alone,
 )
-from moebench.engines.torch.batches import StackedBatches
-from moebench.engines.torch.optimiser import StackedOptimiser
-from moebench.engines.torch.stacking import GateOfAnyEpsilon, behaviour_of, counters_of
+from moebench.engines.torch.step import Step
 from moebench.model.building import seeded
-from moebench.model.networks import PLAIN_NETWORKS, ConvNetwork, TabularNetwork
+from moebench.model.networks import ConvNetwork
 from moebench.model.objectives import objective_of
-from moebench.model.sparse_gates import TopKGate
 from moebench.settings.train import TrainSettings
 
-Named = dict[str, Tensor]
 _STEPS_PER_REPORT = 16
 _ROWS_FOR_STATISTICS, _ROWS_AT_ONCE = 4096, 256
 
 
 class StackedEngine(Engine):
-    """Shapes: r runs, m rows, b rows of a batch, d features."""
-
     name = "torch"
+    stacks = True
 
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)
-        is_cuda = torch.device(device).type == "cuda"
-        self.turn = CUDA_LOCK if is_cuda else nullcontext()
-        model, self.objective = jobs[0].model, objective_of(recipe)
-        is_plain = model.is_plain and self.objective.is_built_in
-        self.is_stacked = behaviour_of(model, self.objective) is not None
-        self.may_draw = not (self.is_stacked or (model.is_built_in and self.objective.is_built_in))
+        self.is_cuda = torch.device(device).type == "cuda"
+        self.turn = CUDA_LOCK if self.is_cuda else nullcontext()
+        self.stand_in: Steps | None = None  # for the step on a full batch
+        self.wants_stand_in = self.is_cuda
         with self.turn:
-            self._upload_weights()
-            self.batches = StackedBatches(jobs, recipe, device)
-            rows, size = self.batches.row_count, self.batches.size
-            # A plain mixture's last batch is filled up, to keep shapes fixed. A penalty or batch
-            # normalisation would count the filling, and the latter cannot take a single row.
-            self.batch_sizes = [size] * recipe.steps_an_epoch(rows)
-            self.factors = torch.ones(len(self.batch_sizes), device=device)
-            if not is_plain and (rest := rows % size):
-                takes_one = self.is_stacked or model.is_plain
-                self.batch_sizes[-1:] = [rest] if rest > 1 or takes_one else []
-            self.warm = torch.zeros((), dtype=torch.bool, device=device)
-            self.progress = torch.zeros((), device=device)
-            self.counters = counters_of(self.template)
-            self.replay = self._captured() if is_cuda and is_plain else None
+            self._start()
 
     @staticmethod
     def stack_key(job: Job, recipe: TrainSettings) -> object:
@@ -76,150 +57,113 @@ class StackedEngine(Engine):
         sizes = job.rows.shape, gate.hidden, gate.experts, job.model.task.classes
         takes_any = job.model.is_plain and objective.is_built_in and job.estimates is None
         epsilon = None if takes_any else gate.epsilon
-        behaviour = behaviour_of(job.model, objective)
-        return id(job) if behaviour is None else (sizes, epsilon, behaviour)
+        if (behaviour := behaviour_of(job.model, objective)) is None:
+            return id(job)
+        return sizes, ramps_in_use(job.model, is_stacked=True), epsilon, behaviour
 
     def run_epochs(self, first: int, stop: int) -> None:
         with self.turn, denormals_flushed():
+            if self.wants_stand_in:
+                self._find_stand_in(first)
             for epoch in range(first, stop):
-                self._start_epoch(epoch)
                 # What a module draws, as its dropout does, follows the run's seed and the epoch.
                 seed = int(row_keys(self.jobs[0].seed, epoch, -1))
                 with seeded(seed, self.device) if self.may_draw else nullcontext():
-                    for step, size in enumerate(self.batch_sizes):
-                        if step and not step % _STEPS_PER_REPORT:
-                            self.on_progress(epoch + step / len(self.batch_sizes))
-                        self.replay() if self.replay else self._step(size)
-            if self.warm.is_cuda:
+                    self._run_epoch(epoch)
+            if self.is_cuda:
                 torch.cuda.current_stream(self.device).synchronize()
 
     def write_back(self) -> None:
-        if changed := counters_of(self.template).items() - self.counters.items():
+        if changed := counters_of(self.step.template).items() - self.counters.items():
             raise ComponentError(
                 f"{min(changed)[0]} changes in training, but only parameters and buffers are "
                 "kept. Hold it in a buffer, with register_buffer."
             )
         with self.turn:
-            for run, job in enumerate(self.jobs):
-                for name, parameter in job.model.named_parameters():
-                    parameter.detach().copy_(self.weights[name][run])
-                for name, buffer in job.model.named_buffers():
-                    if name not in self.weights:
-                        buffer.copy_(self.template.get_buffer(name))
-        if type(self.template.gate.network) is ConvNetwork:
+            self.step.write_back()
+        if type(self.step.template.gate.network) is ConvNetwork:
             _measure_batch_statistics(self.jobs[0])
 
-    def _upload_weights(self) -> None:
-        jobs, recipe, device = self.jobs, self.recipe, self.device
-        self.template = copy.deepcopy(jobs[0].model).to(device).train()
-        if isinstance(network := self.template.gate.network, TabularNetwork):
-            network.boost = 1 / (1 - recipe.dropout)
-        models = [dict(job.model.named_parameters()) for job in jobs]
-        self.weights = {
-            name: torch.stack([model[name].detach() for model in models]).to(device)
-            for name in models[0]
-        }
-        trained = {name: self.weights[name] for name, w in models[0].items() if w.requires_grad}
-        linear = self.template.expert_weight
-        by_feature = {name for name, each in self.template.named_parameters() if each is linear}
-        if type(network) in PLAIN_NETWORKS:
-            by_feature.add("gate.network.layer1.weight")
-        self.optimiser = StackedOptimiser(trained, by_feature, recipe, len(jobs[0].labels))
-        self._upload_what_differs()
+    def _start(self) -> None:
+        model, objective = self.jobs[0].model, objective_of(self.recipe)
+        is_stackable = behaviour_of(model, objective) is not None
+        self.step = Step(self.jobs, self.recipe, self.device, is_stackable and self.stacks)
+        self.counters, batches = counters_of(self.step.template), self.step.batches
+        self.may_draw = not (is_stackable or (model.is_built_in and objective.is_built_in))
+        self.full_batches, self.rest = divmod(batches.row_count, batches.size)
+        if self.rest == 1 and not (is_stackable or model.is_plain):
+            self.rest = 0  # batch normalisation cannot take a single row
+        if model.is_plain and objective.is_built_in:
+            self._fill_last_batch()
 
-    def _upload_what_differs(self) -> None:
-        """Beside their parameters, the runs of a stack have their own ramps, least σ and ε."""
-        models = [job.model for job in self.jobs]
-        for name, _ in models[0].named_buffers():
-            if name.startswith("gate.network.ramps.") or name == "experts.least_sigma":
-                stacked = torch.stack([model.get_buffer(name) for model in models])
-                self.weights[name] = stacked.to(self.device)
-        own = [model.gate.epsilon for model in models]
-        if len(epsilons := sorted(set(own))) > 1:
-            self.template.gate = GateOfAnyEpsilon(self.template.gate, epsilons)
-            which = [epsilons.index(epsilon) for epsilon in own]
-            self.weights["gate.which"] = torch.tensor(which, device=self.device)
+    def _fill_last_batch(self) -> None:
+        """That keeps shapes fixed. A penalty or batch normalisation would count the filling."""
+        self.full_batches, self.rest = self.full_batches + bool(self.rest), 0
 
-    def _start_epoch(self, epoch: int) -> None:
-        self.batches.shuffle(epoch)
-        self.warm.fill_(self.recipe.warms_up(epoch))
-        self.progress.fill_(self.recipe.progress(epoch))
-        factors = self.recipe.rate_factors(epoch, self.batches.row_count)
-        self.factors.copy_(torch.from_numpy(factors))
+    def _run_epoch(self, epoch: int) -> None:
+        step, batches, steps = self.step, self.step.batches, self.full_batches + bool(self.rest)
+        step.start_epoch(epoch, steps)
+        for first in range(0, steps, batches.steps):
+            batches.fill(first)
+            stop = min(first + batches.steps, self.full_batches)
+            stride = batches.steps if self.stand_in else _STEPS_PER_REPORT
+            for at in range(first, stop, stride):
+                if at:
+                    self.on_progress(epoch + at / steps)
+                (self.stand_in or self._as_written)(min(stride, stop - at))
+        if self.rest:
+            step(self.rest)
 
-    def _kept_units(self, keys: Tensor) -> dict[str, Tensor]:
-        """The tabular network's dropout, as the buffer that it reads."""
-        network, hiding = self.template.gate.network, self.recipe.dropout
-        if not isinstance(network, TabularNetwork):
-            return {}
-        units = FIRST_UNIT + torch.arange(sum(network.ramp_weight.shape), device=keys.device)
-        features = self.weights["gate.network.ramps.columns"][:, None]
-        kept, shown = (
-            (scramble(keys[..., None] + salts) >= dropout_threshold(share)) / (1 - share)
-            for salts, share in ((units, network.dropout), (features, hiding))
-        )
-        hidden = len(network.ramp_weight)
-        return {
-            "gate.network.kept": torch.cat([kept[..., :hidden], kept[..., hidden:] * shown], -1)
-        }
+    def _as_written(self, count: int) -> None:
+        for _ in range(count):
+            self.step(self.step.batches.size)
 
-    def _noise(self, keys: Tensor) -> dict[str, Tensor]:
-        """The draws of a top-k gate, by Box and Muller's method."""
-        gate = self.template.gate
-        if not (isinstance(gate, TopKGate) and gate.noise):
-            return {}
-        salts = FIRST_NOISE + 2 * torch.arange(gate.experts, device=keys.device)
-        radius, angle = (
-            (scramble(keys[..., None] + salts + j).double() + 0.5) / 2**32 for j in (0, 1)
-        )
-        return {"gate.draws": ((-2 * radius.log()).sqrt() * (math.tau * angle).cos()).float()}
+    def _find_stand_in(self, epoch: int) -> None:
+        self.wants_stand_in, step, size = False, self.step, self.step.batches.size
+        try:
+            with step.on_trial():
+                recording = recorded(step, size)
+                stand_in = self._stand_in_for(recording, epoch)
+                check_stand_in(stand_in, recording, self.device)
+                if self.rest and treats_rows_alone(step, recording, size):
+                    self._fill_last_batch()
+            self.stand_in, self.may_draw = stand_in, recording.draws or self.may_draw
+        except Unfit as reason:
+            say_uncompiled(str(reason))
+            self._start()  # the trials may have left their mark
 
-    def _total(self, weights: Named, x: Tensor, y: Tensor, shares: Tensor, told: Named) -> Tensor:
-        is_warm = self.warm if self.recipe.warmup else None
-        is_lone_rest = len(y) == 1 < self.batches.size  # which has no variance, nor any balance
-        measure = partial(
-            self.objective, weights=shares, is_warm=is_warm, penalise=not is_lone_rest
-        )
-        told = told | {"progress": self.progress}
-        return torch.func.functional_call(self.template, weights, (x, y, measure), told)
-
-    def _step(self, size: int) -> None:
-        factor = self.factors.index_select(0, self.batches.position[None] // self.batches.size)[0]
-        x, y, shares, told, keys = self.batches.next(size)
-        with torch.enable_grad():
-            leaves = {
-                name: w.detach().requires_grad_() for name, w in self.optimiser.weights.items()
-            }
-            weights = self.weights | leaves | self._kept_units(keys) | self._noise(keys)
-            if self.is_stacked:
-                total = torch.vmap(self._total)(weights, x, y, shares, told).sum()
-            else:
-                total = self._total(_first(weights), x[0], y[0], shares[0], _first(told))
-            gradients = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
-        self.optimiser.step(dict(zip(leaves, gradients, strict=True)), factor, x)
-
-    def _captured(self) -> Callable[[], None]:
-        """The step as a CUDA graph. Capture needs a few real steps first, which are undone."""
-        state = self.optimiser.state()
-        saved = [tensor.clone() for tensor in state]
-        # Streams come from pools. This one is not that of a Triton engine, which may be waiting.
-        side_stream = torch.cuda.Stream(priority=-1)
-        side_stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side_stream):
-            for _ in range(3):
-                self._step(self.batches.size)
-                self.batches.position.zero_()
-        torch.cuda.current_stream().wait_stream(side_stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=side_stream, capture_error_mode="thread_local"):
-            self._step(self.batches.size)
-        for tensor, original in zip(state, saved, strict=True):
-            tensor.copy_(original)
-        return graph.replay
+    def _stand_in_for(self, recording: Recording, epoch: int) -> Steps:
+        return GraphSteps(recording)
 
 
-def _first(stacked: Named) -> Named:
-    return {name: tensor[0] for name, tensor in stacked.items()}
+class EagerEngine(StackedEngine):
+    """Calls a user's parts in every step on a GPU too, as a debugger needs."""
+
+    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
+        super().__init__(jobs, recipe, device)
+        self.wants_stand_in = False
+
+
+class InductorEngine(StackedEngine):
+    """One run at a time, so that its code and its numbers do not depend on the others."""
+
+    stacks = False
+
+    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
+        super().__init__(jobs, recipe, device)
+        self.wants_stand_in = True
+
+    @staticmethod
+    def stack_key(job: Job, recipe: TrainSettings) -> object:
+        return id(job)
+
+    def _stand_in_for(self, recording: Recording, epoch: int) -> Steps:
+        return compiled_steps(recording, lambda: self.on_progress(epoch))
+
+
+@functools.cache
+def say_uncompiled(reason: str) -> None:
+    messages.tell(f"Note: The step of training runs uncompiled, and so more slowly: {reason}.")
 
 
 def _measure_batch_statistics(job: Job) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,42 +18,47 @@ class StackedOptimiser:
         rows: int,
     ) -> None:
         """`by_feature` names the weights with a column for each feature, as `lazy_adam` needs."""
-        self.weights, self.recipe, self.decay = weights, recipe, recipe.decay_a_step(rows)
+        self.weights, self.recipe, self.rows = weights, recipe, rows
         self.lazy = by_feature if recipe.optimizer == "lazy_adam" else ()
         self.moments = {
             name: (torch.zeros_like(weight), torch.zeros_like(weight))
             for name, weight in weights.items()
             if recipe.optimizer != "sgd"
         }
-        self.steps = next(iter(weights.values())).new_zeros((), dtype=torch.float64)
 
-    def state(self) -> list[Tensor]:
-        """All that a step changes."""
-        moments = [tensor for pair in self.moments.values() for tensor in pair]
-        return [*self.weights.values(), *moments, self.steps]
+    def set_variances(self, value: float) -> None:
+        for _, variance in self.moments.values():
+            variance.fill_(value)
 
-    def step(self, gradients: dict[str, Tensor], factor: Tensor, x: Tensor) -> None:
-        """`factor` is the schedule's, and `x` the batch."""
-        self.steps += 1
-        seen = (x != 0).any(1, keepdim=True) if self.lazy else None
-        for name, gradient in gradients.items():
-            self._move(name, gradient, factor, seen if name in self.lazy else None)
+    def rates(self, epoch: int, steps: int) -> np.ndarray:
+        """What `step` needs to know in each step of an epoch, which has so many."""
+        recipe = self.recipe
+        factors = recipe.rate_factors(epoch, self.rows)[:steps, None]
+        rates = factors * recipe.lr * np.array([1, recipe.gate_lr_ratio])
+        decays = factors * recipe.decay_a_step(self.rows) + rates * recipe.weight_decay
+        taken = epoch * steps + np.arange(1, steps + 1)[:, None]
+        corrections = 1 - np.array([ADAM_BETA1, recipe.adam_beta2]) ** taken
+        rates = rates / corrections[:, :1] if self.moments else rates
+        return np.hstack([rates, decays, corrections[:, 1:] ** -0.5])
 
-    def _move(self, name: str, gradient: Tensor, factor: Tensor, seen: Tensor | None) -> None:
-        """One parameter's update; with `seen` [r, 1, d], only for the batch's features."""
-
-        def assign(tensor: Tensor, new: Tensor) -> None:
-            tensor.copy_(new if seen is None else torch.where(seen, new, tensor))
-
-        recipe, weight, move = self.recipe, self.weights[name], gradient
-        rate = factor * (recipe.lr * (recipe.gate_lr_ratio if name.startswith("gate.") else 1))
-        if name in self.moments:
-            (mean, variance), beta1, beta2 = self.moments[name], ADAM_BETA1, recipe.adam_beta2
-            assign(mean, mean * beta1 + gradient * (1 - beta1))
-            assign(variance, variance * beta2 + gradient * gradient * (1 - beta2))
-            spread = (variance / (1 - beta2**self.steps)).sqrt() + ADAM_EPSILON
-            move = mean / (1 - beta1**self.steps) / spread
-        kept = weight
-        if (recipe.weight_decay or recipe.run_decay) and not name.endswith("bias"):
-            kept = weight * (1 - factor * self.decay - rate * recipe.weight_decay)
-        assign(weight, kept - move * rate)
+    def step(self, gradients: dict[str, Tensor], rates: Tensor, x: Tensor) -> None:
+        """Under `lazy_adam`, nothing changes for a feature that the batch `x` lacks."""
+        recipe = self.recipe
+        experts_rate, gates_rate, experts_decay, gates_decay, correction = rates.unbind()
+        seen = x.abs().amax(1, keepdim=True).sign() if self.lazy else None
+        for name, move in gradients.items():
+            weight, is_gates = self.weights[name], name.startswith("gate.")
+            rate, decay = (gates_rate, gates_decay) if is_gates else (experts_rate, experts_decay)
+            shares: list[Tensor | float] = [rate, decay, 1 - ADAM_BETA1, 1 - recipe.adam_beta2]
+            if seen is not None and name in self.lazy:
+                shares = [seen * share for share in shares]
+            step_size, shrinking, of_mean, of_variance = shares
+            # Fused operations, such as lerp, may round by a weight's place in the stack.
+            if name in self.moments:
+                mean, variance = self.moments[name]
+                mean.add_((move - mean).mul_(of_mean))
+                variance.add_((move * move).sub_(variance).mul_(of_variance))
+                move = mean / variance.sqrt().mul_(correction).add_(ADAM_EPSILON)
+            if (recipe.weight_decay or recipe.run_decay) and not name.endswith("bias"):
+                weight.mul_(1 - shrinking)
+            weight.sub_(move * step_size)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from moebench.model.gates import Gate
 from moebench.model.mixture import Mixture
+from moebench.model.networks import TabularNetwork
 from moebench.model.objectives import Objective
 
 
@@ -74,3 +75,14 @@ def counters_of(model: Mixture) -> dict[str, object]:
         for name, value in vars(module).items()
         if isinstance(value, int | float) and name != "training"
     }
+
+
+def ramps_in_use(model: Mixture, is_stacked: bool) -> int:
+    """None, half or all, so that few shapes are compiled. Half would part a stack."""
+    network = model.gate.network
+    if not isinstance(network, TabularNetwork):
+        return 0
+    is_used = (network.ramps.slopes != 0) | (network.ramp_weight != 0).any(0)
+    counts = [0] if is_stacked else [0, len(is_used) // 2]
+    enough = [count for count in counts if not is_used[count:].any()]
+    return enough[0] if enough and model.tabular else len(is_used)  # a user's class may read all
