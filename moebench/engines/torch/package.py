@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from numba import njit
 from torch import Tensor
-from torch._inductor import aoti_load_package
 
 from moebench.engines.torch.stand_ins import Steps, Unfit
 
@@ -31,9 +30,12 @@ class Package:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
             (name,) = [name for name in archive.namelist() if name.endswith(".so")]
             code = Path(archive.extract(name, folder))  # which checks its sum
-            self.library, calls_back = ctypes.CDLL(code), _CALLING_BACK in code.read_bytes()
-        # A rare operation, such as an SVD, has no C interface. Only torch's loader can serve it.
-        self.loaded = aoti_load_package(str(path)) if calls_back else None
+            self.library, calls_back = ctypes.CDLL(str(code)), _CALLING_BACK in code.read_bytes()
+        self.loaded = None
+        if calls_back:  # for a rare operation, such as an SVD, which only torch's loader can serve
+            from torch._inductor import aoti_load_package  # slow to import
+
+            self.loaded = aoti_load_package(str(path))
 
     def bound_to(self, arguments: list[Tensor]) -> Steps:
         if self.loaded:
