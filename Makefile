@@ -59,6 +59,7 @@ bench: .venv/.bench
 	$(BIN)/python -m tests.speed.routing
 	$(BIN)/python -m tests.speed.regression
 	$(BIN)/python -m tests.speed.scaling
+	$(BIN)/python -m tests.speed.large_data
 	$(BIN)/python -m tests.speed.classes
 	$(BIN)/python -m tests.speed.predict
 	$(BIN)/python -m tests.speed.start_up

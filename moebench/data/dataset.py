@@ -16,6 +16,7 @@ from moebench.data.preprocessing import Preprocessor
 
 Features: TypeAlias = pd.DataFrame | sparse.csr_array  # of float64 and categorical columns
 Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
+_MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,4 +109,11 @@ class Dataset:
 
 
 def take_rows(features: Features | np.ndarray, indices: np.ndarray) -> Features:
-    return features.iloc[indices] if isinstance(features, pd.DataFrame) else features[indices]
+    if not isinstance(features, pd.DataFrame):
+        return features[indices]
+    if len(indices) < _MANY_ROWS or set(features.dtypes) != {np.dtype(np.float64)}:
+        return features.iloc[indices]
+    numbers = np.empty((features.shape[1], len(indices)))  # one array, which nothing need join
+    for taken, (_, column) in zip(numbers, features.items(), strict=True):
+        taken[:] = column.to_numpy()[indices]
+    return pd.DataFrame(numbers.T, features.index[indices], features.columns, copy=False)

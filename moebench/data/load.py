@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from moebench.core.errors import UserError
 from moebench.data import cells
 from moebench.data.assembly import assemble
@@ -31,7 +33,11 @@ def load_dataset(settings: DataSettings, data_dir: Path | None = None) -> Datase
         settings = replace(settings, positive=("ad",))
     examples = _SOURCES[settings.source](settings, data_dir)
     examples.origins = examples.origins or _origins(settings)
-    return assemble(examples, settings)
+    data = assemble(examples, settings)
+    del examples
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()  # what the parser and the checks have freed, before training grows
+    return data
 
 
 def _origins(settings: DataSettings) -> tuple[str, ...]:

@@ -56,7 +56,7 @@ class LearningCurve:
 
 def sample(count: int) -> np.ndarray:
     """The positions of the rows, out of so many, that a curve is drawn on."""
-    return np.arange(0, count, math.ceil(count / _ROWS))
+    return np.arange(0, count, max(1, math.ceil(count / _ROWS)))
 
 
 def curve_epochs(last: int) -> list[int]:

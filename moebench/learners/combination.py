@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from moebench.aggregation.q import q_aggregate
 from moebench.core.strictness import strictness
-from moebench.data.dataset import take_rows
 from moebench.learners.fit import Fit, TrainingData
 from moebench.learners.predictor import Predictor
 from moebench.learners.shares import divided
@@ -40,7 +39,7 @@ class CombinationFit(Fit):
 
     def finish(self) -> "Combination":
         data, task, members = self.data, self.task, [fit.finish() for fit in self.members]
-        started, raw = time.perf_counter(), take_rows(data.raw, self.weighing)
+        started, raw = time.perf_counter(), data.rows(self.weighing)
         pairs = (
             task.as_regression(_forecast(each, raw), data.labels[self.weighing]) for each in members
         )
@@ -60,7 +59,7 @@ def _part(data: TrainingData, rows: np.ndarray) -> TrainingData:
     groups = None if data.groups is None else np.unique(data.groups[rows], return_inverse=True)[1]
     return replace(
         data,
-        raw=take_rows(data.raw, rows),
+        chosen=rows if data.chosen is None else data.chosen[rows],
         labels=data.labels[rows],
         preprocessor=copy.deepcopy(data.preprocessor),  # each member fits its own
         positions=data.positions[rows],

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from moebench.data.dataset import take_rows
 from moebench.data.preprocessing import Preprocessor
 from moebench.learners.predictor import Predictor
 from moebench.settings.learner import LearnerSettings
@@ -21,7 +22,7 @@ from moebench.settings.learner import LearnerSettings
 
 @dataclass(frozen=True)
 class TrainingData:
-    raw: Any  # a data frame, an array or a CSR matrix
+    table: Any  # a data frame, an array or a CSR matrix
     labels: np.ndarray  # int64 from 0, or a regression's float64 targets
     preprocessor: Preprocessor  # not yet fitted
     positions: np.ndarray  # where the user finds each row
@@ -29,6 +30,15 @@ class TrainingData:
     repeats: str = "unknown"  # the value of dataset.repeats
     groups: np.ndarray | None = None  # each row's; any further split keeps a group whole
     are_groups_named: bool = False  # by dataset.group; otherwise they are only equal rows
+    chosen: np.ndarray | None = None  # the table's rows that are meant, if not all are
+
+    @property
+    def raw(self) -> Any:
+        return self.table if self.chosen is None else take_rows(self.table, self.chosen)
+
+    def rows(self, some: np.ndarray) -> Any:
+        """Like `raw`, these are taken when asked for, so that no copy outlives its use."""
+        return take_rows(self.table, some if self.chosen is None else self.chosen[some])
 
 
 class Fit(ABC):
@@ -44,7 +54,7 @@ class Fit(ABC):
         return [self]
 
     def track_curve(self, raw: Any, labels: np.ndarray) -> None:  # noqa: B027
-        """Offers test rows for a learning curve."""
+        """Offers a sample of the test rows for a learning curve."""
 
     @abstractmethod
     def finish(self) -> Predictor:

@@ -14,7 +14,6 @@ from scipy.sparse import csr_array
 from moebench.core.components import is_ours
 from moebench.core.errors import UserError
 from moebench.core.strictness import SAW_THE_ROWS, strictness
-from moebench.data.dataset import take_rows
 from moebench.engines.base import Job
 from moebench.evaluation.blocks import input_of
 from moebench.evaluation.certificates import certify
@@ -48,8 +47,10 @@ class MixtureFit(Fit):
 
         task = learner.task.fitted_to(data.labels[fitting] if self.is_split else data.labels)
         self.learner = learner = replace(learner.for_rows(len(fitting)), task=task)
-        seen = take_rows(data.raw, fitting) if self.is_split else data.raw
-        preprocessor = data.preprocessor.fit(seen, learner.model.robust_features)
+        is_robust = learner.model.robust_features
+        preprocessor = data.preprocessor.fit(
+            data.rows(fitting) if self.is_split else data.raw, is_robust
+        )
         self.predictor = MixturePredictor(learner, seed, preprocessor, data.repeats)
         self.rows = self.predictor.features(data.raw)
         rows, labels = self.part(fitting) if self.is_split else (self.rows, data.labels)
@@ -78,8 +79,7 @@ class MixtureFit(Fit):
         (mixture,) = self.predictor.members
         sides = {"train": self.part(sample(len(self.data.labels)))}
         if len(labels):
-            tested = sample(len(labels))
-            sides["test"] = self.predictor.features(take_rows(raw, tested)), labels[tested]
+            sides["test"] = self.predictor.features(raw), labels
         self.curve = LearningCurve(mixture, sides)
 
     def note_choice(self, recipe: TrainSettings) -> None:

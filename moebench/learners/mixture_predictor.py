@@ -50,6 +50,7 @@ class MixturePredictor(Predictor):
     def features(self, raw: Any) -> csr_array:
         """The rows as the members see them."""
         rows = self.preprocessor.transform(raw)
+        del raw  # which may be the largest thing in memory
         return self.preprocessor.canonical(rows, self.learner.has_constant_feature)
 
     @property

@@ -10,6 +10,7 @@ import torch
 from moebench.data.dataset import Dataset
 from moebench.data.splits import SplitRows
 from moebench.engines.base import Choice
+from moebench.evaluation.curves import sample
 from moebench.evaluation.metrics import Metric
 from moebench.evaluation.unseen_rows import holdout, validation
 from moebench.learners.fit import TrainingData
@@ -45,7 +46,8 @@ def carry_out(
     fits = []
     for run, rows, labels in zip(runs, splits, labellings, strict=True):
         fit = prepare(run.learner, training_data(run, rows.train, labels[rows.train]), run.seed)
-        fit.track_curve(run.data.rows(rows.test), labels[rows.test])
+        shown = rows.test[sample(len(rows.test))]
+        fit.track_curve(run.data.rows(shown), labels[shown])
         fits.append(fit)
 
     if choice:
@@ -96,7 +98,7 @@ def _evaluated(
         scores = predictor.training_scores
         if side != "train":
             scores = predictor.scores(answers[side], labels[some])
-        if density := predictor.density(data.rows(some)):
+        if data.is_regression and (density := predictor.density(data.rows(some))):
             scores = scores | density.scores(labels[some])
         scores = scores | measured(cell.metrics, predictor, data, some, labels[some])
         columns |= {f"n_{side}": len(some)} | {f"{side}_{k}": v for k, v in scores.items()}
@@ -137,7 +139,7 @@ def _caveats(run: Run, fitted_labels: np.ndarray) -> list[str]:
 def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingData:
     data = run.data
     return TrainingData(
-        data.rows(rows),
+        data.features,
         labels,
         data.preprocessor(),
         data.source_rows[rows],
@@ -145,6 +147,7 @@ def training_data(run: Run, rows: np.ndarray, labels: np.ndarray) -> TrainingDat
         run.cell.dataset.repeats,
         data.groups_among(rows),
         data.are_groups_named,
+        chosen=rows,
     )
 
 

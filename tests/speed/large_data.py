@@ -102,8 +102,10 @@ def main():
     for name, write in files.items():
         commands = {"load": [sys.executable, "-c", LOAD, name]}
         if not options.load_only and write is not write_leaky:
-            keys = ["dataset=file", f"dataset.path={name}", "model=tuned", "runs=1", "rerun=true"]
-            commands["command"] = [moebench, *keys]
+            keys = ["dataset=file", f"dataset.path={name}", "runs=1", "rerun=true"]
+            commands["command"] = [moebench, *keys, "model=tuned"]
+            if write is write_dense:
+                commands["boosting"] = [moebench, *keys, "model=boosting"]
         figures = {step: [] for step in commands}
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
@@ -120,6 +122,9 @@ def main():
                         f"{seconds:>9.1f}{megabytes:>9.0f}",
                         flush=True,
                     )
+        if "boosting" in figures:
+            ratios = np.divide(figures["command"][1], figures["boosting"][1])
+            print(f"{f'{name}: tuned over boosting':<53}{ratios[0]:>8.2f}x{ratios[1]:>8.2f}x")
         for step, (tenth, full) in figures.items():
             time_ratio, memory_ratio = np.divide(full, tenth)
             title = f"{name} {step}: ten times the non-zeros"

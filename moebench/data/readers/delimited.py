@@ -115,17 +115,22 @@ def parse_with_arrow(
     """Columns of plain numbers come as numbers, unless among `texts`, and all others as text."""
     block_size = max(2**23, 512 * len(names))  # a block must hold the longest row
     converting = {"null_values": _GAPS, "true_values": [], "false_values": []} | converting
-    table = arrow_csv.read_csv(
-        pa.BufferReader(pa.py_buffer(body)),
+    options = (
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=block_size),
         arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False, **parsing),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(texts, pa.string()), **converting),
     )
+    try:  # as a stream, in half the memory, if the first block's types hold for all
+        with arrow_csv.open_csv(pa.py_buffer(body), *options) as stream:
+            chunked = stream.read_all().columns
+    except pa.ArrowInvalid:
+        chunked = arrow_csv.read_csv(pa.py_buffer(body), *options).columns
     columns = {}
-    for name, column in zip(names, table.columns, strict=True):
+    for name in names:
+        column = chunked.pop(0)
         is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
         columns[name] = (column if is_number else column.cast(pa.string())).to_pandas()
-    del table, column
+    del column
     pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
 
@@ -134,14 +139,14 @@ def _parse(
     parse: Callable[..., pd.DataFrame], delimiter: str, first_row: int, reading: Reading
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The cells, and each row's number in the file."""
-    blank: list[int] = []
-    ragged: list[Any] = []
+    blank: set[int] = set()
+    by_number: dict[int, Any] = {}  # the parser may meet a row twice
 
     def sort_out(row: Any) -> str:
         if not row.text.strip(f' \t"{delimiter}\u00a0') or row.text.startswith("#"):
-            blank.append(row.number)
+            blank.add(row.number)
             return "skip"
-        ragged.append(row)
+        by_number[row.number] = row
         return "skip" if _is_remark(row.text, delimiter) else "error"
 
     def fault(row: Any) -> UserError:
@@ -156,8 +161,8 @@ def _parse(
         try:
             frame = parse({"delimiter": delimiter, "invalid_row_handler": sort_out})
         except pa.ArrowInvalid as error:
-            raise fault(ragged[0]) if ragged else error from None
-    left_out = np.array(blank + [row.number for row in ragged], dtype=int)
+            raise fault(by_number[min(by_number)]) if by_number else error from None
+    ragged, left_out = list(by_number.values()), np.array([*blank, *by_number], dtype=int)
     rows = np.delete(np.arange(1, len(frame) + len(left_out) + 1), left_out - 1)
     if ragged:  # remarks, which are harmless if no data follows
         below = frame[rows > ragged[0].number]

@@ -60,10 +60,13 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
         sources = ramps.columns.numpy()
         lines = np.stack([ramps.centres.numpy(), ramps.slopes.numpy()], axis=1)
     used = np.flatnonzero(lines[:, 1])  # the others are 0 on every row
-    is_dense = (job.rows.count_nonzero(axis=0) >= _DENSE_FROM * count) | (width <= _NARROW)
+    is_dense = np.ones(width, bool)
+    if width > _NARROW:
+        is_dense = job.rows.count_nonzero(axis=0) >= _DENSE_FROM * count
     is_dense[sources[used]] = True
     dense, sparse = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
 
+    over_norm, labels, estimates, class_weights = _about_labels(job, recipe)
     table = aligned_zeros(count, padded(len(dense), WIDE_LANES))
     for start in range(0, count, _ROWS_AT_ONCE):
         some = slice(start, start + _ROWS_AT_ONCE)
@@ -71,7 +74,6 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
         table[some, : len(dense)] = part.toarray()
     rest = job.rows[:, sparse]
     room = int(np.sort(np.diff(rest.indptr))[-BLOCK:].sum()) + 1
-    over_norm, labels, estimates, class_weights = _about_labels(job, recipe)
     return Rows(
         table,
         rest.indptr.astype(np.int64),
