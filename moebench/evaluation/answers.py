@@ -1,7 +1,6 @@
 """The law of a trained mixture's answer on each row, [rows, width]. See `moebench.tasks.base`."""
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -37,7 +36,8 @@ def mixed(mixture: Mixture, log_gate: Tensor, by_expert: Tensor) -> np.ndarray:
 
 def estimates_of(mixture: Mixture, rows: csr_array) -> np.ndarray:
     """A ranked gate's b, or f, for training its experts."""
-    parts = [
-        each.ranked.estimates(x).float() for _, each, x in blocks(mixture, rows) if each.ranked
-    ]
-    return torch.cat(parts).numpy()
+    found = np.empty((rows.shape[0], mixture.task.classes or 1), np.float32)
+    for some, precise, x in blocks(mixture, rows):
+        assert precise.ranked
+        found[some] = precise.ranked.estimates(x).numpy()
+    return found

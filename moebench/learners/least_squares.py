@@ -1,17 +1,19 @@
 """Takes a regression's linear experts the rest of the way to their least squares.
 
 Adam crawls along features that are nearly collinear, and may end far from the best line. The steps
-here are taken on whitened features, and none raises the squared error of the training rows.
+here are taken on whitened features, and none raises the squared error of the rows that it sees.
 """
 
 import math
 import time
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from moebench.engines.base import Job
+from moebench.engines.shuffle import epoch_orders
 from moebench.evaluation.blocks import blocks
 from moebench.learners.work import Work
 from moebench.model.objectives import objective_of
@@ -42,7 +44,8 @@ def _settle(job: Job) -> None:
     weight = job.model.expert_weight
     assert job.model.gaussian and weight is not None
     (experts,) = job.model.gaussian.groups
-    some = slice(None, None, -(-len(job.labels) // _MOST_ROWS))
+    shuffled = epoch_orders(np.int64(job.seed), np.int64(0), np.arange(len(job.labels)))
+    some = np.sort(shuffled[:_MOST_ROWS])
     x = torch.nn.functional.pad(torch.tensor(job.rows[some].toarray()), (0, 1), value=1).double()
     white, spreads, directions = torch.linalg.svd(x, full_matrices=False)
     is_kept = spreads > _LEAST_SPREAD * spreads[0]

@@ -92,3 +92,88 @@ def by_pythons_draw(batch):
 
 def by_numpys_draws(batch):
     return spread(batch) * torch.tensor(1 + 1e-12 * np.random.default_rng().random(1)).sum()
+
+
+def by_a_list_of_tensors(batch):
+    loads = torch.tensor([(batch.log_gate.argmax(-1) == i).float().mean() for i in range(5)])
+    return loads @ batch.log_gate.exp().mean(0)
+
+
+def by_one_hot(batch):
+    loads = nn.functional.one_hot(batch.log_gate.argmax(-1), 5).float().mean(0)
+    return loads @ batch.log_gate.exp().mean(0)
+
+
+def almost_never(batch):
+    return spread(batch) * (2 if np.random.rand() < 1e-12 else 1)
+
+
+class Schedule:
+    def __init__(self):
+        self.state = {"calls": 0}
+
+    def weight(self):
+        self.state["calls"] += 1
+        return 2 if self.state["calls"] > 10**6 else 1
+
+
+SCHEDULE = Schedule()
+
+
+def by_a_schedule(batch):
+    return spread(batch) * SCHEDULE.weight()
+
+
+def profiled(batch):
+    with torch.profiler.record_function("mine"):
+        return spread(batch)
+
+
+class Averaging(Gate):
+    """It binds its buffer to a new tensor."""
+
+    def __init__(self, in_features, experts, hidden):
+        super().__init__(in_features, experts, hidden=hidden)
+        self.register_buffer("usual", torch.zeros(experts))
+
+    def log_weights(self, u):
+        scores = self.layer3(u)
+        if self.training:
+            self.remember(0.5 * self.usual + 0.5 * scores.detach().mean(0))
+        return scores - self.usual
+
+    def remember(self, usual):
+        self.usual = usual
+
+
+class AveragingByData(Averaging):
+    def remember(self, usual):
+        self.usual.data = usual
+
+
+class Hooked(Gate):
+    func = "a name that a partial has too"
+
+    def log_weights(self, u):
+        scores = self.layer3(u)
+        if scores.requires_grad:
+            scores.register_hook(lambda gradient: 3 * gradient)
+        return scores
+
+
+class WithLoss(torch.autograd.Function):
+    """Adds a loss by way of the gradient, as DeepSeek's code does."""
+
+    @staticmethod
+    def forward(context, passed, loss):
+        return passed.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient, torch.ones(())
+
+
+class Auxiliary(Gate):
+    def log_weights(self, u):
+        scores = self.layer3(u)
+        return WithLoss.apply(scores, 10 * scores.softmax(-1).mean(0).square().sum())

@@ -14,8 +14,8 @@ from moebench import LDPMixtureClassifier
 from moebench.engines import shuffle
 from moebench.engines.loop import Watcher, train
 from moebench.engines.torch import compiled, draws
-from moebench.engines.torch.engine import InductorEngine, StackedEngine, say_uncompiled
-from moebench.engines.torch.recording import replay
+from moebench.engines.torch.engine import EagerEngine, InductorEngine, StackedEngine, say_uncompiled
+from moebench.engines.torch.recording import crosses_devices, replay
 from moebench.engines.torch.stand_ins import recorded
 from moebench.learners.timing import repays_compiling
 from moebench.settings.train import TrainSettings
@@ -41,7 +41,7 @@ STATEFUL = {
     "constants": (lambda: new_job(parts.Shifted), SGD),
     "draws": (lambda: new_job(parts.NoisyBestTwo, network=parts.normalised), SGD),
     "across rows": (lambda: new_job(parts.Crowded), SGD),
-    "penalty": (new_job, replace(SGD, penalty=parts.spread)),
+    "penalty": (new_job, replace(SGD, penalty=parts.by_one_hot)),
 }
 
 
@@ -62,7 +62,7 @@ def said(capsys):
 def assert_trains_as_written(engine, job, recipe):
     expected = copy.deepcopy(job)
     train([job], recipe, engine, "cpu")
-    train([expected], recipe, StackedEngine, "cpu")
+    train([expected], recipe, EagerEngine, "cpu")
     torch.testing.assert_close(job.model.state_dict(), expected.model.state_dict())
 
 
@@ -89,6 +89,9 @@ def test_a_stand_in_has_the_same_draws_statistics_and_last_batch(engine, name, s
     ("penalty", "reason"),
     [
         *((x, "reads") for x in (parts.by_item, parts.by_numpy, parts.by_list, parts.by_mask)),
+        (parts.by_a_list_of_tensors, "reads"),
+        (parts.profiled, "cannot be recorded"),
+        *((x, "changes from call") for x in (parts.almost_never, parts.by_a_schedule)),
         *((x, "changes from call") for x in (parts.after_a_while, parts.logging)),
         *((x, "changes from call") for x in (parts.by_pythons_draw, parts.by_numpys_draws)),
     ],
@@ -98,6 +101,14 @@ def test_what_a_recording_would_freeze_runs_as_written_and_says_so_once(penalty,
         assert_trains_as_written(Replaying, new_job(seed=seed), replace(ADAM, penalty=penalty))
     (note,) = said()
     assert reason in note
+
+
+@pytest.mark.parametrize("engine", [StackedEngine, Replaying])
+@pytest.mark.parametrize(
+    "gate", [parts.Averaging, parts.AveragingByData, parts.Hooked, parts.Auxiliary]
+)
+def test_rebound_buffers_hooks_and_gradients_of_ones_own_act_as_written(gate, engine):
+    assert_trains_as_written(engine, new_job(gate), SGD)
 
 
 def test_a_stand_in_that_differs_is_not_used(said):
@@ -126,6 +137,14 @@ def test_one_program_serves_every_epsilon_rate_dropout_and_split():
         return found.program, [each.shape for each in found.arguments]
 
     assert recording(0.5, 300) == recording(5.0, 411, lr=0.5, dropout=0.1, epochs=9)
+
+
+def test_only_a_single_number_may_come_from_the_host():
+    aten, there, number = torch.ops.aten, torch.ones(3, device="meta"), torch.tensor(2.0)
+    assert not crosses_devices(aten.mul.Tensor, (there, number), there)
+    assert crosses_devices(aten.mul.Tensor, (there, torch.ones(3)), there)
+    assert crosses_devices(aten._to_copy.default, (number,), there)
+    assert crosses_devices(aten.copy_.default, (there, number), there)
 
 
 def test_a_users_modules_stay_on_the_device():
@@ -157,7 +176,7 @@ def test_long_fits_repay_compiling():
 def test_without_a_compiler_a_sweep_runs_uncompiled_and_says_so_once(moebench, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     line = "-m model.gate=tests.engines.parts.Box epsilon=1,2 train.epochs=1 runs=2 rerun=true"
-    found, expected = moebench(f"{line} engine=compiled"), moebench(f"{line} engine=eager", out="e")
+    found, expected = moebench(f"{line} engine=compiled"), moebench(f"{line} engine=torch", out="e")
     assert found.stderr.count("no C++ compiler") == 1 and "uncompiled" not in expected.stderr
     assert found.numbers.equals(expected.numbers)
     assert "for the CPU" in moebench("engine=compiled device=cuda", out="cuda").stderr

@@ -11,14 +11,14 @@ import torch
 from scipy.sparse import csr_array
 from scipy.stats import chisquare
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from moebench.engines import shuffle
 from moebench.engines.loop import Watcher, train
 from moebench.engines.numba.compiling import wide_registers
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.torch.engine import StackedEngine
-from moebench.engines.torch.stand_ins import recorded
+from moebench.engines.torch.recording import crosses_devices, replay
+from moebench.engines.torch.stand_ins import check_stand_in, recorded
 from moebench.engines.torch.step import Step
 from moebench.settings.train import TrainSettings
 from tests.engines.reference import new_job, trained_by_autograd
@@ -177,8 +177,7 @@ def test_a_step_of_the_general_engine_never_reads_a_value_on_the_host():
 class OnlyOnTheDevice(TorchDispatchMode):
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         result = op(*args, **kwargs or {})
-        tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
-        assert all(x.is_meta or not x.ndim for x in tensors), f"{op} has a tensor on the host"
+        assert not crosses_devices(op, (args, kwargs), result), f"{op} has a tensor on the host"
         return result
 
 
@@ -190,7 +189,8 @@ def assert_stays_on_the_device(engine):
         step.batches.fill(0)
         step(step.batches.size)
     with engine.step.on_trial():
-        recorded(engine.step, step.batches.size)  # as a CUDA graph needs
+        found = recorded(engine.step, step.batches.size)  # which a CUDA graph then captures
+        check_stand_in(lambda count: replay(found.program, *found.arguments), found, "cpu")
 
 
 def test_running_out_of_memory_splits_the_stack_and_changes_nothing():

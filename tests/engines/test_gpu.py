@@ -18,6 +18,7 @@ from moebench.engines.triton.engine import FusedEngine
 from moebench.model.float32 import full_float32
 from moebench.settings.train import TrainSettings
 from tests.components import parts
+from tests.engines import parts as users
 from tests.engines import reference
 from tests.engines.test_engines import GUIDED
 from tests.engines.test_fused import (
@@ -187,3 +188,17 @@ def test_ten_classes_of_images_train_on_the_card(chosen):
     models = [LDPMixtureClassifier(**settings, device=d).fit(x, y) for d in (CUDA, CUDA, "cpu")]
     first, again, on_cpu = (model.probit_loss(x, y) for model in models)
     assert first == again == pytest.approx(on_cpu, abs=0.05) and first < 0.4
+
+
+@pytest.mark.parametrize("gate", [users.Box, users.Crowded])
+def test_a_users_parts_are_replayed_as_a_graph(gate):
+    recipe = replace(GUIDED, optimizer="sgd", lr=0.1, penalty=users.by_one_hot)
+    on_cuda, on_cpu = ([reference.new_job(gate, seed=seed) for seed in (0, 1)] for _ in (0, 1))
+    engine = StackedEngine(on_cuda, recipe, CUDA)
+    engine.run_epochs(0, recipe.epochs)
+    engine.write_back()
+    assert engine.stand_in
+    train(on_cpu, recipe, StackedEngine, "cpu")
+    for found, expected in zip(on_cuda, on_cpu, strict=True):
+        weights = found.model.state_dict(), expected.model.state_dict()
+        torch.testing.assert_close(*weights, rtol=0, atol=5e-5)

@@ -40,24 +40,24 @@ _ROWS_FOR_STATISTICS, _ROWS_AT_ONCE = 4096, 256
 
 class StackedEngine(Engine):
     name = "torch"
-    stacks = True
+    stacks, replays, compiles = True, True, False
 
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)
         self.is_cuda = torch.device(device).type == "cuda"
         self.turn = CUDA_LOCK if self.is_cuda else nullcontext()
         self.stand_in: Steps | None = None  # for the step on a full batch
-        self.wants_stand_in = self.is_cuda
+        self.wants_stand_in = self.replays if self.is_cuda else self.compiles
         with self.turn:
             self._start()
 
-    @staticmethod
-    def stack_key(job: Job, recipe: TrainSettings) -> object:
+    @classmethod
+    def stack_key(cls, job: Job, recipe: TrainSettings) -> object:
         gate, objective = job.model.gate, objective_of(recipe)
         sizes = job.rows.shape, gate.hidden, gate.experts, job.model.task.classes
         takes_any = job.model.is_plain and objective.is_built_in and job.estimates is None
         epsilon = None if takes_any else gate.epsilon
-        if (behaviour := behaviour_of(job.model, objective)) is None:
+        if not cls.stacks or (behaviour := behaviour_of(job.model, objective)) is None:
             return id(job)
         return sizes, ramps_in_use(job.model, is_stacked=True), epsilon, behaviour
 
@@ -127,7 +127,7 @@ class StackedEngine(Engine):
                 check_stand_in(stand_in, recording, self.device)
                 if self.rest and treats_rows_alone(step, recording, size):
                     self._fill_last_batch()
-            self.stand_in, self.may_draw = stand_in, recording.draws or self.may_draw
+            self.stand_in, self.may_draw = stand_in, recording.draws
         except Unfit as reason:
             say_uncompiled(str(reason))
             self._start()  # the trials may have left their mark
@@ -137,25 +137,15 @@ class StackedEngine(Engine):
 
 
 class EagerEngine(StackedEngine):
-    """Calls a user's parts in every step on a GPU too, as a debugger needs."""
+    """Calls a user's parts as they are written: in every step of each run, on plain tensors."""
 
-    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
-        super().__init__(jobs, recipe, device)
-        self.wants_stand_in = False
+    stacks = replays = False
 
 
 class InductorEngine(StackedEngine):
     """One run at a time, so that its code and its numbers do not depend on the others."""
 
-    stacks = False
-
-    def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
-        super().__init__(jobs, recipe, device)
-        self.wants_stand_in = True
-
-    @staticmethod
-    def stack_key(job: Job, recipe: TrainSettings) -> object:
-        return id(job)
+    stacks, compiles = False, True
 
     def _stand_in_for(self, recording: Recording, epoch: int) -> Steps:
         return compiled_steps(recording, lambda: self.on_progress(epoch))

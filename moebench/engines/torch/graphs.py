@@ -1,5 +1,7 @@
 """A recorded step as a CUDA graph, which one launch replays."""
 
+from typing import Any
+
 import torch
 
 from moebench.engines.torch.recording import Recording, replay
@@ -10,6 +12,9 @@ class GraphSteps:
     def __init__(self, recording: Recording) -> None:
         if recording.draws:
             raise Unfit("it draws at random")
+        # A capture that fails may leave CUDA unusable, so none is tried that is known to fail.
+        if any("linalg" in name and "vector_norm" not in name for name, *_ in recording.program):
+            raise Unfit("torch.linalg may wait for the host")
         self.arguments, self.graph = recording.arguments, torch.cuda.CUDAGraph()
         # Streams come from pools. This one is not that of a Triton engine, which may be waiting.
         side_stream = torch.cuda.Stream(priority=-1)
@@ -18,10 +23,10 @@ class GraphSteps:
             replay(recording.program, *self.arguments)
         torch.cuda.current_stream().wait_stream(side_stream)
         recording.undo()
+        options: dict[str, Any] = {"stream": side_stream, "capture_error_mode": "thread_local"}
         try:
-            with torch.cuda.graph(
-                self.graph, stream=side_stream, capture_error_mode="thread_local"
-            ):
+            # A capture that fails would not hand the stream back itself.
+            with torch.cuda.stream(side_stream), torch.cuda.graph(self.graph, **options):
                 replay(recording.program, *self.arguments)
         except torch.OutOfMemoryError:
             raise

@@ -47,7 +47,7 @@ class Package:
         library.AOTInductorModelContainerGetNumOutputs(model, ctypes.byref(outputs))
         if outputs.value:
             raise Unfit("the compiler cannot change its tensors in place")
-        share, run = library.aoti_torch_new_tensor_handle, library.AOTInductorModelContainerRun
+        share, run = library.aoti_torch_assign_tensors_out, library.AOTInductorModelContainerRun
         share.argtypes, run.argtypes = [c_size_t] * 2, [c_size_t] * 7
         share.restype = run.restype = c_int32
         capsules = torch._C._aoti.unsafe_alloc_void_ptrs_from_tensors(arguments)

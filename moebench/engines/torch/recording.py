@@ -21,7 +21,9 @@ _ARITHMETIC = {
     for name in ("add", "sub", "mul", "div")
     for in_place in ("", "_")
 }
-_READING = {"numpy", "tolist", "__array__", "__dlpack__", "__repr__", "__format__"}
+_READING = {"numpy", "tolist", "item", "__array__", "__dlpack__", "__repr__", "__format__"}
+_READING |= {"__float__", "__int__", "__index__"}
+_MAKING = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _BY_VALUE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -41,9 +43,22 @@ class Operation(NamedTuple):
 
 def replay(program: Sequence[Operation], numbers: Tensor, *inputs: Tensor) -> None:
     held: dict[str, Any] = {"inputs": inputs, "numbers": numbers, "results": []}
-    for name, *arguments in program:
+    read = [[x for x in tree_leaves(each[1:]) if isinstance(x, Slot)] for each in program]
+    last_read = {slot: at for at, slots in enumerate(read) for slot in slots}
+    for at, (name, *arguments) in enumerate(program):
         args, kwargs = tree_map_only(Slot, lambda slot: held[slot.among][slot.at], arguments)
         held["results"] += tree_leaves(operator.attrgetter(name)(torch.ops)(*args, **kwargs))
+        for slot in read[at]:  # or a CUDA graph would keep the memory of every result
+            if slot.among == "results" and last_read[slot] == at:
+                held["results"][slot.at] = None
+
+
+def crosses_devices(op: Any, arguments: Any, result: Any) -> bool:
+    """A single number on the host may enter arithmetic, which takes it by value."""
+    tensors = [each for each in tree_leaves((arguments, result)) if isinstance(each, Tensor)]
+    if torch.Tag.pointwise in op.tags and "where" not in str(op):
+        tensors = [each for each in tensors if each.ndim or not each.is_cpu]
+    return len({each.device for each in tensors}) > 1
 
 
 class Recording(TorchDispatchMode):
@@ -60,14 +75,16 @@ class Recording(TorchDispatchMode):
         self.inputs: list[Tensor] = []
         self.before: list[Tensor] = []
         self.literals: set[int] = set()  # those inputs that it made of Python's numbers
-        self.devices: set[str] = set()  # of its tensors, single numbers apart
-        self.draws = self.reads_values = False
+        self.crosses_devices = False
+        self.draws = self.reads_values = self.rebinds = self.has_own_gradient = False
         self._slots: dict[int, tuple[Tensor, Slot]] = {}  # a tensor that is held keeps its id
         self._results = 0
-        with _NoticingReads(self), self:
+        with _Noticing(self), self:
             function()
         self._slots.clear()
         self.after = [tensor.detach().clone() for tensor in self.inputs]
+        states = zip(self.inputs, self.before, self.after, strict=True)
+        self.changes = [(tensor, old) for tensor, old, new in states if not old.equal(new)]
         self.undo()
 
     @classmethod
@@ -81,9 +98,8 @@ class Recording(TorchDispatchMode):
         return [numbers.to(self.inputs[0].device), *(each.detach() for each in self.inputs)]
 
     def undo(self) -> None:
-        for tensor, before, after in zip(self.inputs, self.before, self.after, strict=True):
-            if not torch.equal(before, after):
-                tensor.detach().copy_(before)
+        for tensor, before in self.changes:
+            tensor.detach().copy_(before)
 
     def repeats(self, earlier: "Recording") -> bool:
         """Whether the call did the same as that one, to the same tensors."""
@@ -95,11 +111,14 @@ class Recording(TorchDispatchMode):
         )
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op.namespace != "aten":  # the compiler's process would not know it
+            raise NotImplementedError(op)
         if op is aten.lift_fresh.default:
             op = aten.clone.default
             self.literals.add(len(self.inputs))
         slots, named = tree_map_only(Tensor, self._slot, (list(args), kwargs or {}))
         result = op(*args, **kwargs or {})
+        self.crosses_devices |= crosses_devices(op, (args, kwargs), result)
         self.draws |= torch.Tag.nondeterministic_seeded in op.tags
         if op in (aten.index.Tensor, aten.index_put.default, aten.index_put_.default):
             self.reads_values |= any(x is not None and x.dtype == torch.bool for x in args[1])
@@ -124,17 +143,36 @@ class Recording(TorchDispatchMode):
 
     def _keep(self, tensor: Tensor, slot: Slot) -> None:
         self._slots[id(tensor)] = tensor, slot
-        if tensor.ndim:
-            self.devices.add(tensor.device.type)
 
 
-class _NoticingReads(TorchFunctionMode):
-    """These ways out of torch are no operations, so a recording would miss them."""
+class _Noticing(TorchFunctionMode):
+    """What is no operation, so that a recording would miss it."""
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
         self.recording = recording
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.recording.reads_values |= getattr(func, "__name__", "") in _READING
-        return func(*args, **kwargs or {})
+        found, name, kwargs = self.recording, getattr(func, "__name__", ""), kwargs or {}
+        found.reads_values |= name in _READING
+        if name in _MAKING:
+            lists = [each for each in (*args, *kwargs.values()) if isinstance(each, list | tuple)]
+            found.reads_values |= any(isinstance(each, Tensor) for each in tree_leaves(lists))
+        found.rebinds |= name == "__set__" and func.__self__.__name__ == "data"
+        found.has_own_gradient |= name == "register_hook"
+        if func is torch.autograd.grad:
+            found.has_own_gradient |= any(map(_has_own_function, tree_leaves(args[0])))
+        if name == "one_hot" and (count := [*args[1:], kwargs.get("num_classes", -1)][0]) > 0:
+            # torch's own would read the labels, to check them.
+            return (args[0][..., None] == torch.arange(count, device=args[0].device)).long()
+        return func(*args, **kwargs)
+
+
+def _has_own_function(result: Tensor) -> bool:
+    """Whether a user's `autograd.Function` has a part in it."""
+    waiting, seen = [result.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    return any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in seen)

@@ -50,7 +50,8 @@ def behaviour_of(model: Mixture, objective: Objective) -> bytes | None:
     }
     x = torch.rand(1, 4, model.gate.in_features, generator=random)
     y = torch.tensor([[1, 0, 1, 0]], dtype=x.dtype if model.gaussian else None)
-    copied = copy.deepcopy(model).train()
+    copied, leaves = copy.deepcopy(model).train(), list(weights.values())
+    buffers = list(copied.buffers())
 
     def total(weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
         measure = partial(objective, weights=torch.tensor([0.1, 0.2, 0.3, 0.4]))
@@ -59,10 +60,14 @@ def behaviour_of(model: Mixture, objective: Objective) -> bytes | None:
     try:
         with torch.enable_grad():
             losses = torch.vmap(total)(weights, x, y)
-            losses.sum().backward()
+            slopes = torch.autograd.grad(losses.sum(), leaves, materialize_grads=True)
+            # Under vmap no tensor seems to need a gradient, so a module may leave out a hook.
+            plain = total({name: weight[0] for name, weight in weights.items()}, x[0], y[0])
+            expected = torch.autograd.grad(plain, leaves, materialize_grads=True)
+        torch.testing.assert_close(slopes, expected, rtol=1e-3, atol=1e-6)
     except Exception:  # vmap has many ways to say no; a true fault shows again in training
         return None
-    if not losses.isfinite().all():
+    if not losses.isfinite().all() or list(map(id, buffers)) != list(map(id, copied.buffers())):
         return None
     return b"".join(each.detach().numpy().tobytes() for each in (losses, *model.buffers()))
 

@@ -1,14 +1,12 @@
 """When a recording may stand in for the step: only where the two cannot be told apart."""
 
-import reprlib
-import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 
-from moebench.core.components import is_ours
+from moebench.core.errors import described
+from moebench.engines.torch.python_state import python_state
 from moebench.engines.torch.recording import Recording
 from moebench.engines.torch.step import Step
 from moebench.model.building import seeded
@@ -23,25 +21,28 @@ class Unfit(Exception):
 
 def recorded(step: Step, size: int) -> Recording:
     """Of a step on so many rows, which the next will repeat."""
-    state = _plain_state(step)
-    first, second = _record(step, size), _record(step, size)
+    parts = [*step.template.modules(), step.objective.of_rows, step.objective.penalty]
+    state, first = python_state(parts), _record(step, size)
     if first.reads_values:
         raise Unfit("it reads a tensor's values in Python, or selects by them")
-    if len(first.devices) > 1:
+    if first.crosses_devices or len({each.device for each, _ in first.changes}) > 1:
         raise Unfit("it uses a tensor that is not on the device")
-    if not second.repeats(first) or state != _plain_state(step):
+    if first.rebinds or not _record(step, size).repeats(first) or state != python_state(parts):
         raise Unfit("it changes from call to call, by a state or a draw outside its tensors")
     return first
 
 
 def treats_rows_alone(step: Step, recording: Recording, size: int) -> bool:
     """Our objectives do. Modules must in evaluation mode, so they do if that changes nothing."""
-    if not step.objective.is_built_in:
+    if not step.objective.is_built_in or recording.has_own_gradient:
         return False
     step.template.eval()
-    answering = _record(step, size)
-    step.template.train()
-    return answering.repeats(recording)
+    try:
+        return _record(step, size).repeats(recording)
+    except Unfit:  # a module need have no gradient in that mode
+        return False
+    finally:
+        step.template.train()
 
 
 def check_stand_in(steps: Steps, recording: Recording, device: str) -> None:
@@ -59,25 +60,10 @@ def check_stand_in(steps: Steps, recording: Recording, device: str) -> None:
 
 
 def _record(step: Step, size: int) -> Recording:
-    with seeded(0, step.device):
-        return Recording(partial(step, size))
-
-
-def _plain_state(step: Step) -> list[object]:
-    """The numbers and containers within reach of a user's parts, such as a count of calls."""
-    parts: list[Any] = [*step.template.modules(), step.objective.of_rows, step.objective.penalty]
-    parts = [getattr(part, "func", part) for part in parts if part is not None]
-    parts = [x for x in parts if not (is_ours(x) or x.__module__.startswith("torch."))]
-    values = []
-    for part in parts:
-        for holder in (part, type(part), sys.modules.get(part.__module__)):
-            values += [v for k, v in getattr(holder, "__dict__", {}).items() if k[:2] != "__"]
-        values += [cell.cell_contents for cell in getattr(part, "__closure__", None) or ()]
-    numbers = [repr(each) for each in values if isinstance(each, int | float)]
-    containers = [each for each in values if isinstance(each, list | dict | set)]
-    return [numbers, [(len(each), _Brief().repr(each)) for each in containers]]
-
-
-class _Brief(reprlib.Repr):
-    def repr_instance(self, x: Any, level: int) -> str:
-        return repr(x) if isinstance(x, float) else type(x).__name__
+    try:
+        with seeded(0, step.device):
+            return Recording(partial(step, size))
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a true fault of the user's shows again in the plain step
+        raise Unfit(f"it cannot be recorded ({described(error)})") from error

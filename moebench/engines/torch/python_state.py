@@ -1,0 +1,73 @@
+"""What a user's parts hold outside their tensors: a count of calls, a schedule, a generator."""
+
+import random
+import sys
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+_LIBRARIES = {"moebench", "torch", "numpy", "scipy", "pandas", "sklearn", *sys.stdlib_module_names}
+_CONTAINERS = list | tuple | set | dict | deque
+_MOST_ITEMS, _MOST_THINGS = 1000, 100_000  # that are looked at, of one container and in all
+
+
+def python_state(parts: Iterable[Any]) -> list[object]:
+    """It changes if they do, or if they draw from Python's or NumPy's own generator."""
+    waiting, seen, found = deque(parts), dict[int, Any](), list[object]()
+    while waiting and len(seen) < _MOST_THINGS:
+        if (value := _value(thing := waiting.popleft())) is not None:
+            found.append(value)
+        if id(thing) not in seen and (inside := _inside(thing)):
+            seen[id(thing)] = thing
+            waiting += inside
+    if any(map(_is_users, seen.values())):
+        found += [random.getstate(), _value(np.random.mtrand._rand)]
+    return found
+
+
+def _value(thing: Any) -> object:
+    if isinstance(thing, int | float | str | np.generic):
+        return repr(thing)
+    if isinstance(thing, _CONTAINERS):
+        return len(thing)
+    if isinstance(thing, np.ndarray):
+        return thing.flat[:_MOST_ITEMS].tobytes()
+    if isinstance(thing, random.Random):
+        return thing.getstate()
+    if isinstance(thing, np.random.Generator):
+        return repr(thing.bit_generator.state)
+    return repr(thing.get_state()) if isinstance(thing, np.random.RandomState) else None
+
+
+def _inside(thing: Any) -> list[Any]:
+    if isinstance(thing, _CONTAINERS):
+        return list(islice(thing.values() if isinstance(thing, dict) else thing, _MOST_ITEMS))
+    if isinstance(thing, partial):
+        return [thing.func, *thing.args, *thing.keywords.values()]
+    if isinstance(thing, MethodType):
+        return [thing.__self__]
+    if not (_is_users(thing) or isinstance(thing, SimpleNamespace)):
+        return []
+    found = [value for name, value in getattr(thing, "__dict__", {}).items() if name[:2] != "__"]
+    if isinstance(thing, FunctionType):
+        found += thing.__defaults__ or ()
+        for cell in thing.__closure__ or ():
+            with suppress(ValueError):  # it is empty
+                found.append(cell.cell_contents)
+    return [*found, type(thing), sys.modules.get(_home(thing))]
+
+
+def _is_users(thing: Any) -> bool:
+    return _home(thing).partition(".")[0] not in _LIBRARIES
+
+
+def _home(thing: Any) -> str:
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    return str((thing if isinstance(thing, type | FunctionType) else type(thing)).__module__)
