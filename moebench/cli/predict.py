@@ -21,7 +21,7 @@ from moebench.core.errors import UserError, counted
 from moebench.core.parser import Parser
 from moebench.core.process import usable_cores
 from moebench.data import cells
-from moebench.data.new_labels import new_labels
+from moebench.data.new_labels import new_labels, unread_targets
 from moebench.data.new_rows import NewFile, NewRows
 from moebench.learners import saved
 from moebench.learners.answering import Totals, answer
@@ -52,14 +52,16 @@ def main(argv: list[str]) -> int:
     )
     header = header_of(options.keep, classes, predictor.has_density)
 
-    def answered(rows: NewRows) -> tuple[bytes, Totals, int, float]:
-        labels = np.full(rows.features.shape[0], np.nan)
+    def answered(rows: NewRows) -> tuple[bytes, Totals, list[str], int, float]:
+        labels, words = np.full(rows.features.shape[0], np.nan), []
         if rows.labels is not None:
             labels = new_labels(rows.labels, classes, file.settings, rows.decimal)
+            words = [] if classes else unread_targets(rows.labels, labels, file.settings)
         columns, totals = answer(predictor, rows.features, labels)
-        return csv_rows(rows, columns, classes), totals, len(rows.is_example), rows.share
+        return csv_rows(rows, columns, classes), totals, words, len(rows.is_example), rows.share
 
     totals, count, workers = Totals(), 0, options.workers or min(usable_cores(), _MOST_WORKERS)
+    n_unread, example = 0, list[str]()
     with ExitStack() as stack:
         stack.callback(tell_about, file)
         progress = stack.enter_context(Progress({"": 1.0}, messages.console()).shown())
@@ -67,11 +69,17 @@ def main(argv: list[str]) -> int:
         first = next(pieces)  # most faults show here, before even a folder is made
         out = stack.enter_context(streamed(options.out, PREDICT_LEDGER))
         out.write(csv_text(header, []).encode())
-        for text, its_totals, rows, share in chain([first], pieces):
+        for text, its_totals, unread, rows, share in chain([first], pieces):
             out.write(text)
             totals.add(its_totals)
+            n_unread, example = n_unread + len(unread), example or unread[:1]
             count, progress.shares[""] = count + rows, share
             progress.refresh(counted(count, "row"))
+    if n_unread:
+        messages.warn(
+            f"No loss for {counted(n_unread, 'row')} whose target is no number, such as "
+            f"{cells.listing(example)}."
+        )
     _print_scores(totals, predictor, classes)
     messages.tell(f"Wrote {counted(count, 'row')} to {options.out}.")
     return 0

@@ -27,6 +27,13 @@ def new_labels(
     return np.array([*found, np.nan])[codes]
 
 
+def unread_targets(column: pd.Series, targets: np.ndarray, settings: DataSettings) -> list[str]:
+    """The cells that gave a regression no target, though they are no gaps."""
+    left = column[np.isnan(targets)]
+    numbers, stray = cells.to_numbers(left, ".", settings.missing)
+    return list(map(str, left[stray | ~np.isnan(numbers)]))
+
+
 def _class_of(label: str, classes: Sequence[str], settings: DataSettings) -> float:
     def place(among: Sequence[str]) -> int | None:
         found = find_label(label, list(among), settings.match_case)

@@ -78,6 +78,7 @@ class NewFile:
         if self.inherited:
             self.reading.notes.append(f"Read with the {', '.join(self.inherited)} of training.")
         self.is_first = True
+        self.has_values: np.ndarray | None = None  # for each feature, in the pieces so far
 
     def __iter__(self) -> Iterator[NewRows]:
         reading = self.reading
@@ -92,6 +93,17 @@ class NewFile:
                 reading.warnings += [str(each.message) for each in caught]
             self.is_first = False
             yield replace(rows, share=share)
+        self._warn_of_empty_columns()
+
+    def _warn_of_empty_columns(self) -> None:
+        """After a failed export or join, they would pass for ordinary gaps."""
+        if self.has_values is None:
+            return
+        empty = np.flatnonzero(~self.has_values)
+        if names := [self.names[at] for at in empty if at not in self.fitted.constant]:
+            self.reading.warnings.append(
+                f"No row has a value in the column{'s' * bool(names[1:])} {cells.listing(names)}."
+            )
 
     def _dense(self, table: RawTable) -> NewRows:
         fitted = self.fitted
@@ -122,7 +134,9 @@ class NewFile:
         features = pd.DataFrame({at: columns[at] for at in sorted(columns)}, copy=False)
         features, places = features.set_axis(self.names, axis=1), table.rows[0][1][some]
         labels = None if target is None else target[some]
-        if (is_empty := features.isna().all(axis=1).to_numpy()).any():
+        gaps = features.isna().to_numpy()
+        self.has_values = ~gaps.all(0) | (False if self.has_values is None else self.has_values)
+        if (is_empty := gaps.all(1)).any():
             self._note_once(
                 "A row without any feature is answered as a row of gaps",
                 f", such as row {places[is_empty.argmax()]}.",

@@ -261,6 +261,29 @@ def test_a_regression_of_one_column_with_decimal_commas(moebench, predict):
         assert np.allclose(found, wanted[:rows], rtol=0, atol=1e-9)
 
 
+def test_a_column_is_called_empty_only_if_all_its_pieces_are(predict, expected, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(unpacking, "_CHUNK_BYTES", 500)
+    frame = table()
+    frame.assign(dose=np.nan, code="").to_csv("none.csv", index=False)
+    done = predict("final none.csv --out a.csv")
+    assert "No row has a value in the columns 'dose', 'code'." in done.stderr and len(read()) == 120
+    frame.assign(dose=frame["dose"].where(frame.index == 60)).to_csv("one.csv", index=False)
+    assert "No row has" not in predict("final one.csv --out a.csv").stderr
+
+
+def test_a_target_that_is_no_number_is_named_and_a_gap_is_not(moebench, predict):
+    frame = table()[["size", "dose"]].assign(size=np.linspace(0, 1, 120))
+    frame.to_csv("t.csv", index=False)
+    moebench(f"{MOE} model.networks=1")
+    targets = ["", "5 kg", "n/a", "inf", *frame["dose"][4:]]
+    frame.assign(dose=targets, id=range(120)).to_csv("new.csv", index=False)
+    done = predict("out new.csv --out a.csv")
+    assert "No loss for 2 rows whose target is no number, such as '5 kg'." in done.stderr
+    rmse = np.sqrt(np.mean((read()["prediction"].astype(float) - frame["dose"])[4:] ** 2))
+    assert f"On 116 labelled rows: loss (RMSE) {rmse:.6g}," in done.stdout
+
+
 def test_the_keys_of_training_hold_for_a_file_without_a_header(moebench, predict):
     frame = table()[["y", "dose", "size"]].assign(size=lambda f: f["size"].fillna(-999))
     frame = frame.astype({"dose": object})
