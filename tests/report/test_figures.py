@@ -111,6 +111,35 @@ def test_the_heat_map_the_plane_and_the_page_name_what_the_record_has():
     assert "No curve for mlp: another library" in html
 
 
+def test_an_axis_says_how_many_experts_it_leaves_out():
+    results = regressions((regression(), [50]))
+    for record in results.records.values():
+        losses = dict.fromkeys(("loss_routed", "loss_elsewhere"), [1.0] * 20)
+        record.details["routing"] = losses | {"shares": [[0.05] * 20] * 4}
+    made = charts(results)
+    assert drawn(made["expert_routing"]).axes[0].get_xlabel() == "the 16 heaviest of 20 experts"
+    assert drawn(made["expert_losses"]).axes[0].get_xlabel() == "the 8 heaviest of 20 experts"
+
+
+def test_the_legend_names_the_solid_curve_and_the_small_dots():
+    def legend(name, rmses):
+        figure = drawn(charts(regressions((regression(), rmses)))[name])
+        return [text.get_text() for text in figure.legends[0].texts]
+
+    assert legend("learning_curves", [50]) == ["tuned", "test RMSE", "train RMSE"]
+    assert (legend("loss", [50]), legend("loss", [50, 60])) == (["mean"], ["mean", "a run"])
+
+
+def test_an_experts_number_keeps_off_the_rows_in_the_plane():
+    results = regressions((regression(), [50]))
+    plane = {"x": [0, 8], "y": [0, 8], "features": ["a", "b"], "experts": [0]}
+    plane |= {"grid": ["0" * 9] * 9, "data": {"x": [4], "y": [4], "label": [1.0]}}
+    for record in results.records.values():
+        record.details["plane"] = plane
+    (number,) = drawn(charts(results)["expert_plane"]).axes[0].texts
+    assert math.dist(number.get_position(), (4, 4)) > 2
+
+
 def test_a_style_file_reaches_the_figure_and_a_bad_one_is_refused(tmp_path, capsys):
     path = tmp_path / "paper.mplstyle"
     path.write_text(

@@ -240,6 +240,22 @@ def test_the_figures_show_the_records():
     assert opacity[0] > 0.99 and opacity[-1] < 0.1
 
 
+@pytest.mark.parametrize(
+    ("keys", "count", "note"),
+    [
+        ({"model__gate": "ranked", "model__networks": "auto"}, 64, "the 2 heaviest of 64 experts"),
+        (MOE | {"model__networks": "auto"}, 12, "2 of 12 experts: the first network's heaviest"),
+        (MOE, 2, ""),
+    ],
+)
+def test_the_lines_say_whose_they_are_unless_they_are_all(keys, count, note):
+    results = regressions((regression(**keys), [50]))
+    for record in results.records.values():
+        record.details["expert_weights"] = [1 / count] * count
+    (lines,) = (chart for chart in charts_of(analysis_of(results)) if chart.name == "expert_lines")
+    assert fits_figure(lines).axes[1].get_title("left") == note
+
+
 @pytest.mark.heavy
 def test_a_mixed_sweep_draws_each_task_apart_and_users_text_stays_text(tmp_path):
     results = mixed()

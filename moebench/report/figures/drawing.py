@@ -88,7 +88,7 @@ def _figure(chart: Plot) -> Figure:
             )
         else:
             _draw_panel(axes, chart, panel, styles, 0.8 * letters / columns)
-            axes.set_xlabel(showable(chart.x_label, 40) * is_lowest)
+            axes.set_xlabel(panel.x_label or showable(chart.x_label, 40) * is_lowest)
             axes.set_ylabel(showable(chart.y_label, 30) * is_leftmost)
         room = int(letters * (0.59 if chart.x_axis == "rows" and columns > 1 else 0.71) / columns)
         axes.set_title(showable(panel.title, room), loc="left")
@@ -127,6 +127,10 @@ def _legend(chart: Chart, styles: dict[str, dict[str, Any]]) -> dict[str, Artist
     if chart.x_axis == "rows":  # nothing is joined there
         for handle in legend.values():
             handle.set(linestyle="")
+    if any(len(point.runs) > 1 for trace in traces for point in trace.points):
+        legend["a run"] = Line2D([], [], color=INK, linestyle="", marker=".", alpha=0.35, mew=0)
+    if chart.curve_means and any(trace.kind == "curve" and trace.points for trace in traces):
+        legend[chart.curve_means] = Line2D([], [], color=INK)
     if any(trace.kind == "dashed" for trace in traces):
         legend[chart.dashed_means] = Line2D([], [], color=INK, linestyle="--", marker="_")
     if any(point.hollow for trace in traces for point in trace.points):

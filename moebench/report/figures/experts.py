@@ -6,7 +6,16 @@ from typing import TypeVar
 
 from moebench.report.cells import CellRuns, grouped
 from moebench.report.contenders import contenders_of
-from moebench.report.figures.plot import Chart, Panel, Point, Routed, Routings, Trace
+from moebench.report.figures.plot import (
+    EXPERTS_LABEL,
+    Chart,
+    Panel,
+    Point,
+    Routed,
+    Routings,
+    Trace,
+    experts_label,
+)
 from moebench.report.words import label_words
 
 _ROOM = 9  # panels, unless there are more data sets
@@ -54,7 +63,7 @@ def routing_charts(cells: list[CellRuns]) -> list[Chart | Routings]:
         f"Each expert's {side} {loss} on the rows that it gets, weighted by its share g(x) of "
         "each, and on the rest, weighted by 1 − g(x). A specialist's first bar is the lower."
     )
-    labels = "expert, heaviest first", f"{side} {loss}"
+    labels = EXPERTS_LABEL, f"{side} {loss}"
     bars = [panel for panel in map(_losses, runs) if panel.traces]
     return [
         Routings("expert_routing", shares, [run for run in runs if run.shares]),
@@ -69,11 +78,9 @@ def _losses(run: Routed) -> Panel:
         return Trace(label, [Point(x, y) for x, y in shown if y is not None], "bars")
 
     traces = [bars("on the rows that it gets", run.losses), bars("on the rest", run.elsewhere)]
-    return Panel(
-        run.title,
-        [t for t in traces if t.points],
-        names=run.experts[: min(len(run.losses), _MOST_BARS)],
-    )
+    names = run.experts[: min(len(run.losses), _MOST_BARS)]
+    label = experts_label(len(names), len(run.experts))
+    return Panel(run.title, [t for t in traces if t.points], names=names, x_label=label)
 
 
 def _constraint(cell: CellRuns) -> float:

@@ -37,6 +37,7 @@ def fits_figure(fits: Fits) -> Figure:
             axes.tick_params(labelbottom=False)
             axes.xaxis.get_offset_text().set_visible(False)
             _draw_experts(axes, lowest, fit.lines)
+            lowest.set_title(showable(fit.note, 100 // columns), loc="left", size="medium", pad=3)
             legend["an expert"] = Line2D([], [], color=expert_colours()[0])
         else:
             axes.set_subplotspec(grid[2 * row : 2 * row + 2, column])

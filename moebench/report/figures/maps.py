@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from scipy.ndimage import distance_transform_edt
 
 from moebench.report.figures.axes import MARKERS, showable
-from moebench.report.figures.plot import Routed, Routings
+from moebench.report.figures.plot import Routed, Routings, experts_label
 from moebench.report.figures.style import INK, colours, expert_colours, grid_of, size
 
 _MOST_EXPERTS, _LEAST_LOAD = 16, 5e-4
@@ -61,7 +61,7 @@ def _heat_maps(runs: list[Routed]) -> Figure:
         axes.invert_yaxis()
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-        axes.set_xlabel("expert, heaviest first" * (index + columns >= len(runs)))
+        axes.set_xlabel(experts_label(table.shape[1], len(run.experts)))
         axes.set_title(showable(run.title, 40), loc="left")
     bar = figure.colorbar(mesh, ax=figure.axes, fraction=0.02, pad=0.02, label="% of the rows")
     bar.ax.spines[:].set_visible(False)
@@ -110,14 +110,16 @@ def _draw_plane(axes: Axes, run: Routed, with_scale: bool) -> dict[str, Any]:
         aspect="auto",
         interpolation="none",
     )
+    x, y, labels = (np.array(plane["data"][key]) for key in ("x", "y", "label"))
+    is_free = np.ones(signs.shape, bool)
+    is_free[abs(ys - y[:, None]).argmin(1), abs(xs - x[:, None]).argmin(1)] = False
     for place, expert in enumerate(plane["experts"]):
-        row, column = _deepest(signs == str(place))
+        row, column = _roomiest(signs == str(place), is_free)
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": own[str(place)], "lw": 0.8}
         axes.text(xs[column], ys[row], str(expert), ha="center", va="center", bbox=box)
     if "." in signs:
         legend["other experts"] = Patch(color=tints["."])
 
-    x, y, labels = (np.array(plane["data"][key]) for key in ("x", "y", "label"))
     if not run.classes:
         dots = axes.scatter(x, y, 7, labels, cmap="Greys", edgecolors=INK, linewidths=0.3)
         if with_scale and axes.figure:
@@ -134,7 +136,7 @@ def _draw_plane(axes: Axes, run: Routed, with_scale: bool) -> dict[str, Any]:
     return legend
 
 
-def _deepest(region: np.ndarray) -> tuple[int, int]:
-    """The point farthest from its edge."""
-    depth = distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+def _roomiest(region: np.ndarray, is_free: np.ndarray) -> tuple[int, int]:
+    """The point farthest from its edge and from the rows, which a label would hide."""
+    depth = distance_transform_edt(np.pad(region & is_free, 1))[1:-1, 1:-1] + region
     return divmod(int(depth.argmax()), region.shape[1])

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from moebench.report.cells import CellRuns
 
+EXPERTS_LABEL = "expert, heaviest first"
+
 
 @dataclass(frozen=True)
 class Point:
@@ -31,7 +33,8 @@ class Panel:
     traces: list[Trace]
     levels: dict[str, float] = field(default_factory=dict)  # horizontal lines, by label
     target: str = ""  # the name that a diagonal chart's axes end in
-    names: list[str] = field(default_factory=list)  # in place of the chart's
+    names: list[str] = field(default_factory=list)  # in place of the chart's, as is the next
+    x_label: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ class Chart:
     names: list[str] = field(default_factory=list)
     y_may_be_log: bool = True
     y_depth: float = 1e-3  # of the largest mean: what is less is as good as 0
-    dashed_means: str = ""  # for the legend, as is the next
+    dashed_means: str = ""  # for the legend, as are the next
+    curve_means: str = ""
     hollow_means: str = "not strict"
 
     @property
@@ -73,6 +77,7 @@ class Fit:
     model: str
     target: str
     lines: dict[str, Any]  # the record's detail of that name, or `predicted`
+    note: str = ""  # which experts these are, unless they are all
 
     @property
     def title(self) -> str:
@@ -124,6 +129,11 @@ class Routings:
 
 
 Plot = Chart | Diagram | Fits | Routings
+
+
+def experts_label(shown: int, count: int) -> str:
+    """A figure's file goes without its caption, so the axis says if experts are left out."""
+    return f"the {shown} heaviest of {count} experts" if shown < count else EXPERTS_LABEL
 
 
 def loss_chart_name(key: str) -> str:

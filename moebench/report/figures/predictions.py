@@ -5,7 +5,7 @@ import statistics
 from moebench.report.cells import CellRuns
 from moebench.report.figures.experts import data_words, few_runs
 from moebench.report.figures.panels import Panels
-from moebench.report.figures.plot import Chart, Fit, Fits, Panel, Point, Trace
+from moebench.report.figures.plot import Chart, Fit, Fits, Panel, Point, Trace, experts_label
 from moebench.report.figures.training import few_with
 
 
@@ -39,7 +39,18 @@ def _fit(cell: CellRuns, name: str, detail: str) -> Fit | None:
     if detail not in record.details:
         return None
     target = str(record.details.get("target") or "target")
-    return Fit(data_words(cell), name, target, record.details[detail])
+    found = record.details[detail]
+    shown, count = len(found.get("experts", ())), len(record.details.get("expert_weights", ()))
+    return Fit(data_words(cell), name, target, found, _which(cell, shown, count))
+
+
+def _which(cell: CellRuns, shown: int, count: int) -> str:
+    """The lines of some experts do not add up to the mean, so the figure says whose they are."""
+    if shown >= count:
+        return ""
+    if cell.settings.get("model.networks", 1) != 1 and cell.settings["model.gate"] != "ranked":
+        return f"{shown} of {count} experts: the first network's heaviest"
+    return experts_label(shown, count)
 
 
 def _calibration(panels: Panels) -> Chart:

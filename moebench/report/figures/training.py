@@ -82,7 +82,7 @@ def learning_curves(panels: Panels) -> Chart:
         "without LDP, of its first network. A committee's curve is that of its first network."
     )
     chart = Chart("learning_curves", caption, "epoch", loss, panels.of(traces), "count")
-    return replace(chart, dashed_means=f"train {loss}")
+    return replace(chart, curve_means=f"test {loss}", dashed_means=f"train {loss}")
 
 
 def without_curves(cells: list[CellRuns]) -> list[str]:
