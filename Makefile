@@ -14,6 +14,7 @@ FLOOR_TESTS := \
 	tests/data/test_any_form.py tests/data/test_tables.py tests/data/test_openml.py \
 	tests/engines/test_cache.py tests/engines/test_float32.py tests/cli/test_hydra.py
 HEAVY_FLOOR_TESTS := \
+	tests/engines/test_compiled.py::test_an_estimator_compiles_a_users_gate_and_gets_the_kernels_model \
 	tests/report/test_page.py::test_the_page_stands_alone \
 	tests/cli/test_search.py::test_a_search_finds_the_least_val_loss_and_resumes_from_the_store \
 	tests/cli/test_faults.py::test_launchers_give_the_same_runs

@@ -66,4 +66,5 @@ def _record(step: Step, size: int) -> Recording:
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # a true fault of the user's shows again in the plain step
-        raise Unfit(f"it cannot be recorded ({described(error)})") from error
+        cause = described(error).splitlines()[0].removesuffix(".")
+        raise Unfit(f"it cannot be recorded ({cause})") from error
