@@ -21,7 +21,7 @@ from moebench.settings.data import SCALES
 
 PREPROCESSOR_FORMAT = 4
 
-_CELLS_AT_ONCE = 2_000_000  # bounds the float64 scratch space
+_CELLS_AT_ONCE = 500_000  # bounds the float64 scratch space
 BY_COLUMN = ("standard", "maxabs")
 _FAR = 3  # times the largest value of the training rows, and of the other columns
 
@@ -428,5 +428,5 @@ def _nonzero(scales: np.ndarray) -> np.ndarray:
 
 
 def _check_range(features: np.ndarray) -> None:
-    if not np.isfinite(features).all():
+    if not np.isfinite([features.min(initial=0), features.max(initial=0)]).all():
         raise UserError("A value is too large for float32 after scaling; rescale or remove it.")

@@ -17,6 +17,7 @@ from moebench.tasks.classification import Classification
 # Held while work is queued on a GPU. Capturing a graph fails if another thread uses the device
 # meanwhile, and Triton compiles during a kernel's first launch.
 CUDA_LOCK = threading.RLock()
+_ROWS_AT_ONCE = 2**16
 
 
 @dataclass
@@ -43,8 +44,9 @@ class Job:
         rows = self.rows
 
         def lengths(dtype: type) -> np.ndarray:
-            squares = np.square(rows.data, dtype=dtype)
-            return np.sqrt(csr_array((squares, rows.indices, rows.indptr), rows.shape).sum(axis=1))
+            starts = range(0, rows.shape[0], _ROWS_AT_ONCE)
+            blocks = (rows[start : start + _ROWS_AT_ONCE].astype(dtype) for start in starts)
+            return np.sqrt(np.concatenate([block.power(2).sum(axis=1) for block in blocks]))
 
         with np.errstate(over="ignore"):
             norms = lengths(np.float32)

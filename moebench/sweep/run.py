@@ -13,7 +13,7 @@ from moebench.engines.base import Choice
 from moebench.evaluation.curves import sample
 from moebench.evaluation.metrics import Metric
 from moebench.evaluation.unseen_rows import holdout, validation
-from moebench.learners.fit import TrainingData
+from moebench.learners.fit import Fit, TrainingData
 from moebench.learners.kinds import prepare
 from moebench.learners.mixture import MixtureFit
 from moebench.learners.predictor import Predictor
@@ -43,29 +43,19 @@ def carry_out(
     """
     splits = [run.rows() for run in runs]
     labellings = [run.labels(rows) for run, rows in zip(runs, splits, strict=True)]
-    fits = []
-    for run, rows, labels in zip(runs, splits, labellings, strict=True):
-        fit = prepare(run.learner, training_data(run, rows.train, labels[rows.train]), run.seed)
-        shown = rows.test[sample(len(rows.test))]
-        fit.track_curve(run.data.rows(shown), labels[shown])
-        fits.append(fit)
-
+    fits = [_prepared(*each) for each in zip(runs, splits, labellings, strict=True)]
     if choice:
-        mixtures = [[part for part in fit.parts if isinstance(part, MixtureFit)] for fit in fits]
-        count = len(mixtures[0])  # a combination may have several, each with pilots of its own
-        for alike in zip(*mixtures, strict=True):
-            chosen = pilot_choices if count == 1 else None
-            train_together(alike, choice, lambda share: on_progress(share / count), chosen)
+        _train(fits, choice, pilot_choices, on_progress)
     gpu = torch.cuda.get_device_name() if choice and choice[1] == "cuda" else None
 
-    for run, rows, labels, fit in zip(runs, splits, labellings, fits, strict=True):
+    for run, rows, labels in zip(runs, splits, labellings, strict=True):
         with failing([run]):
-            predictor = fit.finish()
+            predictor, seconds = _finished(fits.pop(0))
             labelled = rows._replace(train=rows.train[:0])._asdict()  # a fit scores those itself
             answers = {
                 k: predictor.answers(run.data.rows(v)) for k, v in labelled.items() if len(v)
             }
-            metrics = {"seconds": fit.seconds, **_evaluated(run, rows, labels, predictor, answers)}
+            metrics = {"seconds": seconds, **_evaluated(run, rows, labels, predictor, answers)}
             if "bound_validation" in metrics:  # for the saved model
                 predictor.certificate["bound_validation"] = metrics["bound_validation"]
             details = predictor.details | _on_test_rows(run, rows, labels, predictor)
@@ -81,6 +71,28 @@ def carry_out(
             origin = engine_name(choice), numerics_digest()
             record = Record(run.run_id, *origin, metrics, details, provenance(gpu))
             keep(run, named(record, run.data), predictor)
+
+
+def _prepared(run: Run, rows: SplitRows, labels: np.ndarray) -> Fit:
+    fit = prepare(run.learner, training_data(run, rows.train, labels[rows.train]), run.seed)
+    shown = rows.test[sample(len(rows.test))]
+    fit.track_curve(run.data.rows(shown), labels[shown])
+    return fit
+
+
+def _train(
+    fits: list[Fit], choice: Choice, choices: PilotChoices, on_progress: Callable[[float], None]
+) -> None:
+    mixtures = [[part for part in fit.parts if isinstance(part, MixtureFit)] for fit in fits]
+    count = len(mixtures[0])  # a combination may have several, each with pilots of its own
+    for alike in zip(*mixtures, strict=True):
+        shared = choices if count == 1 else None
+        train_together(alike, choice, lambda share: on_progress(share / count), shared)
+
+
+def _finished(fit: Fit) -> tuple[Predictor, float]:
+    """And its seconds. The fit's rows are then freed, before those of the test are taken."""
+    return fit.finish(), fit.seconds
 
 
 def _evaluated(

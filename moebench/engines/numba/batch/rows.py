@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from moebench.engines import shuffle
 from moebench.engines.base import Job
@@ -12,10 +13,8 @@ from moebench.engines.numba.batch.products import transpose
 from moebench.engines.numba.simd import (
     FLOATS_PER_LINE,
     WIDE_LANES,
-    aligned_zeros,
     inlined,
     load_wide,
-    padded,
     prefetch,
     splat_wide,
     square_root,
@@ -31,7 +30,7 @@ _scramble = inlined(shuffle.scramble)
 
 
 class Rows(NamedTuple):
-    dense: np.ndarray  # [rows, dense features, padded]
+    dense: np.ndarray  # [rows, dense features]
     # The sparse features in CSR form. A column is a row of `Weights.first`.
     starts: np.ndarray
     columns: np.ndarray
@@ -67,15 +66,10 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
     dense, sparse = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
 
     over_norm, labels, estimates, class_weights = _about_labels(job, recipe)
-    table = aligned_zeros(count, padded(len(dense), WIDE_LANES))
-    for start in range(0, count, _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
-        part = job.rows[some][:, dense] if len(sparse) else job.rows[some]
-        table[some, : len(dense)] = part.toarray()
     rest = job.rows[:, sparse]
     room = int(np.sort(np.diff(rest.indptr))[-BLOCK:].sum()) + 1
     return Rows(
-        table,
+        _dense_table(job.rows, dense),
         rest.indptr.astype(np.int64),
         rest.indices.astype(np.uint32) + np.uint32(len(dense) + len(used)),
         np.ascontiguousarray(rest.data, np.float32),
@@ -93,6 +87,18 @@ def rows_of(job: Job, recipe: TrainSettings) -> tuple[Rows, int]:
         np.zeros(room, np.uint32),
         np.zeros(room, np.float32),
     ), len(dense)
+
+
+def _dense_table(rows: csr_array, features: np.ndarray) -> np.ndarray:
+    count, width = rows.shape
+    if rows.nnz == count * width:  # with no zero left out, it is there already
+        return np.require(rows.data, np.float32, ["C", "W"]).reshape(count, width)
+    table = np.empty((count, len(features)), np.float32)
+    for start in range(0, count, _ROWS_AT_ONCE):
+        part = rows[start : start + _ROWS_AT_ONCE]
+        part = part if len(features) == width else part[:, features]
+        table[start : start + _ROWS_AT_ONCE] = part.toarray()
+    return table
 
 
 def _about_labels(job: Job, recipe: TrainSettings) -> tuple[np.ndarray, ...]:
@@ -113,7 +119,7 @@ def gather(
 ) -> None:
     """Fills the block's inputs with the chosen rows, and the rest of a vector with zeros."""
     count, length = len(chosen), rows.dense.shape[1]
-    width = -(-count // WIDE_LANES) * WIDE_LANES
+    width, whole = -(-count // WIDE_LANES) * WIDE_LANES, length - length % WIDE_LANES
     for k in range(sizes.classes):
         for at in range(0, width, WIDE_LANES):
             store(b.is_label, k * BLOCK + at, splat_wide(0))
@@ -125,9 +131,13 @@ def gather(
             b.is_label[k, at] = rows.estimates[row, k]
         b.over_norm[at] = rows.over_norm[row] * is_real
         b.shares[at] = share * rows.class_weights[label] * is_real
-        for j in range(0, length, WIDE_LANES):
+        for j in range(0, whole, WIDE_LANES):
             values = load_wide(rows.dense, row * length + j) * is_real
             store(b.by_row, at * b.by_row.shape[1] + j, values)
+        if whole < length:
+            store(b.by_row, at * b.by_row.shape[1] + whole, splat_wide(0))
+        for j in range(whole, length):
+            b.by_row[at, j] = rows.dense[row, j] * is_real
     transpose(b.x, b.by_row, width, length)
     if sizes.sparse:
         _gather_sparse(rows, chosen, keys)
