@@ -10,7 +10,7 @@ import pandas as pd
 
 from moebench.report.statistics.significance import p_text
 from moebench.report.text import rounded_up
-from tests.docs import certificates, findings, routing
+from tests.docs import certificates, findings, regression, routing
 from tests.docs.reference import REFERENCE, epsilon_name, read, table
 
 NAMES = {
@@ -381,6 +381,11 @@ QUOTED = {
         moe_against_boosting,
         routing.least_effective_experts,
         routing.recovery,
+    ],
+    "docs/results/regression.md": [
+        regression.over_boosting,
+        regression.by_table,
+        regression.usual_splits,
     ],
     "docs/aggregation.md": [simulation, aggregated_regressors, aggregated_mixtures],
 }

@@ -2,6 +2,7 @@
 
 import random
 
+import numba  # noqa: F401  a library, with objects that must not be looked into
 import numpy as np
 import torch
 from torch import nn

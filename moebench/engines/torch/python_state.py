@@ -5,14 +5,16 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
+from pathlib import Path
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-_LIBRARIES = {"moebench", "torch", "numpy", "scipy", "pandas", "sklearn", *sys.stdlib_module_names}
+from moebench.core.errors import is_installed
+
 _CONTAINERS = list | tuple | set | dict | deque
 _MOST_ITEMS, _MOST_THINGS = 1000, 100_000  # that are looked at, of one container and in all
 
@@ -20,15 +22,15 @@ _MOST_ITEMS, _MOST_THINGS = 1000, 100_000  # that are looked at, of one containe
 def python_state(parts: Iterable[Any]) -> list[object]:
     """It changes if they do, or if they draw from Python's or NumPy's own generator."""
     waiting, seen, found = deque(parts), dict[int, Any](), list[object]()
-    while waiting and len(seen) < _MOST_THINGS:
+    homes = {_home(each.func if type(each) is partial else each) for each in waiting}
+    packages = {_package(home) for home in homes} - {"moebench", "torch", "builtins"}
+    while packages and waiting and len(seen) < _MOST_THINGS:
         if (value := _value(thing := waiting.popleft())) is not None:
             found.append(value)
-        if id(thing) not in seen and (inside := _inside(thing)):
+        if id(thing) not in seen and (inside := _inside(thing, packages)):
             seen[id(thing)] = thing
             waiting += inside
-    if any(map(_is_users, seen.values())):
-        found += [random.getstate(), _value(np.random.mtrand._rand)]
-    return found
+    return [*found, random.getstate(), _value(np.random.mtrand._rand)] if packages else []
 
 
 def _value(thing: Any) -> object:
@@ -45,14 +47,15 @@ def _value(thing: Any) -> object:
     return repr(thing.get_state()) if isinstance(thing, np.random.RandomState) else None
 
 
-def _inside(thing: Any) -> list[Any]:
+def _inside(thing: Any, packages: set[str]) -> list[Any]:
     if isinstance(thing, _CONTAINERS):
         return list(islice(thing.values() if isinstance(thing, dict) else thing, _MOST_ITEMS))
     if isinstance(thing, partial):
         return [thing.func, *thing.args, *thing.keywords.values()]
     if isinstance(thing, MethodType):
         return [thing.__self__]
-    if not (_is_users(thing) or isinstance(thing, SimpleNamespace)):
+    is_users = _package(home := _home(thing)) in packages or _is_local(home)
+    if not (is_users or isinstance(thing, SimpleNamespace)):
         return []
     found = [value for name, value in getattr(thing, "__dict__", {}).items() if name[:2] != "__"]
     if isinstance(thing, FunctionType):
@@ -60,11 +63,18 @@ def _inside(thing: Any) -> list[Any]:
         for cell in thing.__closure__ or ():
             with suppress(ValueError):  # it is empty
                 found.append(cell.cell_contents)
-    return [*found, type(thing), sys.modules.get(_home(thing))]
+    return [*found, type(thing), sys.modules.get(home)]
 
 
-def _is_users(thing: Any) -> bool:
-    return _home(thing).partition(".")[0] not in _LIBRARIES
+def _package(home: str) -> str:
+    return home.partition(".")[0]
+
+
+@cache
+def _is_local(home: str) -> bool:
+    """A user's files are no libraries, whose state is theirs alone."""
+    file = vars(sys.modules.get(home, sys)).get("__file__")
+    return bool(file and _package(home) != "moebench" and not is_installed(Path(file)))
 
 
 def _home(thing: Any) -> str:
