@@ -51,9 +51,11 @@ class TabularNetwork(MLPNetwork):
         self.register_buffer("kept_ramps", None, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        ramps = self.ramps(x, self.boost, self.used)
-        ramps = ramps if self.kept_ramps is None else ramps * self.kept_ramps
-        first = x @ self.layer1.weight.T + ramps @ self.ramp_weight[:, : self.used].T
+        first = x @ self.layer1.weight.T
+        if self.used:
+            ramps = self.ramps(x, self.boost, self.used)
+            ramps = ramps if self.kept_ramps is None else ramps * self.kept_ramps
+            first = first + ramps @ self.ramp_weight[:, : self.used].T
         units = (first + self.layer1.bias).relu()
         return self.layer2(units if self.kept_units is None else units * self.kept_units).tanh()
 

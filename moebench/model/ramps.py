@@ -11,6 +11,7 @@ _ROWS_FOR_QUANTILES = 20_000
 _TAIL = 0.01  # the share at either end that no ramp covers, so that outliers stretch none
 _MOST_CUTS_TRIED = 512
 _BINS = 8
+_NARROW = 64  # features
 _LEAST_WIDTH = 1e-30  # of a ramp, whose slope must stay in float32
 
 
@@ -29,8 +30,13 @@ class Ramps(nn.Module):
 
     def forward(self, x: Tensor, boost: float = 1.0, count: int | None = None) -> Tensor:
         """[..., features], dense or sparse, to [..., count]. Dropout's `boost` would move them."""
-        values = x.index_select(-1, self.columns[:count])
-        values = values.to_dense() if values.is_sparse else values
+        columns = self.columns[:count]
+        if x.is_sparse or x.shape[-1] > _NARROW:
+            values = x.index_select(-1, columns)
+            values = values.to_dense() if values.is_sparse else values
+        else:  # the same numbers by a product, which is quicker than picking them one by one
+            features = torch.arange(x.shape[-1], device=x.device)
+            values = x @ (features[:, None] == columns).to(x.dtype)
         values = values if boost == 1 else values / boost
         return ((values - self.centres[:count]) * self.slopes[:count]).clamp(-1, 1)
 

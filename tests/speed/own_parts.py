@@ -19,7 +19,7 @@ from moebench.settings.presets import mixture_preset
 from tests.speed.jax_steps import jax_epoch
 from tests.speed.step import median_seconds
 
-EPSILON, STACKED, CHECKED_STEPS = 2.0, 5, 8
+EPSILON, EPOCHS, STACKED, CHECKED_STEPS = 2.0, 10, 5, 8
 HEART, KR_VS_KP, NUMBERS = (227, 13, 0), (2397, 37, 0.4), (4096, 20, 0)  # rows, features, ones
 
 
@@ -50,24 +50,23 @@ def job_of(preset, shape, gate=None, is_regression=False, stage=None):
     if stage == "experts":
         model, recipe = ExpertStage(model), learner.recipe_for_experts(x.shape, recipe)
         estimates = (0.1 + 0.8 * np.eye(2)[y]).astype(np.float32)
-    return Job(model.adapt_to(x, y), x, y, 0, estimates), replace(recipe, epochs=1)
+    return Job(model.adapt_to(x, y), x, y, 0, estimates), recipe
 
 
-def epoch_of(engine, job, recipe, runs=1):
-    trainer = engine([copy.deepcopy(job) for _ in range(runs)], recipe, "cpu")
+def turn_of(engine, job, recipe, epochs=EPOCHS, runs=1):
+    jobs = [copy.deepcopy(job) for _ in range(runs)]
+    trainer = engine(jobs, replace(recipe, epochs=epochs), "cpu")
     trainer.run_epochs(0, 1)
     assert engine is not InductorEngine or trainer.stand_in, "it was not compiled"
-    return lambda: trainer.run_epochs(0, 1)
+    return lambda: trainer.run_epochs(0, epochs)
 
 
 def microseconds(job, recipe, users, *peers):
     """For a step of one run: the kernel's, the torch engine's in both forms, and the peers'."""
-    kernel = epoch_of(CompiledEngine, job, recipe)
-    compiled = epoch_of(InductorEngine, users, recipe)
-    # Each takes some epochs at a turn, or it would be timed on caches that another has filled.
-    turns = [lambda each=each: [each() for _ in range(10)] for each in (kernel, compiled, *peers)]
-    seconds = median_seconds(epoch_of(StackedEngine, users, recipe, STACKED), *turns)
-    eager, kernel, *others = seconds / [STACKED, *[10] * len(turns)]
+    turns = [turn_of(CompiledEngine, job, recipe), turn_of(InductorEngine, users, recipe)]
+    turns += [lambda each=each: [each() for _ in range(EPOCHS)] for each in peers]
+    seconds = median_seconds(turn_of(StackedEngine, users, recipe, 1, STACKED), *turns)
+    eager, kernel, *others = seconds / [STACKED, *[EPOCHS] * len(turns)]
     return np.array([kernel, eager, *others]) / recipe.steps_an_epoch(len(job.labels)) * 1e6
 
 
@@ -76,7 +75,7 @@ def disagreement(job, recipe):
     some = slice(CHECKED_STEPS * recipe.batch_size)
     estimates = None if job.estimates is None else job.estimates[some]
     job = replace(job, rows=job.rows[some], labels=job.labels[some], estimates=estimates)
-    train, theirs = jax_epoch(job, recipe)
+    train, theirs = jax_epoch(job, recipe := replace(recipe, epochs=1))
     starts, trainer = theirs(), InductorEngine([job := copy.deepcopy(job)], recipe, "cpu")
     train()
     trainer.run_epochs(0, 1)
@@ -92,7 +91,7 @@ def main():
     if hasattr(os, "sched_setaffinity"):  # before JAX starts its threads
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
-    print(f"{'µs for a step of one run':<32} kernel  eager  compiled  compiled/kernel")
+    print(f"{'µs for a step of one run':<32} kernel stacked compiled  compiled/kernel")
     for name, (preset, shape) in {
         "paper, one row of Heart's shape": ("paper", HEART),
         "tuned, 128 of kr-vs-kp's shape": ("tuned", KR_VS_KP),
@@ -104,7 +103,7 @@ def main():
         users = job_of(preset, shape, "tests.speed.own_parts.Box")[0]
         kernel, eager, compiled = microseconds(job, recipe, users)
         print(f"{name:<32}{kernel:7.1f}{eager:7.0f}{compiled:10.1f}{compiled / kernel:17.1f}")
-    print("\n128 of 20 numbers    kernel  eager  compiled    JAX  JAX/kernel  JAX/compiled  differ")
+    print("\n128 of 20 numbers    kernel stacked compiled    JAX  JAX/kernel  JAX/compiled  differ")
     for name, (job, recipe) in {
         "moe with top_k": job_of("moe", NUMBERS, "top_k"),
         "ranked: a network": job_of("tuned", NUMBERS, stage="network"),

@@ -115,7 +115,9 @@ class Step:
         if not isinstance(network, TabularNetwork):
             return {}
         (hidden, ramps), used = network.ramp_weight.shape, network.used
-        found = {_RAMP_WEIGHT: torch.nn.functional.pad(weights[_RAMP_WEIGHT], (0, ramps - used))}
+        found = {}
+        if used < ramps:
+            found[_RAMP_WEIGHT] = torch.nn.functional.pad(weights[_RAMP_WEIGHT], (0, ramps - used))
         if share := network.dropout:
             for name, units in (("units", self.units[:hidden]), ("ramps", self.units[hidden:])):
                 kept = is_kept(keys, units, self.threshold) * (1 / (1 - share))
