@@ -18,17 +18,16 @@ _PAIR = re.compile(r"by_task\((.*)\)", re.DOTALL)
 
 def for_task(value: Any, is_regression: bool) -> Any:
     """With each such pair resolved, at any depth."""
+    if isinstance(value, str):
+        return _pair(value)[is_regression] if _PAIR.fullmatch(value) else value
+    if value is None or isinstance(value, int | float):  # most are, and the next check is slow
+        return value
     if isinstance(value, Mapping):
         found = {key: for_task(item, is_regression) for key, item in value.items()}
-        is_absent = {key for key in found if _is_pair(value[key]) and found[key] == "absent"}
-        return {key: item for key, item in found.items() if key not in is_absent}
+        return {k: item for k, item in found.items() if item is value[k] or item != "absent"}
     if isinstance(value, list):
         return [for_task(item, is_regression) for item in value]
-    return _pair(value)[is_regression] if _is_pair(value) else value
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, str) and bool(_PAIR.fullmatch(value))
+    return value
 
 
 @functools.cache

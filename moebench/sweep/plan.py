@@ -1,6 +1,8 @@
 """Turns the cells of a sweep into checked runs, and finds those that the store already has."""
 
+import functools
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +15,7 @@ from moebench.core import messages
 from moebench.core.digests import digest
 from moebench.core.errors import UserError, counted
 from moebench.data.dataset import Dataset
+from moebench.data.extent import Extent
 from moebench.data.load import load_dataset
 from moebench.data.splits import SplitRows, Splitting
 from moebench.learners.feasibility import check_feasible
@@ -227,6 +230,7 @@ def checked_runs(
 ) -> list[Run]:
     """`sizes` has the number of training rows for each of the cell's seeds."""
     work, learner = dict.fromkeys(sizes, (0.0, 0.0, False)), _learner(cell, data)
+    timed = replace(learner, epsilon=1.0) if learner.epsilon not in (None, math.inf) else learner
     for rows in work:
         try:
             check_feasible(learner, rows, data.extent, limits)
@@ -234,12 +238,19 @@ def checked_runs(
                 metric.check(learner.task.classes)
         except UserError as error:
             raise UserError(f"{cell.dataset.label}: {error}") from error
-        fit = learner, rows, data.extent, engine
-        work[rows] = estimated_seconds(*fit), shared_seconds(*fit), repays_compiling(learner, rows)
+        work[rows] = _work(timed, rows, data.extent, engine)
     return [
         Run(run_id, cell, seed, data, *work[rows])
         for run_id, seed, rows in zip(_run_ids(cell, data), cell.seeds, sizes, strict=True)
     ]
+
+
+@functools.lru_cache(64)  # every finite ε takes as long, and a sweep may have thousands
+def _work(
+    learner: LearnerSettings, rows: int, extent: Extent, engine: str
+) -> tuple[float, float, bool]:
+    fit = learner, rows, extent, engine
+    return estimated_seconds(*fit), shared_seconds(*fit), repays_compiling(learner, rows)
 
 
 def _learner(cell: Cell, data: Dataset) -> LearnerSettings:
