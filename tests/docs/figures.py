@@ -312,6 +312,22 @@ def bench_fit():
     return _bench("fit")
 
 
+def bench_own_parts():
+    return _bench("own_parts")
+
+
+def bench_regression():
+    return _bench("regression")
+
+
+def bench_large_data():
+    return _bench("large_data")
+
+
+def bench_predict():
+    return _bench("predict")
+
+
 def bench_routing():
     return _bench("routing")
 
@@ -344,7 +360,11 @@ QUOTED = {
     "docs/performance.md": [
         bench_step,
         bench_batch,
+        bench_own_parts,
         bench_fit,
+        bench_regression,
+        bench_large_data,
+        bench_predict,
         bench_routing,
         bench_scaling,
         bench_classes,
