@@ -79,6 +79,9 @@ class Engine(ABC):
     def stack_key(job: Job, recipe: TrainSettings) -> object:
         """Jobs with equal keys may be given to one instance."""
 
+    def prepare(self) -> None:  # noqa: B027
+        """What may take long before the first step, and is no training: compiling, say."""
+
     @abstractmethod
     def run_epochs(self, first: int, stop: int) -> None:
         """Train, and return once the work is done. How epochs are grouped changes no bit."""

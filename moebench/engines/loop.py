@@ -72,6 +72,7 @@ def _train_stack(engine: Engine, watcher: Watcher) -> float:
         reported = epochs
 
     engine.on_progress = report
+    engine.prepare()
     checkpoints = watcher.checkpoints if any(map(watcher.watches, jobs)) else ()
     for pause in sorted({*checkpoints, recipe.epochs}):
         while epoch < pause:

@@ -56,7 +56,9 @@ def _run_pilots(
     waiting = {fit.seed: fit for fit in fits if fit.seed not in choices}
     pilots = {seed: Pilots(fit.learner, fit.jobs[0], fit.groups) for seed, fit in waiting.items()}
     works = [Work(job, recipe, ()) for each in pilots.values() for recipe, job in each.jobs.items()]
-    do(works, choice, lambda share: on_progress(0))  # which may stop them
+    spent = time.perf_counter() - started
+    spent += do(works, choice, lambda share: on_progress(0))  # which may stop them
+    started = time.perf_counter()
     chosen = {seed: each.choice() for seed, each in pilots.items()}
-    seconds = (time.perf_counter() - started) / len(chosen) if works else 0.0
+    seconds = (spent + time.perf_counter() - started) / len(chosen) if works else 0.0
     choices |= {seed: each._replace(seconds=seconds) for seed, each in chosen.items()}

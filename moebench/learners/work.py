@@ -19,12 +19,15 @@ class Work:
     at_checkpoint: Callable[[int], None] = lambda epoch: None
 
 
-def do(works: Sequence[Work], choice: Choice, on_progress: Callable[[float], None]) -> None:
-    """Those with one recipe go to the engine together. `on_progress` gets shares of the whole."""
+def do(works: Sequence[Work], choice: Choice, on_progress: Callable[[float], None]) -> float:
+    """Returns the seconds of training. `on_progress` gets shares of the whole.
+
+    Those with one recipe go to the engine together.
+    """
     alike: dict[TrainSettings, list[Work]] = defaultdict(list)
     for work in works:
         alike[work.recipe].append(work)
-    of_job = {id(work.job): work for work in works}
+    of_job, total = {id(work.job): work for work in works}, 0.0
     for recipe, some in alike.items():
         watcher = Watcher(
             lambda jobs_done: on_progress(jobs_done / len(works)),
@@ -35,3 +38,5 @@ def do(works: Sequence[Work], choice: Choice, on_progress: Callable[[float], Non
         seconds = train([work.job for work in some], recipe, *choice, watcher)
         for fit in (fit for work in some for fit in work.fits):
             fit.seconds += seconds / len(some)
+        total += seconds
+    return total

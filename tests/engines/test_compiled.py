@@ -4,6 +4,7 @@ import copy
 import threading
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import torch
 from sklearn.datasets import make_moons
 
 from moebench import LDPMixtureClassifier
-from moebench.engines import shuffle
+from moebench.engines import loop, shuffle
 from moebench.engines.loop import Watcher, train
 from moebench.engines.torch import compiled, draws
 from moebench.engines.torch.engine import EagerEngine, InductorEngine, StackedEngine, say_uncompiled
@@ -48,7 +49,7 @@ STATEFUL = {
 class Replaying(InductorEngine):
     """What a CUDA graph does, and the compiler is given."""
 
-    def _stand_in_for(self, recording, epoch):
+    def _stand_in_for(self, recording):
         arguments = recording.arguments
         return lambda count: [replay(recording.program, *arguments) for _ in range(count)]
 
@@ -113,7 +114,7 @@ def test_rebound_buffers_hooks_and_gradients_of_ones_own_act_as_written(gate, en
 
 def test_a_stand_in_that_differs_is_not_used(said):
     class Wrong(Replaying):
-        def _stand_in_for(self, recording, epoch):
+        def _stand_in_for(self, recording):
             numbers, *inputs = recording.arguments
             return lambda count: replay(recording.program, 1.1 * numbers, *inputs)
 
@@ -164,6 +165,18 @@ def test_dropout_in_32_bits_is_the_kernels(dropout):
     threshold = draws.threshold_of(dropout, "cpu")
     found = draws.is_kept(torch.tensor(keys), torch.tensor(columns), threshold)
     assert (found.numpy() == expected).all()
+
+
+def test_the_seconds_of_training_leave_out_compiling(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    class Slow(Replaying):
+        def _stand_in_for(self, recording):
+            clock.now += 20
+            return super()._stand_in_for(recording)
+
+    assert train([new_job()], SGD, Slow, "cpu") == 0 and clock.now == 20
 
 
 def test_long_fits_repay_compiling():

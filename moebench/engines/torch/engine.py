@@ -61,10 +61,14 @@ class StackedEngine(Engine):
             return id(job)
         return sizes, ramps_in_use(job.model, is_stacked=True), epsilon, behaviour
 
+    def prepare(self) -> None:
+        if self.wants_stand_in:
+            with self.turn, denormals_flushed():
+                self._find_stand_in()
+
     def run_epochs(self, first: int, stop: int) -> None:
+        self.prepare()
         with self.turn, denormals_flushed():
-            if self.wants_stand_in:
-                self._find_stand_in(first)
             for epoch in range(first, stop):
                 # What a module draws, as its dropout does, follows the run's seed and the epoch.
                 seed = int(row_keys(self.jobs[0].seed, epoch, -1))
@@ -118,12 +122,12 @@ class StackedEngine(Engine):
         for _ in range(count):
             self.step(self.step.batches.size)
 
-    def _find_stand_in(self, epoch: int) -> None:
+    def _find_stand_in(self) -> None:
         self.wants_stand_in, step, size = False, self.step, self.step.batches.size
         try:
             with step.on_trial():
                 recording = recorded(step, size)
-                stand_in = self._stand_in_for(recording, epoch)
+                stand_in = self._stand_in_for(recording)
                 check_stand_in(stand_in, recording, self.device)
                 if self.rest and treats_rows_alone(step, recording, size):
                     self._fill_last_batch()
@@ -132,7 +136,7 @@ class StackedEngine(Engine):
             say_uncompiled(str(reason))
             self._start()  # the trials may have left their mark
 
-    def _stand_in_for(self, recording: Recording, epoch: int) -> Steps:
+    def _stand_in_for(self, recording: Recording) -> Steps:
         return GraphSteps(recording)
 
 
@@ -147,8 +151,8 @@ class InductorEngine(StackedEngine):
 
     stacks, compiles = False, True
 
-    def _stand_in_for(self, recording: Recording, epoch: int) -> Steps:
-        return compiled_steps(recording, lambda: self.on_progress(epoch))
+    def _stand_in_for(self, recording: Recording) -> Steps:
+        return compiled_steps(recording, lambda: self.on_progress(0))
 
 
 @functools.cache
