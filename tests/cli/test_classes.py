@@ -41,7 +41,7 @@ def test_every_model_learns_three_classes_and_is_reported(moebench):
     assert runs.test_error.drop("majority").max() < 0.15 < 0.5 < runs.test_error["majority"]
     assert runs.bound_rademacher.isna().all() and runs.bound_validation.notna().all()
     assert runs.bounds_strict["certified"] and runs.bound_split["certified"] < 0.6
-    assert "Share of its main class" in (outcome.out / "report.html").read_text()
+    assert "For the class" in (outcome.out / "report.html").read_text()
 
 
 @pytest.mark.parametrize("model", ["tuned", "aggregate", "tuned model.expert=mlp", "logistic"])

@@ -163,7 +163,7 @@ def test_a_data_set_or_an_experiment_is_one_file_in_the_users_folder(moebench):
         ("engine=nmba hydra/launcher=submitit_slurm", "got 'nmba'"),
         ("seed=-1", "seed must be"),
         ("-m test_size=0.25,0.999", "leaves none of the 303 rows for training"),
-        ("test_size=0", "test_size must be"),
+        ("test_size=1", "test_size must be"),
         ("model.gate=softest", "'frobenius', 'box', 'response'"),
         ("model.intercept=2", "must be true or false"),
         ("train.lr=0", "train.lr must be a number above 0"),

@@ -55,9 +55,9 @@ def test_random_split():
     train, test = train_and_test(heart, 7)
     assert len(test) == 76 and not heart.has_fixed_split
     assert [*test, *train] == list(np.random.default_rng([7, 0]).permutation(303))
-    for size, side in [(0, "testing"), (0.999, "training")]:
-        with pytest.raises(UserError, match=f"test_size.*{side}"):
-            train_and_test(heart, 0, size)
+    assert [len(side) for side in train_and_test(heart, 0, 0)] == [303, 0]
+    with pytest.raises(UserError, match=r"test_size.*training"):
+        train_and_test(heart, 0, 0.999)
 
 
 @pytest.fixture

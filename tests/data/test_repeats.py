@@ -11,7 +11,7 @@ from moebench import LDPMixtureClassifier
 from moebench.core.errors import UserError
 from moebench.data.overlap import rounded_copies
 from moebench.data.splits import Splitting
-from moebench.learners import mixture, pilot
+from moebench.learners import pilot, shares
 from tests.data.samples import as_csv, load_text, said
 
 
@@ -89,8 +89,8 @@ def test_pilots_priors_and_weighing_keep_equal_rows_together(moebench, monkeypat
         assert 3 * len(set(groups)) == count
         return parts
 
-    real = mixture.random_parts
-    for module in (mixture, pilot):
+    real = shares.random_parts
+    for module in (shares, pilot):
         monkeypatch.setattr(module, "random_parts", watched)
     pd.concat([noise(150)] * 3).to_csv("a.csv", index=False)
     line = f"dataset=file dataset.path=a.csv model={model} runs=1 train.epochs=1 model.hidden=4"
