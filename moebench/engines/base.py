@@ -63,6 +63,7 @@ class Engine(ABC):
     """The training of some jobs that share a recipe and a gate's class."""
 
     name: ClassVar[str]
+    stacks = True  # whether it may train several runs at once
 
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         self.jobs, self.recipe, self.device = jobs, recipe, device

@@ -59,7 +59,7 @@ def _part(data: TrainingData, rows: np.ndarray) -> TrainingData:
     groups = None if data.groups is None else np.unique(data.groups[rows], return_inverse=True)[1]
     return replace(
         data,
-        chosen=rows if data.chosen is None else data.chosen[rows],
+        chosen=data.in_table(rows),
         labels=data.labels[rows],
         preprocessor=copy.deepcopy(data.preprocessor),  # each member fits its own
         positions=data.positions[rows],

@@ -38,7 +38,10 @@ class TrainingData:
 
     def rows(self, some: np.ndarray) -> Any:
         """Like `raw`, these are taken when asked for, so that no copy outlives its use."""
-        return take_rows(self.table, some if self.chosen is None else self.chosen[some])
+        return take_rows(self.table, self.in_table(some))
+
+    def in_table(self, some: np.ndarray) -> np.ndarray:
+        return some if self.chosen is None else self.chosen[some]
 
 
 class Fit(ABC):

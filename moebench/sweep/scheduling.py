@@ -17,7 +17,7 @@ from moebench.core.user_code import UNKNOWN
 from moebench.data.labels import as_read_by_pandas
 from moebench.engines.base import Choice
 from moebench.engines.selection import candidates, first_that_agrees, in_its_form
-from moebench.engines.torch.engine import EagerEngine, InductorEngine
+from moebench.engines.torch.engine import StackedEngine
 from moebench.learners.predictor import Predictor
 from moebench.learners.saved import files_of
 from moebench.learners.training import PilotChoices
@@ -96,11 +96,9 @@ def _engine_for(
 def _group_key(run: Run, choice: Choice | None) -> object:
     """Equal for the runs of a family that are trained together. A GPU takes every ε at once."""
     is_ranked = run.learner.is_ranked  # then every ε of a seed shares the networks
-    is_alone = not choice or choice[0].name == "numba" or choice[0] in (EagerEngine, InductorEngine)
-    if is_alone or run.learner.is_convolutional:
+    if not choice or not choice[0].stacks or run.learner.is_convolutional:
         return run.seed if is_ranked else run.run_id
-    is_by_cell = engine_name(choice) == "torch" and choice and choice[1] == "cpu" and not is_ranked
-    return run.learner.epsilon if is_by_cell else None
+    return run.learner.epsilon if choice == (StackedEngine, "cpu") and not is_ranked else None
 
 
 class _Stopped(Exception):

@@ -4,6 +4,7 @@
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from moebench.report.statistics.significance import p_text
 from moebench.report.text import rounded_up
 from tests.docs import certificates, findings, regression, routing
-from tests.docs.reference import REFERENCE, epsilon_name, read, table
+from tests.docs.reference import REFERENCE, by_contender, epsilon_name, read, table
 
 NAMES = {
     "ads": "Ads",
@@ -93,13 +94,8 @@ def models():
 
 
 def _beside_boosting(column):
-    """Each table's mean, with a column for each contender."""
     runs = read("versus_boosting").assign(log_loss=lambda runs: -runs.test_neg_log_loss)
-    names = [
-        f"`{run.model}`" + (f", {epsilon_name(run.epsilon)}" if run.epsilon > 0 else "")
-        for run in runs.itertuples()
-    ]
-    return runs.assign(name=names).pivot_table(column, "dataset", "name")
+    return by_contender(runs, column)
 
 
 def _means_of_parts(by_table):
@@ -296,82 +292,16 @@ def main_job():
     )
 
 
-def _bench(part):
-    return (REFERENCE / "bench" / f"{part}.txt").read_text().strip("\n")
-
-
-def bench_step():
-    return _bench("step")
-
-
-def bench_batch():
-    return _bench("batch")
-
-
-def bench_fit():
-    return _bench("fit")
-
-
-def bench_own_parts():
-    return _bench("own_parts")
-
-
-def bench_regression():
-    return _bench("regression")
-
-
-def bench_large_data():
-    return _bench("large_data")
-
-
-def bench_predict():
-    return _bench("predict")
-
-
-def bench_routing():
-    return _bench("routing")
+def bench(path):
+    return path.read_text().strip("\n")
 
 
 def moe_against_boosting():
     return routing.moe_against_boosting(CONFIRMING)
 
 
-def bench_scaling():
-    return _bench("scaling")
-
-
-def bench_classes():
-    return _bench("classes")
-
-
-def bench_start_up():
-    return _bench("start_up")
-
-
-def bench_cuda():
-    return _bench("cuda")
-
-
-def bench_aggregation():
-    return _bench("aggregation")
-
-
 QUOTED = {
-    "docs/performance.md": [
-        bench_step,
-        bench_batch,
-        bench_own_parts,
-        bench_fit,
-        bench_regression,
-        bench_large_data,
-        bench_predict,
-        bench_routing,
-        bench_scaling,
-        bench_classes,
-        bench_start_up,
-        bench_cuda,
-        bench_aggregation,
-    ],
+    "docs/performance.md": [partial(bench, path) for path in sorted(REFERENCE.glob("bench/*.txt"))],
     "README.md": [main_job, headline, tally, certificates.headline],
     "docs/reproduction.md": [tally, agreement, label_leak, unused_epsilon, without_ldp],
     "docs/data.md": [ads_both_ways],

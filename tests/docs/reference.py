@@ -23,3 +23,12 @@ def table(header, rows):
 
 def epsilon_name(epsilon):
     return "No LDP" if math.isinf(epsilon) else f"ε = {epsilon:g}"
+
+
+def by_contender(runs, column):
+    """Each table's mean, with a column for each contender."""
+    names = [
+        f"`{run.model}`" + (f", {epsilon_name(run.epsilon)}" if run.epsilon > 0 else "")
+        for run in runs.itertuples()
+    ]
+    return runs.assign(name=names).pivot_table(column, "dataset", "name")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.docs.reference import epsilon_name, read, table
+from tests.docs.reference import by_contender, epsilon_name, read, table
 
 DEVELOP = ["abalone", "airfoil", "bike", "california", "cpu_act", "insurance"]
 TUNED = [f"`tuned`, {epsilon_name(epsilon)}" for epsilon in (math.inf, 5, 2, 0.5)]
@@ -23,13 +23,7 @@ PUBLISHED = {
 
 
 def _means(column):
-    runs = read("regression")
-    names = [
-        f"`{run.model}`" + (f", {epsilon_name(run.epsilon)}" if run.epsilon > 0 else "")
-        for run in runs.itertuples()
-    ]
-    means = runs.assign(name=names).pivot_table(column, "dataset", "name")
-    return means.loc[[*DEVELOP, *PUBLISHED]]
+    return by_contender(read("regression"), column).loc[[*DEVELOP, *PUBLISHED]]
 
 
 def _number(value, form):

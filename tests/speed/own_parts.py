@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from moebench import Gate
 from moebench.engines.base import Job
 from moebench.engines.numba.engine import CompiledEngine
 from moebench.engines.torch.engine import InductorEngine, StackedEngine
@@ -21,14 +20,6 @@ from tests.speed.step import median_seconds
 
 EPSILON, EPOCHS, STACKED, CHECKED_STEPS = 2.0, 10, 5, 8
 HEART, KR_VS_KP, NUMBERS = (227, 13, 0), (2397, 37, 0.4), (4096, 20, 0)  # rows, features, ones
-
-
-class Box(Gate):
-    """A user's copy of ours."""
-
-    def ldp_log_probabilities(self, u):
-        bounded = (u @ self.layer3.weight.T).tanh()
-        return (self.epsilon / 4 * bounded + self.layer3.bias).log_softmax(-1)
 
 
 def job_of(preset, shape, gate=None, is_regression=False, stage=None):
@@ -100,7 +91,7 @@ def main():
         "tuned, 128 of Ads's shape": ("tuned", (2304, 1558, 0.01)),
     }.items():
         job, recipe = job_of(preset, shape, "box")
-        users = job_of(preset, shape, "tests.speed.own_parts.Box")[0]
+        users = job_of(preset, shape, "tests.engines.parts.Box")[0]
         kernel, eager, compiled = microseconds(job, recipe, users)
         print(f"{name:<32}{kernel:7.1f}{eager:7.0f}{compiled:10.1f}{compiled / kernel:17.1f}")
     print("\n128 of 20 numbers    kernel stacked compiled    JAX  JAX/kernel  JAX/compiled  differ")

@@ -17,6 +17,7 @@ from moebench.settings.train import TrainSettings
 
 class CompiledEngine(Engine):
     name = "numba"
+    stacks = False
 
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)

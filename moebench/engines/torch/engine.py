@@ -40,7 +40,7 @@ _ROWS_FOR_STATISTICS, _ROWS_AT_ONCE = 4096, 256
 
 class StackedEngine(Engine):
     name = "torch"
-    stacks, replays, compiles = True, True, False
+    replays, compiles = True, False  # on CUDA, and on the CPU
 
     def __init__(self, jobs: Sequence[Job], recipe: TrainSettings, device: str) -> None:
         super().__init__(jobs, recipe, device)

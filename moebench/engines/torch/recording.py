@@ -130,19 +130,16 @@ class Recording(TorchDispatchMode):
         self.program.append(Operation(str(op), slots, named))
         for each in tree_leaves(result):
             if isinstance(each, Tensor):
-                self._keep(each, Slot("results", self._results))
+                self._slots[id(each)] = each, Slot("results", self._results)
             self._results += 1
         return result
 
     def _slot(self, tensor: Tensor) -> Slot:
         if id(tensor) not in self._slots:
-            self._keep(tensor, Slot("inputs", len(self.inputs)))
+            self._slots[id(tensor)] = tensor, Slot("inputs", len(self.inputs))
             self.inputs.append(tensor)
             self.before.append(tensor.detach().clone())
         return self._slots[id(tensor)][1]
-
-    def _keep(self, tensor: Tensor, slot: Slot) -> None:
-        self._slots[id(tensor)] = tensor, slot
 
 
 class _Noticing(TorchFunctionMode):
