@@ -1,15 +1,17 @@
 """One of each kind of component. docs/extending.md goes through them."""
 
+import numpy as np
 import torch
-from sklearn.datasets import make_moons
 from torch import nn
 
 import moebench
 from moebench import bounds
 
 
-def moons(rows=600, noise=0.2):
-    return make_moons(rows, noise=noise, random_state=0)
+def ring(rows=600, noise=0.2):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 2))
+    return X, np.hypot(*X.T) + random.normal(0, noise, rows) > 1.2
 
 
 class ClampedGate(moebench.Gate):

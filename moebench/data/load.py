@@ -79,6 +79,7 @@ _SOURCES: dict[str, Source] = {
     "diabetes_progression": lambda settings, _: _choose_columns(
         builtin.diabetes_progression(), settings
     ),
+    "moons": lambda settings, _: _choose_columns(builtin.moons(), settings),
     "ads": lambda _, data_dir: builtin.ads(data_dir),
     "mnist": lambda settings, data_dir: builtin.mnist(settings.digits, data_dir),
     "fashion_mnist": lambda _, data_dir: builtin.fashion_mnist(data_dir),

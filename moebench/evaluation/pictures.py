@@ -55,6 +55,12 @@ def regions(mixture: Mixture, grid: csr_array) -> dict[str, Any]:
     return {"experts": experts, "grid": ["".join(signs.get(e, ".") for e in row) for row in rows]}
 
 
+def answer_regions(answers: np.ndarray) -> list[str]:
+    """A letter for each point, which is the same where the answer is."""
+    places = np.unique(answers, return_inverse=True)[1].reshape(PLANE, PLANE)
+    return ["".join(chr(ord("a") + place) for place in row) for row in places]
+
+
 def _first_of_committee(mixture: Mixture) -> Mixture:
     is_committee = not mixture.ranked and len(mixture.gate.networked) > 1
     return network_stage(mixture, 0) if is_committee else mixture

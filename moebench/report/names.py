@@ -25,6 +25,7 @@ _TITLES = {
     "diabetes_progression": "Diabetes Progression",
     "heart": "Heart",
     LABEL_LEAK: "Heart (label leak)",
+    "moons": "Moons",
     "mnist": "MNIST",
     "mnist_10": "MNIST-10",
     "fashion_mnist": "Fashion-MNIST",

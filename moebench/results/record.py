@@ -38,7 +38,8 @@ class Record:
       coefficients    for those 16, if linear: the `class` that a positive one favours, and the
                       largest `terms`, as [column, category, is_gap, value], with their `names`
       plane           for two `features`: the ends of `x` and `y`, a sample of the `data`, and the
-                      `grid`, whose digits are places among its `experts`
+                      `grid`, whose digits are places among its `experts`. For classes, `answers` is
+                      a like grid, with a letter for each likeliest answer
       majority_error  the test error of always answering with the training rows' largest class
       repeats_ignored  how many rows repeat, under dataset.repeats=ignore
       origins         names of the data's source, which the ranks count once

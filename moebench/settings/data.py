@@ -43,6 +43,7 @@ _KEYS_OF_SOURCE = {
     "heart_label_leak": _TABLE,
     "breast_cancer": _TABLE,
     "diabetes_progression": (*_EVERY_SOURCE, "problem", "range", "drop", "categorical"),
+    "moons": _TABLE,
     "ads": (*_EVERY_SOURCE, *CLASS_KEYS),
     "mnist": (*_EVERY_SOURCE, "digits"),
     "fashion_mnist": (*_EVERY_SOURCE, *CLASS_KEYS),

@@ -12,6 +12,7 @@ from moebench.evaluation import pictures
 from moebench.evaluation.routing import DESCRIBED, routing
 from moebench.learners.mixture_predictor import MixturePredictor
 from moebench.learners.predictor import Predictor
+from moebench.tasks.classification import Classification
 
 _MOST_ROWS = 20_000  # a figure needs no more
 _MOST_COEFFICIENTS = 5  # of an expert
@@ -77,9 +78,12 @@ def _plane(raw: pd.DataFrame, labels: np.ndarray, predictor: MixturePredictor) -
     margin = 0.04 * np.ptp(points, axis=0)
     xs, ys = np.linspace(points.min(0) - margin, points.max(0) + margin, pictures.PLANE).T
     grid = pd.DataFrame(np.stack(np.meshgrid(xs, ys), -1).reshape(-1, 2), columns=raw.columns)
-    plane = {
+    plane: dict[str, Any] = {
         "x": pictures.listed(xs[[0, -1]]),
         "y": pictures.listed(ys[[0, -1]]),
         "data": pictures.scatter(x=points[:, 0], y=points[:, 1], label=labels[is_known]),
     }
-    return {"plane": plane | pictures.regions(predictor.members[0], predictor.features(grid))}
+    rows = predictor.features(grid)
+    if isinstance(task := predictor.task, Classification):
+        plane["answers"] = pictures.answer_regions(task.predict(predictor.answers_of(rows)))
+    return {"plane": plane | pictures.regions(predictor.members[0], rows)}

@@ -66,6 +66,10 @@ def test_the_record_has_the_saved_models_plane_and_coefficients(moebench, classe
     chosen = model.gate_proba(pd.DataFrame({"width": xs.ravel(), "height": ys.ravel()})).argmax(1)
     shown = [plane["experts"][int(sign)] for sign in "".join(plane["grid"])]
     assert len(set(chosen)) > 1 and np.mean(shown == chosen) > 0.998
+    if classes:
+        grid = pd.DataFrame({"width": xs.ravel(), "height": ys.ravel()})
+        pairs = pd.crosstab(np.array(list("".join(plane["answers"]))), model.predict(grid))
+        assert len(pairs) == len(classes) and pairs.max().sum() > 0.998 * len(grid)
 
     first = details["coefficients"][0]
     expected = model.expert_coefficients().loc[details["routing"]["experts"][0]]

@@ -283,7 +283,7 @@ def test_our_own_code_counts_without_its_comments(tmp_path):
 @pytest.mark.heavy
 def test_the_store_passes_over_exactly_the_runs_of_an_edited_component(moebench, monkeypatch):
     shutil.copytree(ROOT / "docs/lab", "lab")
-    line = "--config-dir lab -m dataset=moons model=tuned,svm runs=2 train.epochs=1"
+    line = "--config-dir lab -m dataset=ring model=tuned,svm runs=2 train.epochs=1"
     line += " model.gate=box,mylab.ClampedGate"
 
     def after(old, new):
@@ -301,7 +301,7 @@ def test_the_store_passes_over_exactly_the_runs_of_an_edited_component(moebench,
 
     monkeypatch.setattr(user_code, "_version", lambda module: "another version")
     assert "sklearn.svm.SVC has changed" in moebench(line).stderr
-    assert "6 runs to train" in after("random_state=0", "random_state=1").stderr
+    assert "6 runs to train" in after("default_rng(0)", "default_rng(1)").stderr
 
 
 @pytest.mark.heavy

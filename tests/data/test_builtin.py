@@ -42,6 +42,16 @@ def test_breast_cancer_is_scikit_learns():
     assert np.array_equal(ours.labels > 0, theirs.target_names[theirs.target] == "malignant")
 
 
+def test_the_moons_are_independent_draws_round_two_half_circles():
+    moons = load(source="moons")
+    points, is_upper = moons.features.to_numpy(), moons.labels == 1
+    offsets = np.where(is_upper[:, None], points, [1, 0.5] - points)
+    assert offsets.mean(0) == pytest.approx([0, 2 / np.pi], abs=0.06)
+    assert np.hypot(*offsets.T).std() == pytest.approx(0.2, abs=0.02)
+    assert abs(np.corrcoef(is_upper[1:], is_upper[:-1])[0, 1]) < 0.1
+    assert points[0].tolist() == [-0.30866, 1.23121] and (moons.notes, moons.warnings) == ([], [])
+
+
 def test_built_in_tables_take_the_keys_of_files():
     assert encoded(load(source="heart", categorical="cp", drop="age")).shape == (303, 11 + 4)
     swapped = load(source="heart", positive="absent")

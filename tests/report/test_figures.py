@@ -95,6 +95,7 @@ def test_the_heat_map_the_plane_and_the_page_name_what_the_record_has():
             "features": ["age", "mass"],
             "experts": [3, 7],
             "grid": ["0000", "0000", "1111", "111."],
+            "answers": ["aabb"] * 4,
             "data": {"x": [0.1, 0.9], "y": [11, 19], "label": [0, 2]},
         },
     )
@@ -106,6 +107,8 @@ def test_the_heat_map_the_plane_and_the_page_name_what_the_record_has():
     plane = drawn(made["expert_plane"]).axes[0]
     heights = {text.get_text(): text.get_position()[1] for text in plane.texts}
     assert heights["3"] < 15 < heights["7"] and plane.get_ylabel() == "mass"
+    (boundary,) = plane.collections
+    assert boundary.get_paths()[0].vertices[:, 0] == pytest.approx(0.5)
     html = page({analysis_of(results): []}).decode()
     assert "<td>7</td><td>60.0%</td>" in html and "−1.5 <i>&lt;b&gt;age</i>" in html
     assert "No curve for mlp: another library" in html

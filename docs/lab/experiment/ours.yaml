@@ -2,6 +2,6 @@
 hydra:
   sweeper:
     params:
-      dataset: moons
+      dataset: ring
       model: mine,sparse,tuned,neighbours,majority
       epsilon: 1,5

@@ -1,4 +1,4 @@
-"""The paper's data sets, read as its protocol has them; Fashion-MNIST; and one regression."""
+"""The paper's data sets, read as its protocol has them; Fashion-MNIST; a regression; a toy."""
 
 import gzip
 import hashlib
@@ -84,6 +84,16 @@ def diabetes_progression() -> Examples:
     table = pd.DataFrame(arrays["values"], columns=arrays["names"].tolist())
     target = pd.Series(arrays["y"], name="progression")
     return Examples(table, target, problem="regression", warnings=warnings)
+
+
+def moons(rows: int = 1000) -> Examples:
+    """Independent draws, as the bounds need; scikit-learn's moons are spaced evenly."""
+    random = np.random.RandomState(0)  # NumPy keeps this stream the same in every version
+    is_lower, angle = random.rand(rows) < 0.5, random.uniform(0, np.pi, rows)
+    arc = np.column_stack([np.cos(angle), np.sin(angle)])
+    points = np.where(is_lower[:, None], [1, 0.5] - arc, arc) + random.normal(0, 0.2, arc.shape)
+    table = pd.DataFrame(points.round(5), columns=["x1", "x2"])  # cosines differ in the last bit
+    return Examples(table, pd.Series(np.where(is_lower, "lower", "upper"), name="moon"))
 
 
 def ads(data_dir: Path | None) -> Examples:

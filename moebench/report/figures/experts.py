@@ -16,6 +16,7 @@ from moebench.report.figures.plot import (
     Trace,
     experts_label,
 )
+from moebench.report.names import sort_key
 from moebench.report.words import label_words
 
 _ROOM = 9  # panels, unless there are more data sets
@@ -31,12 +32,19 @@ def routed_runs(cells: list[CellRuns]) -> list[Routed]:
 
 
 def few_runs(cells: list[CellRuns], run_of: Callable[[CellRuns, str], Run | None]) -> list[Run]:
-    """A run of a few cells on each data set, those with the freest gates first."""
-    names = {c: label_words(each.labels) for each in contenders_of(cells) for c in each.cells}
+    """A run of a few cells on each data set: those with the freest gates, model by model."""
+    names = {  # with ε even where all share it, since no axis shows it
+        cell: label_words(dict([*each.labels, *cell.labels(["epsilon"])]).items())
+        for each in contenders_of(cells)
+        for cell in each.cells
+    }
     runs = {cell: run for cell in cells if (run := run_of(cell, names[cell]))}
     data_sets = grouped(runs, lambda cell: cell.data_title)
     room = max(1, _ROOM // max(1, len(data_sets)))
-    return [runs[cell] for some in data_sets for cell in sorted(some, key=_constraint)[:room]]
+    freest = [sorted(some, key=_constraint)[:room] for some in data_sets]
+    return [
+        runs[c] for some in freest for c in sorted(some, key=lambda c: sort_key("model", c.model))
+    ]
 
 
 def data_words(cell: CellRuns) -> str:

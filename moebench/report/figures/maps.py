@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from moebench.report.figures.axes import MARKERS, showable
 from moebench.report.figures.plot import Routed, Routings, experts_label
@@ -87,7 +87,8 @@ def _planes(runs: list[Routed]) -> Figure:
         axes = figure.add_subplot(rows, columns, index + 1)
         is_last = all(other.cell.data_title != run.cell.data_title for other in runs[index + 1 :])
         legend |= _draw_plane(axes, run, with_scale=is_last)
-        axes.set_title(showable(run.title, 80 // columns if columns > 1 else 50), loc="left")
+        title = showable(run.title, 90 // columns if columns > 1 else 55)
+        axes.set_title(title, loc="left", size="small")
     if legend:
         figure.legend(
             legend.values(), legend, loc="outside lower center", ncols=2 + 2 * (columns > 1)
@@ -110,6 +111,11 @@ def _draw_plane(axes: Axes, run: Routed, with_scale: bool) -> dict[str, Any]:
         aspect="auto",
         interpolation="none",
     )
+    answers = np.array([list(row) for row in plane.get("answers", [])])
+    for answer in np.unique(answers)[1:]:  # the others' edges are all of the first's too
+        inside = gaussian_filter(1.0 * (answers == answer), 0.8)  # takes out the grid's stairs
+        axes.contour(xs, ys, inside, [0.5], colors=INK, linewidths=1)
+        legend["decision boundary"] = Line2D([], [], color=INK, linewidth=1)
     x, y, labels = (np.array(plane["data"][key]) for key in ("x", "y", "label"))
     is_free = np.ones(signs.shape, bool)
     is_free[abs(ys - y[:, None]).argmin(1), abs(xs - x[:, None]).argmin(1)] = False

@@ -1,3 +1,0 @@
-source: python
-loader: {_target_: mylab.moons, noise: 0.25}
-scale: none

@@ -1,0 +1,3 @@
+source: python
+loader: {_target_: mylab.ring, noise: 0.25}
+scale: none
