@@ -28,6 +28,15 @@ def _untested(cells: list[CellRuns]) -> str:
     )
 
 
+def epsilon_note(cells: list[CellRuns]) -> str:
+    """For a table whose labels leave out the one ε that its cells share."""
+    private = [cell for cell in cells if cell.epsilon is not None]
+    if len({cell.epsilon for cell in private}) != 1:
+        return ""
+    models = listed(list(dict.fromkeys(cell.model for cell in private)))
+    return f"{title('epsilon', private[0].settings['epsilon'])} for {models}."
+
+
 def undefined_notes(cells: list[CellRuns], columns: Iterable[str]) -> list[str]:
     """For each of these columns that some run lacks."""
     notes = []

@@ -97,3 +97,16 @@ def test_a_searchs_shared_test_rows_are_tested_as_a_test_file_is():
     assert not analysis(searched, {}).pairs
     assert not analysis(searched, searched | {"test_seed": 1}).pairs
     assert found.cell.values("bounds_strict") == found.cell.values("rows_independent") == [0] * 3
+
+
+@pytest.mark.parametrize(
+    ("columns", "epsilons", "is_noted"),
+    [("model", [2.0], True), ("epsilon", [2.0], False), ("model", [2.0, 5.0], False)],
+)
+def test_an_epsilon_that_no_label_shows_is_noted(tmp_path, columns, epsilons, is_noted):
+    results = Results([], table=TableSettings(columns=columns))
+    for model, epsilon in [("mlp", None), *(("tuned", epsilon) for epsilon in epsilons)]:
+        add_cell(results, settings("heart", model, epsilon), [0.1, 0.2])
+    texts = outputs(results, tmp_path, draw=False)
+    assert ("ε = 2 for tuned." in texts["terminal"]) == is_noted
+    assert ("2 for tuned." in texts["table.tex"]) == is_noted

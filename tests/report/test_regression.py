@@ -222,7 +222,7 @@ def test_the_figures_show_the_records():
         (regression(**MOE, val_size=0.2), [40, 41]),
     )
     charts = {chart.name: chart for chart in charts_of(analysis_of(results))}
-    details = results.records[results.entries[-2].run_id].details
+    details = results.records[results.entries[2].run_id].details  # ε = 2 has the first panel
 
     def points(name, trace=0):
         return [(point.x, point.y) for point in charts[name].panels[0].traces[trace].points]

@@ -8,7 +8,7 @@ from moebench.report.cells import CellRuns, Label
 from moebench.report.certificates import BOUNDS, NOT_STRICT, clipping_notes, reasons_not_strict
 from moebench.report.contenders import Contender
 from moebench.report.metric import TEST_LOSS, TableMetric
-from moebench.report.notes import cell_notes, loss_note
+from moebench.report.notes import cell_notes, epsilon_note, loss_note
 
 PARTIAL = "‡"
 FAILED, VACUOUS = "failed", "vacuous"
@@ -64,7 +64,15 @@ class ReportTable:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.remarks, *notes_on(self.blocks, self.metric, self.bounds)]
+        own = filter(None, [self._epsilon_note, *self.remarks])
+        return [*own, *notes_on(self.blocks, self.metric, self.bounds)]
+
+    @property
+    def _epsilon_note(self) -> str:
+        keys = {key for block in self.blocks for key, _ in block.labels}
+        keys |= {key for column in self.columns for key, _ in column.labels}
+        cells = [cell for block in self.blocks for cell in block.cells if cell]
+        return "" if "epsilon" in keys else epsilon_note(cells)
 
 
 def notes_on(
