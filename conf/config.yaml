@@ -1,4 +1,4 @@
-# docs/configuration.md describes every key.
+# docs/reference.md describes every key.
 defaults:
   - schema # every dataset.*, model.*, train.* and limits.* key, with the default of its dataclass
   - _self_

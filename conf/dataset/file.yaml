@@ -1,2 +1,2 @@
-# Your own table: dataset.path=FILE dataset.target=COLUMN. docs/data.md lists the other keys.
+# Your own table: dataset.path=FILE dataset.target=COLUMN. docs/reference.md lists the other keys.
 source: file

@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's bounds as numbers, and the tightest certificates. See docs/certificates.md.
+# The paper's bounds as numbers, and the tightest certificates. See docs/results/certificates.md.
 hydra:
   sweeper:
     params:

@@ -1,5 +1,5 @@
 # @package _global_
-# The tightest certificates that we have, beside their rivals'. See docs/certificates.md.
+# The tightest certificates that we have, beside their rivals'. See docs/results/certificates.md.
 table:
   columns: model
 hydra:

@@ -1,6 +1,6 @@
 # @package _global_
 # model=tuned against ε, the paper's model and the baselines; and the gates.
-# See docs/models.md.
+# See docs/results/ldp.md.
 dataset:
   repeats: ignore # so that Ads can stand beside the paper's figures
 hydra:

@@ -1,5 +1,5 @@
 # @package _global_
-# Ten classes of images, fitted on three quarters of the training rows. See docs/models.md.
+# Ten classes of images, fitted on three quarters of the training rows. See docs/results/ldp.md.
 runs: 1
 val_size: 0.25
 bounds:

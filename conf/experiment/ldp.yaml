@@ -1,5 +1,5 @@
 # @package _global_
-# Does an LDP gate help on your tables? Give dataset.path='tables/*'. See docs/findings.md.
+# Does an LDP gate help on your tables? Give dataset.path='tables/*'. See docs/results/ldp.md.
 defaults:
   - override /dataset: file
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The same question for gates that are free to overfit: dataset.path='tables/*'. See docs/findings.md.
+# The same question for gates that are free to overfit: dataset.path='tables/*'. See docs/results/ldp.md.
 defaults:
   - override /dataset: file
 

@@ -1,6 +1,6 @@
 # @package _global_
 # The mixtures beside their rivals, on your regressions: dataset.path='tables/*'.
-# See docs/regression.md.
+# See docs/results/regression.md.
 defaults:
   - override /dataset: file
 

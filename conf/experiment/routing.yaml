@@ -1,6 +1,6 @@
 # @package _global_
 # The field's routers beside the LDP gates, on your tables: dataset.path='tables/*'.
-# See docs/routing.md.
+# See docs/results/routing.md.
 defaults:
   - override /dataset: file
 

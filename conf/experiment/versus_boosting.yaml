@@ -1,5 +1,5 @@
 # @package _global_
-# What model=tuned is scored by, on your own tables: dataset.path='tables/*'. See docs/models.md.
+# What model=tuned is scored by, on your own tables: dataset.path='tables/*'. See docs/results/ldp.md.
 defaults:
   - override /dataset: file
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The field's usual mixture, trained by its likelihood. See docs/routing.md.
+# The field's usual mixture, trained by its likelihood. See docs/models.md.
 model:
   name: moe
   kind: mixture

@@ -1,5 +1,5 @@
 # @package _global_
-# Akretche, LeBlanc and Marchand (arXiv:2410.10397), Section 5. See docs/reproduction.md.
+# Akretche, LeBlanc and Marchand (arXiv:2410.10397), Section 5. See docs/results/reproduction.md.
 model:
   name: paper
   kind: mixture

@@ -1,4 +1,7 @@
-"""Logs each cell to MLflow. docs/configuration.md shows how to name it."""
+"""Logs each cell to MLflow, which you install yourself.
+
+moebench --config-dir lab -m epsilon=1,2 +hydra.callbacks.mlflow._target_=tracking.ToMLflow
+"""
 
 import mlflow
 from hydra.experimental.callback import Callback

@@ -267,8 +267,6 @@ def test_the_docs_callback(moebench, monkeypatch):
     outcome = moebench(f"-cd lab {QUICK} +hydra.callbacks.mlflow._target_=tracking.ToMLflow")
     (logged,) = mlflow.log_metrics.call_args.args
     assert logged["test_loss_mean"] == pytest.approx(outcome.csv().test_loss.mean())
-    source = (ROOT / "docs/lab/tracking.py").read_text()
-    assert source[source.index("class") :] in (ROOT / "docs/hydra.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ import yaml
 
 from moebench.cli.usage import choices
 from moebench.data.sources import builtin
-from moebench.engines.selection import ENGINES
 from moebench.results import store
 from moebench.settings.parts import BUILT_IN
 from moebench.settings.presets import CONF
@@ -247,7 +246,7 @@ def test_help_lists_the_choices_without_loading_torch():
     script = "import sys; from moebench.cli import run; run(['--help']); print(*sys.modules)"
     *text, modules = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert not {"torch", "numba", "hydra", "numpy"} & set(modules.split())
-    names = [*BUILT_IN["model.gate"], *ENGINES, *(path.stem for path in CONF.glob("[dme]*/*.yaml"))]
+    names = [*BUILT_IN["model.gate"], *(path.stem for path in CONF.glob("[dme]*/*.yaml"))]
     assert [name for name in names if name not in " ".join(text)] == []
 
 

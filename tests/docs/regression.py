@@ -1,14 +1,12 @@
-"""The tables of docs/results/regression.md."""
+"""The figures of docs/results/regression.md."""
 
 import math
 
 import numpy as np
 
-from tests.docs.reference import by_contender, epsilon_name, read, table
+from tests.docs.reference import by_contender, mean_ranks, number, read, table
 
 DEVELOP = ["abalone", "airfoil", "bike", "california", "cpu_act", "insurance"]
-TUNED = [f"`tuned`, {epsilon_name(epsilon)}" for epsilon in (math.inf, 5, 2, 0.5)]
-MODELS = ["`moe`", "`boosting`", "`catboost`", *TUNED, "`linear`"]
 # The least RMSE and NLL in Table 1 of Matsubara, arXiv:2405.09536.
 PUBLISHED = {
     "concrete": (4.15, 2.83),
@@ -26,41 +24,36 @@ def _means(column):
     return by_contender(read("regression"), column).loc[[*DEVELOP, *PUBLISHED]]
 
 
-def _number(value, form):
-    return format(value, form).replace("-", "−").rstrip(".")
+def ratios(without=()):
+    """Geometric means over the tables, of each contender's RMSE over boosting's."""
+    means = _means("test_loss").drop(list(without))
+    return np.exp(np.log(means.div(means["`boosting`"], axis=0)).mean())
 
 
 def over_boosting():
-    means = _means("test_loss")
-    logs = np.log(means.div(means["`boosting`"], axis=0))
-    parts = logs, logs.loc[DEVELOP], logs.drop(DEVELOP), logs.drop("yacht")
+    parts = ratios(), ratios(PUBLISHED), ratios(DEVELOP), ratios(["yacht"])
     rows = [
-        [name, *(f"{math.exp(part[name].mean()):.2f}" for part in parts)]
-        for name in MODELS
-        if name != "`boosting`"
+        [name, rank, *(f"{part[name]:.2f}" for part in parts)]
+        for name, rank in mean_ranks("regression").items()
     ]
     return table(
-        ["RMSE over boosting's", "All 14", "6 of development", "8 others", "All but yacht"], rows
+        ["", "Mean rank", "All 14", "The first six", "The other eight", "All but yacht"], rows
     )
 
 
-def by_table():
-    coverage = _means("test_coverage")["`moe`"]
-    rows = [
-        [name, *(_number(x, ",.0f" if x > 1000 else "#.3g") for x in each), f"{coverage[name]:.1%}"]
-        for name, each in _means("test_loss")[MODELS].iterrows()
-    ]
-    return table(["Test RMSE", *MODELS, "Coverage of `moe`"], rows)
+def coverage():
+    shares = _means("test_coverage")["`moe`"]
+    return f"{shares.min():.1%} to {shares.max():.1%}"
 
 
 def usual_splits():
     def with_error(values, digits):
-        return f"{_number(values.mean(), f'.{digits}f')} ± {values.sem():.{digits}f}"
+        return f"{number(values.mean(), f'.{digits}f')} ± {values.sem():.{digits}f}"
 
     rows = []
     for name, splits in read("regression", "published.csv").groupby("dataset"):
         digits = max(2, 1 - math.floor(math.log10(splits.rmse.mean()) - 0.3))
-        rmse, nll = (_number(each, ".2f") for each in PUBLISHED[name])
+        rmse, nll = (number(each, ".2f") for each in PUBLISHED[name])
         ours = with_error(splits.rmse, digits), f"{splits.boosting_rmse.mean():.{digits}f}"
         rows.append(
             [name, *ours, rmse, with_error(splits.nll, 2), nll, f"{splits.coverage.mean():.1%}"]

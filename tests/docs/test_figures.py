@@ -1,21 +1,26 @@
+import re
+
 import pytest
 
-from tests.docs.figures import QUOTED
-from tests.docs.reference import REFERENCE, read
-
-ROOT = REFERENCE.parents[1]
+from tests.docs.figures import PAGES, with_figures
+from tests.docs.reference import ROOT, read
 
 
-@pytest.mark.parametrize(
-    ("page", "figure"), [(page, figure) for page, figures in QUOTED.items() for figure in figures]
-)
-def test_the_docs_quote_the_reference_tables(page, figure):
-    assert " ".join(figure().split()) in " ".join((ROOT / page).read_text().split())
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_figures_are_those_of_the_reference_runs(page):
+    """If this fails, run `python -m tests.docs.figures`, and read the text around what changed."""
+    assert page.read_text() == with_figures(page.read_text())
+
+
+def test_a_stale_figure_is_written_anew():
+    stale = "Of it, <!-- reproduction.tally -->all<!-- / --> agree."
+    assert re.fullmatch(r"Of it, <!.*>\d+ of the 36 test .*<!-- / --> agree.", with_figures(stale))
 
 
 @pytest.mark.parametrize(
     ("folder", "line"),
     [
+        ("moons", "dataset=moons model=tuned"),
         ("table1", "dataset=heart epsilon=2"),
         ("gates", "dataset=breast_cancer model=tuned epsilon=5"),
         ("bounds", "dataset=breast_cancer model=certified epsilon=inf"),
