@@ -25,7 +25,12 @@ _KEY = "dataset.repeats"
 
 
 def assemble(examples: Examples, settings: DataSettings) -> Dataset:
-    """Adds to the notes and warnings of `examples`."""
+    """Adds to the notes and warnings of `examples`.
+
+    Which classes and columns exist, and of what kind, is read from all rows, as a header would be.
+    The bounds take that as given. `dataset.classes`, `drop`, `numeric` and `categorical` fix it
+    beforehand.
+    """
     notes, warnings, policy = examples.notes, examples.warnings, settings.repeats
     numbers, classes = _labels(examples, settings)
     kept = np.flatnonzero(numbers >= 0 if classes else ~np.isnan(numbers))

@@ -2,7 +2,8 @@
 
 A new row is as far from its nearest training row as those are from each other. So each test row's
 distance gets a p-value from the training rows' own, and Benjamini and Hochberg's method picks the
-rows that are too near.
+rows that are too near. With a single numeric feature that may raise a false alarm on one file in
+twenty, and with more features hardly ever.
 """
 
 from collections.abc import Collection, Iterator

@@ -73,7 +73,11 @@ class Splitting:
         return [*data.caveats, *(reason for key, reason in reasons.items() if key in applied)]
 
     def labels(self, data: Dataset, rows: SplitRows, seed: int) -> np.ndarray:
-        """Every row's label, as the run sees it. Those of the test rows are never changed."""
+        """Every row's label, as the run sees it. Those of the test rows are never changed.
+
+        The train and validation losses are measured against these, so under noise they can exceed
+        the test loss.
+        """
         if not self.label_noise:
             return data.labels
         random, classes = Stream.LABEL_NOISE.generator(seed), len(data.classes)

@@ -164,7 +164,11 @@ def _chosen(candidates: list[CellRuns], keys: Sequence[str]) -> CellRuns:
 
 
 def _paid_for(record: Record, delta: float, candidates: int) -> Record:
-    """The record's bounds after a choice. The test rows had no part in it, so theirs stands."""
+    """The record's bounds after a choice. The test rows had no part in it, so theirs stands.
+
+    `candidates` counts the failed ones too, as the union bound is over all that were planned.
+    runs.csv and saved models keep the bounds at δ, which hold only for a run named beforehand.
+    """
     if candidates == 1:
         return record
     if moments := record.details.get("validation"):

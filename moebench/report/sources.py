@@ -1,4 +1,9 @@
-"""Which cells come from one table, however it was named, read or split."""
+"""Which cells come from one table, however it was named, read or split.
+
+The tests on ranks take data sets to be independent, so a table counts once. So do all MNIST pairs,
+which share their writers and pixels, and a loader, whatever its arguments. Files that differ in
+both content and path count apart, even if one was made from the other.
+"""
 
 import os
 from collections.abc import Hashable, Iterator

@@ -104,6 +104,7 @@ def as_json(version: int, content: dict[str, Any]) -> str:
 
 
 def as_checked_json(version: int, content: dict[str, Any]) -> str:
+    """The checksum shows accidents and edits. It is no signature, since anyone can compute it."""
     checksum = digest(json.loads(as_json(version, content)))
     return as_json(version, {**content, "checksum": checksum})
 

@@ -1,4 +1,7 @@
-"""A record for each finished run, shared by all sweeps, and what is saved beside it."""
+"""A record for each finished run, shared by all sweeps, and what is saved beside it.
+
+It is only a cache, so unlike in an output folder, a file that was edited here is simply replaced.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping

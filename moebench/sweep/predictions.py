@@ -1,4 +1,8 @@
-"""`save_predictions=true`: a run's rows, their parts and what the model says of them."""
+"""`save_predictions=true`: a run's rows, their parts and what the model says of them.
+
+A rival without `predict_proba` has its answers as probabilities of 0 or 1. Its `roc_auc` and the
+like cannot be checked from those, since they read its `decision_function`, which is not saved.
+"""
 
 import numpy as np
 

@@ -91,7 +91,11 @@ def _train(
 
 
 def _finished(fit: Fit) -> tuple[Predictor, float]:
-    """And its seconds. The fit's rows are then freed, before those of the test are taken."""
+    """And its seconds. The fit's rows are then freed, before those of the test are taken.
+
+    The seconds count its pilots and a ranked gate's networks in full, though a sweep over ε
+    shares those.
+    """
     return fit.finish(), fit.seconds
 
 

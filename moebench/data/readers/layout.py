@@ -189,7 +189,11 @@ def _has_target(row: list[str], reading: Reading) -> bool:
 
 
 def find_decimal(columns: Iterable[Sequence[str]], reading: Reading, delimiter: str = "") -> str:
-    """The decimal mark that most columns use. 1,234 alone could be either, and 1,2 a list."""
+    """The decimal mark that most columns use. 1,234 alone could be either, and 1,2 a list.
+
+    Where other columns have decimal commas, such a list is read as a number unless its column is
+    in `dataset.categorical`.
+    """
     if reading.settings.decimal is not None:
         return reading.settings.decimal
     commas = points = 0

@@ -1,4 +1,8 @@
-"""Data sets and tasks from OpenML, downloaded once."""
+"""Data sets and tasks from OpenML, downloaded once.
+
+The cache knows them by their ids alone, so a mirror must use the same ids. A data set that is
+deactivated after its download goes unnoticed.
+"""
 
 import re
 from collections.abc import Callable

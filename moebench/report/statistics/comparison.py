@@ -2,6 +2,9 @@
 
 published.csv holds Table 1 of Akretche, LeBlanc and Marchand, "Tighter Risk Bounds for Mixtures
 of Experts" (arXiv:2410.10397): means and standard deviations of ten runs.
+
+Welch's test is not corrected for being one of many, nor for overlapping splits, since both sides
+draw theirs from the same rows.
 """
 
 import csv

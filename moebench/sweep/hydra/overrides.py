@@ -103,6 +103,7 @@ class Axis:
         return OverridesParser.create(loader).parse_overrides([text])[0]
 
     def _swept(self, parsed: types.Override, limits: Limits) -> list[Any]:
+        """The plan orders the runs itself, so `shuffle` and `sort` do not decide their order."""
         if not isinstance(steps := parsed.value(), types.RangeSweep):
             return [_plain(value) for value in parsed.sweep_iterator()]
         start, stop, step = (

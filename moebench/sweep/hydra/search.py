@@ -1,4 +1,7 @@
-"""A search by one of Hydra's sweeper plugins. It is told the mean `val_loss`, and nothing else."""
+"""A search by one of Hydra's sweeper plugins. It is told the mean `val_loss`, and nothing else.
+
+Only Optuna's plugin is tested.
+"""
 
 import copy
 import tempfile

@@ -1,4 +1,8 @@
-"""A sweep's settings as YAML: settings.yaml to be read, and .hydra/ to repeat it by."""
+"""A sweep's settings as YAML: settings.yaml to be read, and .hydra/ to repeat it by.
+
+The config that repeats it holds no launcher, sweeper or --config-dir, so a search repeats its
+trials as a plain sweep. Its relative paths start from the working folder.
+"""
 
 import re
 from collections.abc import Collection, Sequence
