@@ -161,7 +161,9 @@ class QAggregationRegressor(RegressorMixin, _QAggregation):
             members' predictions are clipped to it.
         holdout: The share of the rows kept for the weights. The members are fitted on the rest and
             never refitted, which would void the guarantee.
-        prefit: The members are already fitted, on other rows; all rows go to the weights.
+        prefit: The members are already fitted, on other rows; all rows go to the weights. Cloning,
+            as in cross-validation, would forget their fit, so wrap them in
+            `sklearn.frozen.FrozenEstimator` there.
         random_state: Seeds the split.
         repeats: Equal rows stay on one side of the split, and void the guarantee, unless this is
             "coincide", which says that they are separate records.

@@ -17,17 +17,30 @@ from moebench.core.errors import UserError
 
 @dataclass(frozen=True, eq=False)
 class Aggregate:
-    """The result of `q_aggregate`. Risks are mean losses on the rows that it was given."""
+    """The result of `q_aggregate`.
+
+    The margins concern the loss that was minimised, and not the error rate. They need independent
+    rows, and models, a prior and a bound that were chosen without looking at them. `guaranteed`
+    cannot check that.
+
+    Attributes:
+        weights: θ, with exact zeros for the models that are not used.
+        objective: What was minimised, at `weights`.
+        gap: The Frank-Wolfe gap: `objective` is at most this far above its minimum.
+        risk, model_risks: The mean loss of the combination, and of each model, on the given rows.
+        prior, beta, rows: The π, β and N that were used.
+        caveats: Each reason why Theorem A does not apply; empty where it does.
+    """
 
     weights: Floats
-    objective: float  # (3) at `weights`
-    gap: float  # `objective` is at most this far above its minimum
+    objective: float  # (3)
+    gap: float
     risk: float
     model_risks: Floats
     prior: Floats
     beta: float
     rows: int
-    caveats: tuple[str, ...]  # why Theorem A does not apply; empty where it does
+    caveats: tuple[str, ...]
     _scale: Scale = field(repr=False)
     _names: Names | None = field(repr=False, default=None)
 
@@ -44,7 +57,9 @@ class Aggregate:
     def expected_margin(self) -> float | None:
         """How far the true risk may lie, on average, above that of the best model with prior > 0.
 
-        None where Theorem A does not apply.
+        It is β ln(1/π)/N + 2 · gap, and None where Theorem A does not apply. π is the least
+        positive share, since the truly best model is unknown. The gap's term is ours, from the
+        paper's (12) and Proposition 5. It matters only with `steps`, and stands for the mean gap.
         """
         if self.caveats:
             return None
@@ -91,14 +106,21 @@ def q_aggregate(
         nu: From 0, convex stacking, to 1, the best single model.
         prior: M shares π, rescaled to sum to 1; 0 excludes a model. Uniform by default.
             A mapping or a Series goes by the columns' names.
-        beta: The prior's strength. By default the least that Theorem A allows.
+        beta: The prior's strength. By default the least that Theorem A allows: at ν = ½, 320 b² for
+            squared loss and 40 e^b for logistic. A lower one softens the prior, and gives up
+            the guarantee. With a uniform prior it does not affect the weights.
         bound: A b, known beforehand, such that [−b, b] holds all predictions and targets.
             For a regression, also the interval (low, high) itself.
         probabilities: Whether the predictions are probabilities of the positive label. They become
             2p − 1 (b = 1) for squared loss, and logits clipped to ±b (5 by default) for logistic.
             By default they are not, but logits that all lie in [0, 1] need an explicit False.
         steps: Stop after this many greedy steps, with at most as many models.
-        classes: The labels of the K classes, in order. By default those of y, sorted.
+        classes: The labels of the K classes, in order. By default those of y, sorted. With more
+            than two, the loss is averaged over the classes too, so N in the prior's term becomes
+            N K, and no margin is claimed.
+
+    Returns:
+        The `weights`, their guarantee, and `predict` for further rows. Its own help describes them.
     """
     nu = checks.unit_interval("nu", nu)
     beta = None if beta is None else checks.nonnegative("beta", beta)

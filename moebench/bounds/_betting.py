@@ -6,6 +6,9 @@ Against a claimed risk p, a gambler who stakes the share λ of their wealth on e
 
 If the true risk is p or more, that has a mean of at most 1, and so has any fixed blend of such
 gamblers. By Markov's inequality the blend reaches 1/δ with probability at most δ.
+
+The bound takes the least wealth that the losses' mean and variance allow, so that a choice among
+runs can be paid for later from those two numbers.
 """
 
 import numpy as np
@@ -24,7 +27,8 @@ def betting_bound(risk: float, *, variance: float, rows: int, delta: float) -> f
     """The bound for any one predictor, from its losses on rows that it never saw.
 
     `risk` is their mean, and `variance` their mean squared distance from it. To pick among k
-    predictors on the same rows, pass delta / k.
+    predictors on the same rows, pass delta / k. It is tighter than `holdout_bound` where the losses
+    vary little, and looser for losses of 0 and 1.
     """
     risk, rows = check.risk(risk), check.count("rows", rows)
     variance, needed = check.nonnegative("variance", variance), check.log_inverse_delta(delta)

@@ -1,6 +1,8 @@
 """Which parts each kernel has. Nothing else asks; the torch engine has them all.
 
 A kernel lists what it takes beyond the paper's protocol, so it lacks a new key until it says so.
+The kernels are kept beside the compiled torch step because that is slower, above all on single
+examples and on sparse rows, which it makes dense.
 """
 
 import math

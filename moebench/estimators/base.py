@@ -189,7 +189,14 @@ class BaseMixture(BaseEstimator, ABC):
     def certificate(self, X_test: Any = None, y_test: Any = None) -> dict[str, Any]:
         """The bounds that apply, named as in runs.csv; with unseen rows, `bound_holdout` too.
 
-        A regression's hold once answers and targets are clipped to [`range_low`, `range_high`].
+        They concern the answers of `predict_sampled`, which are those of `predict` only under
+        ``mixing="average"``. A regression's hold once answers and targets are clipped to
+        [`range_low`, `range_high`]; a lone mixture does not clip its answers for you.
+
+        Where `bounds_strict` is False, `not_strict_because` gives the reasons. That verdict knows
+        only what this estimator did, and nothing of an earlier step of a pipeline or of a search
+        over its settings. A loaded or pickled model cannot tell that test rows are new, so with
+        them its certificate is never strict.
         """
         check_is_fitted(self)
         found = {k: v for k, v in self._predictor.certificate.items() if k != "generic_floor"}
@@ -209,7 +216,10 @@ class BaseMixture(BaseEstimator, ABC):
         return with_caveat(found, caveat) if caveat else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.json and weights.safetensors into `folder`."""
+        """Write model.json and weights.safetensors into `folder`, preprocessing included.
+
+        It replaces an earlier model there unless you have edited it, and touches no other file.
+        """
         check_is_fitted(self)
         saved.save(self._predictor, Path(folder).expanduser(), self._answers.tolist())
 
@@ -218,7 +228,8 @@ class BaseMixture(BaseEstimator, ABC):
         """A model from `save`, or from the command line's `save_models=true`.
 
         One that names a class or a function from outside moebench loads only if `trusted` lists
-        it, or its dotted path.
+        it, or its dotted path. The bounds are no longer strict if that code or model.json has been
+        edited since, or if the format is older than 3.
         """
         trusted = [trusted] if isinstance(trusted, str) or callable(trusted) else trusted
         predictor, classes = saved.load(Path(folder).expanduser(), trusted)

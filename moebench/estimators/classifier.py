@@ -25,6 +25,10 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     Missing cells are imputed, text columns are one-hot encoded and numbers are scaled, from the
     rows given to `fit`. But for `epsilon`, a parameter left at None takes the preset's value.
 
+    No column is dropped, so leave out identifiers and dates yourself. After a fit on named columns,
+    a data frame's are found by name, so it may have others, in any order. ε limits how much the
+    gate depends on a row, and does not make the training data private.
+
     Parameters
     ----------
     epsilon : float or None, default=2.0
@@ -48,6 +52,9 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     expert : str, class or mapping, optional
         "linear", "logistic", "mlp", "constant", or a module built as ``cls(in_features, experts,
         classes)`` that gives the log-probability of each answer, [rows, experts, classes].
+        The paper's bounds need "linear", or a module whose ``kl()`` gives each expert's divergence
+        from a prior that saw no rows. Its ``forward`` must then be the law of the answer under that
+        same posterior. Neither can be checked.
     intercept : bool, optional
         Whether to add a constant feature, as the last.
     prior_share : float or "auto", optional
@@ -72,7 +79,8 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
     dropout : float or "auto", optional
         The share of a row's features hidden in each epoch. "auto" lets pilot runs choose.
     sharpen : float, optional
-        The factor by which the answers are made more certain after training.
+        The factor by which the answers are made more certain after training. It raises the KL of
+        linear experts, and under "average" it makes `predict_proba` too sure.
     scale : {"auto", "standard", "maxabs", "global", "none"}, default="auto"
         How numbers are scaled. "auto" is "standard" for dense rows, "maxabs" for sparse ones, and
         "global" for images.
@@ -169,7 +177,11 @@ class LDPMixtureClassifier(ClassifierMixin, BaseMixture):
         return self._predictor.answers_of(rows)[:, np.argsort(self._answers)]
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest label by `predict_proba`."""
+        """The likeliest label by `predict_proba`.
+
+        It may differ from the likeliest by `answer_proba`, whose error is the tables' `test_error`.
+        So `certificate` does not cover it, except under ``mixing="average"``.
+        """
         answers = self._likeliest(X)
         return self._answers[answers]
 

@@ -28,7 +28,8 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
     ----------
     epsilon : float or None, default=None
         No expert's probability may differ by more than e^ε between two inputs. It applies to a
-        gate with an ε, such as that of "tuned". None is no LDP.
+        gate with an ε, such as that of "tuned". None is no LDP. Only the choice of the expert is
+        private, since its answer is a function of the row.
     preset : {"moe", "tuned", "aggregate"}, default="moe"
         "moe" gives a density, and so intervals. "tuned" gives the lowest RMSE of a drawn answer.
     experts : int or "auto", optional
@@ -46,7 +47,8 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
         The weight of ln of the squared error of the mixture's mean, beside the objective.
     calibration_share : float, optional
         The share of the rows that each half of the networks leaves out, to calibrate the density
-        on. With 0 the density is the mixture's own.
+        on. With 0, or if that share is under 5 rows, the density is the mixture's own. A lone
+        network never learns from the rows that it leaves out.
     target_range : (low, high), optional
         The range to which `certificate` clips answers and targets; by default that of `fit`'s.
 
@@ -85,7 +87,10 @@ class LDPMixtureRegressor(RegressorMixin, BaseMixture):
 
     @full_float32()
     def predict_interval(self, X: Any, level: float = USUAL_LEVEL) -> np.ndarray:
-        """The low and the high end for each row, [rows, 2]. They leave equal tails."""
+        """The low and the high end for each row, [rows, 2].
+
+        They leave equal tails of the density. Nothing guarantees their coverage.
+        """
         return refuse_nan(self._density(X).intervals(checks.fraction("level", level)))
 
     @full_float32()

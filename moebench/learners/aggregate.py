@@ -1,4 +1,8 @@
-"""A mixture for each ε, combined by Q-aggregation on rows that none of them saw."""
+"""A mixture for each ε, combined by Q-aggregation on rows that none of them saw.
+
+The probit loss is not convex, as Theorem A needs, so the weights come from the squared loss. The
+result draws a member, since only a draw keeps the limit that ε sets.
+"""
 
 import numpy as np
 

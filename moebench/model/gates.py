@@ -37,6 +37,10 @@ class Gate(nn.Module):
                 return scores.masked_fill(scores < scores.topk(2).values[..., 1:], -torch.inf)
 
     `network` maps [..., d] to [..., h], and may be replaced. `layer3` holds W3 and b3.
+
+    The bounds run a copy of the gate in float64, and rest on its claims, which `check_gate` can
+    refute but not prove. A class that is derived from one of our gates does not inherit its
+    `certified_epsilon` or `log_envelope`, since they may no longer be true.
     """
 
     has_epsilon: ClassVar[bool] = True
@@ -214,7 +218,11 @@ class BoxGate(Gate):
 
 
 class ResponseGate(Gate):
-    """γ softmax(W3 u + b3) + (1 − γ)/n: randomised response, whose ratio can reach e^ε."""
+    """γ softmax(W3 u + b3) + (1 − γ)/n: randomised response, whose ratio can reach e^ε.
+
+    γ is (e^ε − 1)/(e^ε − 1 + n), so keep n small. Only one expert at a time can reach its ceiling,
+    which wastes ε where several are right.
+    """
 
     def log_shares(self) -> tuple[float, float]:
         """ln γ and ln((1 − γ)/n)."""

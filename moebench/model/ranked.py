@@ -1,5 +1,8 @@
 """The ranked gate: networks estimate the label, and a knapsack favours the experts that agree.
 
+It is the best gate for its experts only as far as that estimate is right. No ε-LDP gate has less
+than e^−ε times the loss of its best expert, so at a small ε the experts are the limit.
+
 Shapes: n experts, K classes; leading dimensions are rows.
 """
 

@@ -1,4 +1,8 @@
-"""The field's sparse routers, which leave most experts out of each row. They have no ε."""
+"""The field's sparse routers, which leave most experts out of each row. They have no ε.
+
+In their papers an expert gives a hidden vector. Here it gives an answer, so the weights mix the
+experts' probabilities. No expert has a limit on its rows, or an answer would depend on its batch.
+"""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,8 @@
-"""A recorded step as machine code: compiled once, and then cached."""
+"""A recorded step as machine code: compiled once, and then cached.
+
+The cache's folder `steps` may be deleted at any time. So may the files that Inductor leaves in
+TORCHINDUCTOR_CACHE_DIR, or in the temporary folder, which can reach some hundred MB.
+"""
 
 import functools
 import os
