@@ -46,6 +46,7 @@ table:
 grids: []
 # For a repeated sweep, in OUT/.hydra/config.yaml: each cell's own values.
 cells: []
+search: null # the sweeper that proposed them, if any; then no bound is strict
 
 hydra:
   job:

@@ -129,7 +129,8 @@ def _model_folder(options: argparse.Namespace) -> Path:
     folder: Path = options.folder
     if (folder / "plan.json").is_file():
         wanted = dict(word.split("=", 1) for word in options.settings)
-        return find_model(folder, options.run, wanted, "Choose one with --run ID, or KEY=VALUE.")
+        how = "Choose one with --run ID, or KEY=VALUE."
+        return find_model(folder, options.run, wanted, how).folder
     if not (folder / "model.json").is_file():
         raise UserError(
             f"{folder} is neither an output folder nor a model's folder: it has no plan.json and "

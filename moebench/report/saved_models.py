@@ -4,20 +4,26 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from moebench.core.errors import UserError, did_you_mean
 from moebench.report.cells import LEADING_KEYS, CellRuns, cells_of, swept_keys
 from moebench.report.selection import chosen_cells
 from moebench.report.text import setting_text
 from moebench.results.folder import Entry, Results
+from moebench.results.record import Record
 from moebench.results.run_files import saved_name
 
 _MOST_LISTED = 30
 
 
-def find_model(out: Path, run_id: str | None, wanted: Mapping[str, str], how: str) -> Path:
-    """The model's folder. `wanted` has settings as one types them; `how` says how to choose."""
+class SavedModel(NamedTuple):
+    folder: Path
+    record: Record | None  # as the tables show it: after any search, or choice by `select`
+
+
+def find_model(out: Path, run_id: str | None, wanted: Mapping[str, str], how: str) -> SavedModel:
+    """`wanted` has settings as one types them; `how` says how to choose."""
     results = Results.read(out)
     cells = cells_of(results)
 
@@ -38,10 +44,12 @@ def find_model(out: Path, run_id: str | None, wanted: Mapping[str, str], how: st
         if entry.run_id.startswith(run_id or "")
         and all(_is_same(_settings(entry).get(key), text) for key, text in wanted.items())
     ]
-    chosen = saved(chosen_cells(cells, results.select))
-    found = [entry for entry in found if entry in chosen] or found
+    chosen = chosen_cells(cells, results.select)
+    preferred = saved(chosen)
+    found = [entry for entry in found if entry in preferred] or found
     if len({entry.run_id for entry in found}) == 1:
-        return folder(found[0])
+        cell = next(cell for cell in [*chosen, *cells] if found[0] in cell.entries)
+        return SavedModel(folder(found[0]), cell.records.get(found[0].seed))
     asked = " ".join([*[f"the id {run_id}"] * bool(run_id), *map("=".join, wanted.items())])
     count = f"{len(found):,} saved models" if found else "no saved model"
     raise UserError(

@@ -167,7 +167,8 @@ def _paid_for(record: Record, delta: float, candidates: int) -> Record:
     """The record's bounds after a choice. The test rows had no part in it, so theirs stands.
 
     `candidates` counts the failed ones too, as the union bound is over all that were planned.
-    runs.csv and saved models keep the bounds at δ, which hold only for a run named beforehand.
+    runs.csv and the models' own files keep the bounds at δ, which hold only for a run that was
+    named beforehand.
     """
     if candidates == 1:
         return record

@@ -9,12 +9,14 @@ from typing import Any
 import pandas as pd
 
 from moebench.core.errors import UserError
+from moebench.core.strictness import with_caveat
 from moebench.report.cells import cells_of
 from moebench.report.frames import frame_of
 from moebench.report.saved_models import find_model
 from moebench.report.tables.sheets import runs_sheet, summary_sheet
 from moebench.report.text import setting_text
 from moebench.results.folder import Results
+from moebench.results.record import Record
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,8 @@ class Output:
         """A saved model, as a fitted `LDPMixtureClassifier` or `LDPMixtureRegressor`.
 
         Of several, choose one by its `run_id`, or by settings such as ``epsilon=2, seed=0``.
-        `trusted` is as in the estimators' `load`.
+        `trusted` is as in the estimators' `load`. Its certificate is the one in the tables, which
+        know of a search, and pay for a choice by `select`.
         """
         from moebench.estimators.classifier import LDPMixtureClassifier  # loads torch
         from moebench.estimators.regressor import LDPMixtureRegressor
@@ -40,9 +43,22 @@ class Output:
         if self.out is None:
             raise UserError("A dry run saves no model.")
         wanted = {key: setting_text(value) for key, value in settings.items()}
-        folder = find_model(self.out, run_id, wanted, "Give its run_id, or settings as keywords.")
+        how = "Give its run_id, or settings as keywords."
+        folder, record = find_model(self.out, run_id, wanted, how)
         kind = LDPMixtureRegressor if saved.is_regression(folder) else LDPMixtureClassifier
-        return kind.load(folder, trusted=trusted)
+        model = kind.load(folder, trusted=trusted)
+        if record:
+            model._predictor.certificate = _as_in_tables(model._predictor.certificate, record)
+        return model
+
+
+def _as_in_tables(certificate: dict[str, Any], record: Record) -> dict[str, Any]:
+    if "bound_validation" in certificate:
+        certificate = certificate | {"bound_validation": record.metrics["bound_validation"]}
+    reasons = record.details.get("not_strict_because", "")
+    own = certificate.get("not_strict_because", "")
+    further = " ".join(reasons.replace(own, "").split())
+    return with_caveat(certificate, further) if further else certificate
 
 
 def load(folder: str | os.PathLike[str]) -> Output:

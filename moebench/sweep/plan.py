@@ -87,10 +87,10 @@ class Plan:
         self._of_cell: dict[Cell, list[int]] = {}
         self._run_ids: dict[tuple[tuple, int], str] = {}
 
-    def add(self, cells: Sequence[Cell], labels: dict[str, Any] | None = None) -> None:
+    def add(self, cells: Sequence[Cell], search: str | None = None) -> None:
         """Raises for a user's mistake. Data that cannot be had fails only its cells.
 
-        `labels` stand among each entry's settings.
+        `search` names the sweeper that proposed them, which leaves no bound of theirs strict.
         """
         known = {entry.run_id for entry in self.results.entries}
         self.load(cells)
@@ -100,7 +100,7 @@ class Plan:
         self.runs, self.stored = [], {}
         with messages.doing(f"Checking the runs of {counted(len(cells), 'cell')}"):
             for cell, its_sources in zip(cells, sources, strict=True):
-                for run in self._enter(cell, labels or {}):
+                for run in self._enter(cell, {"search": search} if search else {}):
                     if run.run_id not in known:
                         known.add(run.run_id)
                         self._look_up(run, its_sources)

@@ -51,7 +51,7 @@ def checked_plan(sweep: Sweep) -> Plan:
         messages.tell("Note: save_models keeps mixtures only; scikit-learn's would be pickles.")
     if execution.save_models and any(learner.members for learner in learners):
         messages.tell("Note: save_models keeps mixtures only, and no combination of named members.")
-    plan.add(sweep.cells)
+    plan.add(sweep.cells, sweep.search)
     _check_engine(sweep, (run.learner for run in plan.runs))  # now that the classes are known
     if "model.robust_features" in sweep.composer.typed:
         for name in {

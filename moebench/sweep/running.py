@@ -77,7 +77,7 @@ class RunningSweep:
         digits = ".6g" if self.sweep.cells[0].learner.task.is_regression else ".5f"
 
         def trials(jobs: list[HydraJob]) -> list[float | Exception]:
-            self.plan.add([job.cell for job in jobs], {"search": self.sweep.hydra.sweeper})
+            self.plan.add([job.cell for job in jobs], self.sweep.search)
             jobs = [replace(job, cell=self.plan.settled(job.cell)) for job in jobs]
             refuse_foreign(self.out, self.plan.saved_files())
             training = self._train(jobs)

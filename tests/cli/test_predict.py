@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 from scipy.stats import norm
 
 import moebench as package
@@ -345,3 +346,15 @@ def test_an_intervals_end_leaves_its_tail_even_between_far_modes(share):
     ends = Normals(*map(torch.from_numpy, (np.log(weights), means, sigmas))).quantile(share)
     below = (weights * norm.cdf(ends.numpy()[:, None], means, sigmas)).sum(1)
     assert np.allclose(below, share, rtol=0, atol=1e-8)
+
+
+def test_a_chosen_model_has_the_certificate_that_paid_for_the_choice(moebench):
+    line = "-m model=certified train.lr=0.1,0.3,1 runs=1 train.epochs=2 val_size=0.3"
+    outcome = moebench(line, "select=[train.lr]", "save_models=true")
+    (chosen,) = outcome.csv("selection.csv").itertuples()
+    run = outcome.csv().set_index("run_id").loc[chosen.run_id]
+    certificate = package.load("out").model().certificate()
+    paid = stats.beta.isf(0.05 / 3, run.val_errors + 1, run.n_val - run.val_errors)
+    assert certificate["bound_validation"] == pytest.approx(paid) and paid > run.bound_validation
+    assert run.bounds_strict and not certificate["bounds_strict"]
+    assert "chosen among several" in certificate["not_strict_because"]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import moebench as package
 from tests.cli.test_sweep import HEART
 
 SEARCH = "hydra/sweeper=optuna model=tuned runs=2 train.epochs=3 train.dropout=0 val_size=0.3"
@@ -53,6 +54,22 @@ def test_no_run_of_a_search_validates_or_trains_on_a_row_that_another_tests_on(m
     assert set(outcome.csv().test_seed) == {4}
     again = moebench(f"--config-path {outcome.out}/.hydra", out="again")
     assert sorted(again.csv().run_id) == sorted(outcome.csv().run_id)
+
+
+def test_a_search_leaves_no_bound_strict_in_its_repeats_or_its_saved_models(moebench):
+    line = "hydra/sweeper=optuna hydra.sweeper.n_trials=2 model=certified train.lr=interval(0.1,1)"
+    outcome = moebench(f"{line} val_size=0.3 runs=1 train.epochs=2 save_models=true")
+    model = package.load("out").model(outcome.csv().run_id[0])
+    assert "A search chose" in model.certificate()["not_strict_because"]
+
+    repeats = [moebench("--config-path out/.hydra", out="again")]
+    repeats.append(moebench("--config-path again/.hydra", out="third"))
+    saved = yaml.safe_load(Path("out/.hydra/config.yaml").read_text())
+    del saved["search"]  # as a release without that key saved it
+    Path("out/.hydra/config.yaml").write_text(yaml.safe_dump(saved))
+    repeats.append(moebench("--config-path out/.hydra", out="old"))
+    for runs in (each.csv() for each in repeats):
+        assert len(runs) == 2 and not (runs.bounds_strict | runs.rows_independent).any()
 
 
 def test_a_search_in_an_experiment_over_a_rivals_arguments(moebench):

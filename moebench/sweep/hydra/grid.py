@@ -83,6 +83,11 @@ class Sweep:
     def cells(self) -> list[Cell]:
         return [job.cell for job in self.jobs]
 
+    @property
+    def search(self) -> str | None:
+        """The sweeper that proposes its cells, or that did in the search which it repeats."""
+        return self.hydra.sweeper if self.hydra.is_search else self.config.get("search")
+
     def job(self, overrides: Overrides) -> HydraJob:
         values = self.composer.values(overrides)
         if self.hydra.is_search and values["test_seed"] is None and not values["folds"]:

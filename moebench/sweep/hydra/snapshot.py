@@ -5,7 +5,7 @@ trials as a plain sweep. Its relative paths start from the working folder.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ def snapshot_names(sweep: Sweep) -> list[str]:
 
 def snapshot_files(sweep: Sweep, jobs: Sequence[HydraJob]) -> dict[str, str]:
     hydra: Any = OmegaConf.to_container(sweep.config.hydra, enum_to_str=True)
-    hydras = _repeating(jobs, sweep.composer.defaults), {"hydra": hydra}, hydra["overrides"]["task"]
+    hydras = _repeating(sweep, jobs), {"hydra": hydra}, hydra["overrides"]["task"]
     contents = settings_yaml(sweep, jobs), *map(as_yaml, hydras)
     return dict(zip(snapshot_names(sweep), contents, strict=False))
 
@@ -63,13 +63,14 @@ def settings_yaml(sweep: Sweep, jobs: Sequence[HydraJob]) -> str:
     return as_yaml({**common, "cells": cells})
 
 
-def _repeating(jobs: Sequence[HydraJob], keys: Collection[str]) -> dict[str, Any]:
+def _repeating(sweep: Sweep, jobs: Sequence[HydraJob]) -> dict[str, Any]:
     """A primary config that needs no preset: the first job's, with each job's differences."""
-    first = {key: value for key, value in jobs[0].values.items() if key in keys}
+    first = {key: value for key, value in jobs[0].values.items() if key in sweep.composer.defaults}
     varied = [key for key in first if any(job.values.get(key) != first[key] for job in jobs)]
     cells = [{key: job.values.get(key) for key in varied} for job in jobs] if varied else []
     config: dict[str, Any] = {}
-    for key, value in (first | {"out": None, "grids": [], "cells": cells}).items():
+    own = {"out": None, "grids": [], "cells": cells, "search": sweep.search}
+    for key, value in (first | own).items():
         *sections, name = key.split(".")
         node = config
         for section in sections:

@@ -25,7 +25,10 @@ def upgraded_copy(folders: Sequence[Path], config_name: str) -> Iterator[list[Pa
     config: Any = None
     with suppress(YAMLError, ValueError, OSError):  # Hydra will say what is wrong with it
         config = path and OmegaConf.to_container(OmegaConf.load(path))
-    if not _is_saved(config) or (upgraded := _upgraded_config(config)) == config:
+    upgraded = config
+    if path and _is_saved(config):
+        upgraded = _upgraded_config(config) | _search(config, path)
+    if upgraded == config:
         yield []
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -39,6 +42,15 @@ def _is_saved(config: Any) -> bool:
         case {"dataset": dict(), "model": dict(), "cells": list(cells)}:
             return "defaults" not in config and all(isinstance(cell, dict) for cell in cells)
     return False
+
+
+def _search(config: dict[str, Any], path: Path) -> dict[str, str]:
+    """Before the key `search`, only Hydra's own settings said that the cells were trials."""
+    hydras = path.with_name("hydra.yaml")
+    if "search" in config or not hydras.is_file():
+        return {}
+    sweeper = OmegaConf.select(OmegaConf.load(hydras), "hydra.runtime.choices.hydra/sweeper")
+    return {} if sweeper in (None, "basic") else {"search": sweeper}
 
 
 def _upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
