@@ -199,6 +199,8 @@ def _about_repeats(
     if policy == "ignore":
         return [f"{count}. dataset.repeats=ignore splits them apart, so test losses may flatter."]
     done = "Equal rows stay on one side of every split that moebench draws"
+    if policy == "coincide":
+        done = "With dataset.repeats=coincide all are kept, and split at random"
     if lost := max((len(a[0]) - len(b[0]) for a, b in zip(given, purged, strict=True)), default=0):
         done += f", and {'up to ' * bool(given[1:])}{counted(lost, 'training row')} that the given"
         done += " test rows repeat are left out"

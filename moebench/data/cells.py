@@ -161,11 +161,19 @@ def may_be_fractions(bare: float, per_cent: float) -> bool:
     return abs(bare) <= max(1, abs(per_cent) / 10)
 
 
-def check_per_cent(column: pd.Series, numbers: np.ndarray) -> bool:
-    """Whether the column has per cent signs. Refuses 16% beside 0.17, which `numbers` has as 16."""
+def check_signs(column: pd.Series, numbers: np.ndarray) -> bool:
+    """Whether the column has per cent signs.
+
+    `numbers` has lost every sign, so this refuses 16% beside 0.17, and $5 beside €5.
+    """
     if holds_numbers(column.dtype):
         return False
-    signed = column.astype(str).str.contains("%", regex=False, na=False).to_numpy(dtype=bool)
+    texts = column.astype(str)
+    is_money = texts.str.contains(f"[{CURRENCIES}]", na=False).to_numpy(dtype=bool)
+    amounts = "".join(texts[is_money & ~np.isnan(numbers)].unique())
+    if len(signs := sorted({*amounts} & {*CURRENCIES})) > 1:
+        raise UserError(f"Column {column.name!r} mixes {' and '.join(signs)}. Use one currency.")
+    signed = texts.str.contains("%", regex=False, na=False).to_numpy(dtype=bool)
     sizes = np.abs(numbers)
     marked, bare = sizes[signed & (sizes > 0)], sizes[~signed & (sizes > 0)]
     if len(marked) and len(bare) and may_be_fractions(np.median(bare), np.median(marked)):

@@ -125,7 +125,7 @@ class NewFile:
                     f"has {cells.listing([given[at].iloc[row]])}. Mend it, or leave it empty."
                 )
         some = slice(None) if is_example.all() else is_example
-        signed = [at for at in parsed if cells.check_per_cent(given[at], parsed[at][0])]
+        signed = [at for at in parsed if cells.check_signs(given[at], parsed[at][0])]
         if set(signed) != set(fitted.per_cent or ()):
             fitted.check_units(np.stack([each[some] for each, _ in parsed.values()], 1), signed)
         columns = {at: numbers[some] for at, (numbers, _) in parsed.items()}

@@ -88,8 +88,7 @@ class Preprocessor:
             per_cent=[
                 at
                 for at, column in texts.items()
-                if at not in categorical
-                and cells.check_per_cent(column, cells.to_numbers(column)[0])
+                if at not in categorical and cells.check_signs(column, cells.to_numbers(column)[0])
             ],
         )
 
@@ -328,7 +327,7 @@ class Preprocessor:
                 columns = {}
                 for at, (_, column) in zip(positions.tolist(), table.items(), strict=True):
                     columns[at] = self._parse(column, at)
-                    signed += [at] * cells.check_per_cent(column, columns[at])
+                    signed += [at] * cells.check_signs(column, columns[at])
                 table = pd.DataFrame(columns, index=range(len(table)))
         numbers = np.asarray(table, dtype=np.float64)
         if np.isinf(numbers).any():

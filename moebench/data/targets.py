@@ -107,11 +107,8 @@ class Target:
         if is_bad.any():
             raise UserError(self._about_bad_cells(is_bad))
         values = self.numbers + 0.0  # with one spelling for zero
-        if cells.check_per_cent(self.stored, values):
+        if cells.check_signs(self.stored, values):
             examples.notes.append("The target's per cent signs are dropped: 12% is 12.")
-        texts = () if cells.holds_numbers(self.stored.dtype) else self.stored[~np.isnan(values)]
-        if len(signs := sorted({*"".join(map(str, texts))} & {*cells.CURRENCIES})) > 1:
-            raise UserError(f"{self.subject} mixes {' and '.join(signs)}. Use one currency.")
         known = values[~np.isnan(values)]
         if not len(known) or known.min() == known.max():
             found = f"only the value {cells.tidy(known[0])}" if len(known) else "no numbers"

@@ -221,3 +221,9 @@ def test_read_table_keeps_every_column_and_numbers_its_rows(tmp_path):
         find_name(frame, "Model B", "--target")
     with pytest.raises(UserError, match="--max-cells"):
         read_table(path, prefix="--", max_cells=2)
+
+
+def test_a_column_in_two_currencies_is_refused(tmp_path):
+    amounts = [f"{'$€'[row == 7]}{amount}" for row, amount in enumerate(TABLE.income.fillna(0))]
+    with pytest.raises(UserError, match=r"'income' mixes \$ and €"):
+        load_text(tmp_path, as_csv(TABLE.assign(income=amounts)))

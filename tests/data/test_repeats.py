@@ -202,6 +202,14 @@ def test_training_rows_are_no_coincidence():
     assert not model.certificate(coarse[:200], coarse.y[:200])["bounds_strict"]
 
 
+def test_a_refuted_coincidence_says_that_no_row_was_kept_apart(tmp_path):
+    (tmp_path / "test.csv").write_text(as_csv(noise(100)))
+    keys = {"test_path": tmp_path / "test.csv", "repeats": "coincide"}
+    data = load_text(tmp_path, as_csv(pd.concat([noise(100), noise(200, seed=1)])), **keys)
+    assert said(data.warnings, "all are kept", "No bound is strict")
+    assert not said(data.warnings, "one side")
+
+
 def test_rounded_sparse_rows():
     x = sparse.random_array((400, 60), density=0.2, rng=0, format="csr")
     y, model = np.arange(400) % 2, LDPMixtureClassifier(preset="certified", epochs=0, hidden=2)

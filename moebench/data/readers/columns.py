@@ -161,7 +161,7 @@ class Interpreter:
                 f"{subject} has leading zeros, so it holds codes ({numeric} reads numbers)."
             )
             return None
-        if cells.check_per_cent(column, numbers):
+        if cells.check_signs(column, numbers):
             self.per_cent.add(str(column.name))
         return numbers
 

@@ -186,7 +186,7 @@ def _join_dense(train: RawTable, test: RawTable, reading: Reading, test_name: st
                 matched[name], map(cells.tidy, train.frame[name].dropna().unique())
             )
         elif test.decimal != train.decimal:
-            is_per_cent = cells.check_per_cent(matched[name], numbers)
+            is_per_cent = cells.check_signs(matched[name], numbers)
             texts = (
                 f"{n!r}%".replace(".", train.decimal) if n == n else "" for n in numbers.tolist()
             )
