@@ -78,7 +78,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add("--steps", type=int, help="stop after this many greedy steps, with at most as many models")
     add("--procedure", choices=("q", *RIVALS), default="q", help="q, the default, or a rival")
     add("--positive", metavar="LABEL", help="the class that the probabilities are of")
-    add("--predictions", choices=("auto", "probabilities", "scores"), default="auto")
+    add(
+        "--predictions",
+        choices=("auto", "probabilities", "scores"),
+        default="auto",
+        help="for two classes; auto reads values in [0,1] as probabilities and, under logistic loss, "
+        "columns that all go below 0 as logits",
+    )
     add_reading_options(parser)
 
     options = parser.parse_args(argv)

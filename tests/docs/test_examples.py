@@ -103,12 +103,8 @@ def test_the_pages_that_the_code_names_exist():
 def test_the_reference_lists_every_key_and_the_manual_every_choice():
     text = (ROOT / "docs/reference.md").read_text()
     keys = {*flatten(schema()), *flatten(yaml.safe_load((CONF / "config.yaml").read_text()))}
-    keys -= {
-        "defaults",
-        "hydra.job.name",
-        "model.member_kind",
-        "model.member_settings",
-    }  # not for users
+    keys -= {"defaults", "model.member_kind", "model.member_settings"}  # not for users
+    keys = {key for key in keys if not key.startswith("hydra.")}
     names = [name for group in ("dataset", "model", "experiment") for name in choices(group)]
     assert [key for key in keys if f"`{key}`" not in text] == []
     text += (ROOT / "docs/data.md").read_text() + (ROOT / "docs/models.md").read_text()
