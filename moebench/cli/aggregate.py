@@ -68,7 +68,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add("--target", required=True, metavar="COLUMN")
     add("--out", help="the folder for weights.csv; with --apply, the CSV file of answers")
     add("--apply", metavar="NEW", help="answer each row of NEW, which has the models' columns")
-    add("--keep", action="append", default=[], metavar="COLUMN", help="copy it to the answers")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy it; repeat for more")
     add("--loss", choices=LOSSES, default="squared", help="default: squared")
     add("--nu", type=float, help="from 0 (stacking) to 1 (the best model); default: 0.5")
     add("--prior", nargs="+", metavar="SHARE", help="for each model, in order or as NAME=SHARE")
@@ -82,8 +82,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         "--predictions",
         choices=("auto", "probabilities", "scores"),
         default="auto",
-        help="for two classes; auto reads values in [0,1] as probabilities and, under logistic loss, "
-        "columns that all go below 0 as logits",
+        help="for two classes; auto reads values in [0,1] as probabilities and, under logistic "
+        "loss, columns that all go below 0 as logits",
     )
     add_reading_options(parser)
 

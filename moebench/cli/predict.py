@@ -98,7 +98,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add("settings", nargs="*", metavar="KEY=VALUE", help="choose among several saved models")
     add("--out", required=True, type=Path, metavar="ANSWERS", help="the CSV file to write")
     add("--run", metavar="ID", help="choose a model by its run's id, or the start of it")
-    add("--keep", action="append", default=[], metavar="COLUMN", help="copy it to ANSWERS")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy it; repeat for more")
     add("--target", metavar="COLUMN", help="the labels; default: the column of training")
     add("--trust", action="append", default=[], metavar="PATH", help="let it run mylab.MyGate, say")
     add("--config-dir", type=Path, metavar="DIR", help="also look in DIR for trusted modules")

@@ -52,6 +52,7 @@ def main(argv: list[str]) -> int:
         "epsilon": "2; any number from 0; inf for no LDP",
         "model.gate": "the model's own; frobenius, box, response or ranked, which are private; "
         "softmax, top_k or switch, which are not; or yours, as mylab.MyGate",
+        "model.experts": "the model's own: 100 for paper, and 16 for moe",
         "runs": "10, each on a new random split",
         "test_size": "0.25; 0 fits once on all rows, and saves the model for predict",
         "val_size": "0; a share of rows that certifies any model, and lets select=[KEY] choose "
@@ -62,7 +63,7 @@ def main(argv: list[str]) -> int:
         "dry_run": "false; true lists the runs and estimates their time",
     }
     lines = [
-        textwrap.fill(text, 88, initial_indent=f"  {key:<12}", subsequent_indent=" " * 14)
+        textwrap.fill(text, 88, initial_indent=f"  {key:<15}", subsequent_indent=" " * 17)
         for key, text in keys.items()
     ]
     print(_USAGE.format(keys="\n".join(lines)), end="")

@@ -227,10 +227,11 @@ def imported(key: str, path: str) -> Any:
         is_absent = isinstance(error, ModuleNotFoundError) and path.startswith(f"{error.name}.")
         where = " Modules are found if installed, in the working folder, or in --config-dir."
         if is_absent and path.startswith("catboost."):
-            where = ' It comes with an extra: pip install ".[catboost]" in the clone.'
-        raise ComponentError(
-            f"{key}: cannot import {path}. {described(error)}{where * is_absent}"
-        ) from error
+            where = " Install it with: pip install catboost"
+        hint = where * is_absent
+        if path.endswith(".py"):
+            hint = f" Name a class or function in that file, as in {path[:-2]}NAME."
+        raise ComponentError(f"{key}: cannot import {path}. {described(error)}{hint}") from error
     if not callable(found):
         raise ComponentError(f"{key}: {path} is neither a class nor a function.")
     return found

@@ -17,7 +17,7 @@ def notes(learner: LearnerSettings) -> list[str]:
         return scaling_notes(learner.model)
     gate, expert = learner.model.gate, learner.model.expert
     lacking = lacking_on_cpu(learner)[:1]
-    found = [f"No kernel has {each}, so its runs use the torch engine." for each in lacking]
+    found = [f"{each} trains on the torch engine, as no kernel has it." for each in lacking]
     if not gate.is_built_in and learner.has_one_gate and learner.epsilon == math.inf:
         found.append(
             f"At ε = ∞, {gate} is the plain softmax, as every gate with an ε is. A gate without "

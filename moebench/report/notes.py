@@ -92,11 +92,16 @@ def loss_note(cells: list[CellRuns]) -> str:
         return "The loss is the RMSE, in the target's units." + draws_its_answer(cells) * (
             " For a randomised mixture it is that of the drawn answer, never below its mean's."
         )
-    names = list(dict.fromkeys(cell.model for cell in cells if cell.is_rival))
-    names += ["a mixture that averages its experts"] * any(cell.averages for cell in cells)
+    drawing = {cell.model for cell in cells if not (cell.is_rival or cell.averages)}
+    names = [
+        cell.model + " with model.mixing=average" * (cell.model in drawing)
+        for cell in cells
+        if cell.is_rival or cell.averages
+    ]
     return bool(names) * (
-        f"For {listed(names)} the loss is the 0-1 error; for a randomised mixture, the expected "
-        "0-1 error."
+        f"For {listed(list(dict.fromkeys(names)))} the loss is the 0-1 error"
+        + "; the others draw their answer, and theirs is its expected error" * bool(drawing)
+        + "."
     )
 
 

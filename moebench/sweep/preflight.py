@@ -24,6 +24,7 @@ from moebench.sweep.rehearsal import rehearse
 def checked_plan(sweep: Sweep) -> Plan:
     """Raises for a user's mistake."""
     execution = sweep.execution
+    sweep.refuse_unheeded()
     if sweep.hydra.is_search:
         search.search_space(sweep)
     plan = Plan(execution, Store(execution.store, messages.warn), messages.tell)

@@ -264,3 +264,32 @@ def test_folds_number_the_runs_only_where_they_apply(moebench, is_fixed, seeds):
     assert list(outcome.csv().seed) == list(seeds)
     (cell,) = yaml.safe_load((outcome.out / "settings.yaml").read_text())["cells"]
     assert cell["seed"] == 1 and "test_size" not in cell and ("folds" in cell) != is_fixed
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        (f"dataset.path={HEART}", "Add dataset=file"),
+        ("-m dataset=heart,moons dataset.id=31", "Add dataset=openml"),
+        ("model=moe epsilon=2", "model.gate=softmax is not private"),
+        ("-m model=moe,linear epsilon=inf,2", "model.gate=softmax is not private"),
+        ("--epsilon 1", "Settings are written epsilon=VALUE"),
+        ("model.gate=mygate.py", "as in mygate.NAME"),
+    ],
+)
+def test_a_slip_that_would_give_other_results_stops_with_its_remedy(moebench, line, remedy):
+    outcome = moebench(line, "dry_run=true")
+    assert outcome.status == 2 and remedy in " ".join(outcome.stderr.split())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"-m dataset=heart,file dataset.path={HEART}",
+        "-m model=moe,tuned epsilon=2",
+        "model=moe epsilon=inf",
+        "model=logistic epsilon=2",
+    ],
+)
+def test_a_key_that_some_cell_heeds_or_that_changes_nothing_is_no_slip(moebench, line):
+    assert moebench(line, "dry_run=true").status == 0

@@ -25,7 +25,7 @@ def test_our_own_parts_written_anew_give_the_kernels_losses_and_bounds(moebench)
     ours = moebench(line).csv()
     outcome = moebench(f"{line} model.expert={P}.Probit")
     theirs = outcome.csv()
-    assert f"No kernel has model.expert={P}.Probit" in outcome.stderr
+    assert f"model.expert={P}.Probit trains on the torch engine" in " ".join(outcome.stderr.split())
     assert (set(ours.engine), set(theirs.engine)) == ({"numba"}, {"torch"})
     columns = ["train_loss", "test_loss", "bound_catoni", "bound_seeger", "bound_envelope"]
     pd.testing.assert_frame_equal(theirs[columns], ours[columns], rtol=1e-4)

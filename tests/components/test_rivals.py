@@ -140,4 +140,4 @@ def test_catboost_is_at_its_defaults_follows_the_seed_and_leaves_no_files(moeben
 def test_catboost_names_its_extra_where_it_is_absent(moebench, monkeypatch):
     monkeypatch.setitem(sys.modules, "catboost", None)
     outcome = moebench("model=catboost")
-    assert outcome.status == 2 and 'pip install ".[catboost]"' in " ".join(outcome.stderr.split())
+    assert outcome.status == 2 and "pip install catboost" in " ".join(outcome.stderr.split())

@@ -71,7 +71,7 @@ def test_the_tutorial_as_typed_shows_what_it_says(moebench):
 
     assert Path("moons/figures/expert_plane.png").exists()
     assert "30 runs to train, 20 in the store" in outcomes[1].stderr
-    assert "does not differ clearly from tuned (ε = 5)" in sweep
+    assert "it beats tuned (ε = 0.5), tuned (ε = 2) and linear" in sweep
     assert "it beats linear, and does not differ clearly from boosting" in classes
     assert float(re.search(r"days (\S+) ±", numbers)[1]) == pytest.approx(0.5, abs=0.03)
     (final,) = pd.read_csv("final/runs.csv").itertuples()

@@ -89,6 +89,19 @@ def test_a_sweep_over_epsilon_alone_has_pairs_and_no_further_words():
     assert printed(results).endswith("A scaler saw the rows.\n")
 
 
+def test_the_sentence_says_where_only_the_correction_hides_a_difference():
+    def sentence(gap):
+        close = 0.1 + gap + np.array([-0.002, 0, 0.002, -0.001, 0.001])
+        losses = {2: [0.1] * 5, 4: close, **dict.fromkeys((5, 6, 7), 2 * close)}
+        cells = [(settings(model__experts=n), list(each)) for n, each in losses.items()]
+        [(_, found)] = analysis_of(results_of(*cells)).leaders
+        return found
+
+    assert sentence(0.0001).endswith("does not differ clearly from experts = 4.")
+    # Student's t is then 3.1 on 4 degrees of freedom, for a p of 0.04.
+    assert sentence(0.0036).endswith("corrected for all 10 pairs; a test of fewer may find more.")
+
+
 def test_the_leader_is_the_best_of_all_cells_and_beats_only_those_it_is_paired_with():
     def sentence(*losses):
         grid = zip((2, 4, 8), (1, 1, 2), losses, strict=True)

@@ -138,8 +138,10 @@ def test_the_summary_has_the_experts_a_row_where_they_may_be_several():
 
 
 def test_an_averaged_mixtures_loss_is_called_an_error():
-    def note(cell):
-        return loss_note(analysis_of(plausible([cell], runs=1)).cells)
+    def note(*cells):
+        return loss_note(analysis_of(plausible(list(cells), runs=1)).cells)
 
-    assert "averages its experts the loss is the 0-1 error" in note(routed("softmax"))
-    assert not note(routed("softmax", model__mixing="draw"))
+    averaging, drawing = routed("softmax"), routed("softmax", model__mixing="draw")
+    assert note(averaging) == f"For {averaging['model']} the loss is the 0-1 error."
+    assert "model.mixing=average the loss is the 0-1 error; the others" in note(averaging, drawing)
+    assert not note(drawing)

@@ -9,6 +9,7 @@ from moebench.report.keys import belongs_to
 from moebench.report.metric import TableMetric
 from moebench.report.names import listed_titles
 from moebench.report.statistics.differences import Difference, compare
+from moebench.report.statistics.significance import LEVEL
 from moebench.results.merge import canonical
 
 _MOST_NAMES = 12  # in one clause of a sentence, beyond which they are counted
@@ -80,11 +81,13 @@ def _leader_finding(
         "could not be tested against": [],
     }
     beaten, beating, unclear, untested = outcomes.values()
+    is_close = False  # then a smaller family, such as a table's row, may find a difference
     for each in family:
         if leader in (each.cell, each.reference):
             other = each.reference if each.cell is leader else each.cell
             undecided = unclear if each.test else untested
             {leader: beaten, other: beating, None: undecided}[each.winner].append(names[other])
+            is_close |= bool(each.test and not each.winner and each.test.p_value < LEVEL)
     clauses = [
         f"{phrase} {f'{len(some):,} others' if some[_MOST_NAMES:] else listed_titles(some)}"
         for phrase, some in outcomes.items()
@@ -92,8 +95,9 @@ def _leader_finding(
     ]
     if unpaired := len(losses) - 1 - sum(map(len, outcomes.values())):
         clauses.append(f"is not paired with {unpaired:,} of the {len(losses):,} cells")
+    caution = f" This is corrected for all {len(family):,} pairs; a test of fewer may find more."
     is_shared = list(losses.values()).count(losses[leader]) > 1
     return (
         f"{listed_titles([names[leader]])} {'shares' if is_shared else 'has'} the {metric.best} "
         f"mean {metric.title}; it {', and '.join(clauses)}."
-    )
+    ) + caution * is_close

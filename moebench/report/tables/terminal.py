@@ -60,7 +60,7 @@ def _runs_note(cells: list[CellRuns]) -> str:
     runs = counted(most_runs, "run")
     if any(len(cell.entries) < most_runs for cell in cells):
         runs = f"up to {runs}"
-    note = f"Mean ± standard deviation of {runs}." if most_runs > 1 else "One run a cell."
+    note = f"Mean ± standard deviation of {runs}." if most_runs > 1 else "Figures are of one run."
     return f"Model: {cells[0].model}. {note}" if len({c.model for c in cells}) == 1 else note
 
 

@@ -30,7 +30,8 @@ class Arguments:
         options, rest = _parser().parse_known_args(argv)
         for argument in rest:
             if argument.startswith("-"):
-                hint = f" Settings are written {argument.lstrip('-')}." if "=" in argument else ""
+                setting = argument.lstrip("-") + "=VALUE" * ("=" not in argument)
+                hint = f" Settings are written {setting}." * argument.startswith("--")
                 raise UserError(
                     f"Unknown option {argument.split('=')[0]}.{hint} See moebench --help."
                 )

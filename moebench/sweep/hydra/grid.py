@@ -10,6 +10,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from moebench.core import checks
 from moebench.core.errors import IncompleteError, UserError
 from moebench.learners.feasibility import check_image, check_task
 from moebench.settings.execution import Execution
@@ -20,6 +21,14 @@ from moebench.sweep.hydra.composition import Composer, Overrides, first_override
 from moebench.sweep.hydra.errors import user_error
 from moebench.sweep.hydra.overrides import Axis, Override, axes_of, in_grammar
 from moebench.sweep.hydra.settings import HydraSettings
+
+_SOURCE_OF_KEY = {
+    "dataset.path": "file",
+    "dataset.id": "openml",
+    "dataset.task": "openml",
+    "dataset.loader": "python",
+    "dataset.digits": "mnist",
+}
 
 
 @dataclass(frozen=True)
@@ -200,6 +209,27 @@ class Sweep:
                         f"{'r2' if is_regression else 'accuracy'}, or set dataset.problem."
                     )
                 self.notes.append(f"{fault}, and is left out for {found}.")
+
+    def refuse_unheeded(self) -> None:
+        """Raises where a note would leave the user with results that they did not ask for."""
+
+        def is_unheeded(key: str) -> bool:
+            is_given = key in self.composer.typed and self.jobs[0].values[key] is not None
+            return is_given and all(cell.ignores(key) for cell in self.cells)
+
+        for key, source in _SOURCE_OF_KEY.items():
+            if is_unheeded(key):
+                choice = self.cells[0].ignores(key)
+                raise UserError(f"{key} does not apply to {choice}. Add dataset={source}.")
+        gates = [cell.learner.model.gate for cell in self.cells if cell.learner.has_one_gate]
+        if gates and is_unheeded("epsilon"):
+            typed = self.composer.typed["epsilon"].corners()
+            asked = [self.job({**self.jobs[0].overrides, "epsilon": each}) for each in typed]
+            if min(checks.epsilon("epsilon", job.values["epsilon"]) for job in asked) < math.inf:
+                raise UserError(
+                    f"epsilon would have no effect, as {gates[0]} is not private. Choose a gate "
+                    "that is, as model=tuned has, or leave epsilon out."
+                )
 
     def ignored_keys(self) -> list[str]:
         """Notes on those that were typed."""
