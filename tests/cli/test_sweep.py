@@ -273,6 +273,7 @@ def test_folds_number_the_runs_only_where_they_apply(moebench, is_fixed, seeds):
         ("-m dataset=heart,moons dataset.id=31", "Add dataset=openml"),
         ("model=moe epsilon=2", "model.gate=softmax is not private"),
         ("-m model=moe,linear epsilon=inf,2", "model.gate=softmax is not private"),
+        ("model=moe epsilon=by_task(2,inf)", "model.gate=softmax is not private"),
         ("--epsilon 1", "Settings are written epsilon=VALUE"),
         ("model.gate=mygate.py", "as in mygate.NAME"),
     ],
@@ -288,6 +289,8 @@ def test_a_slip_that_would_give_other_results_stops_with_its_remedy(moebench, li
         f"-m dataset=heart,file dataset.path={HEART}",
         "-m model=moe,tuned epsilon=2",
         "model=moe epsilon=inf",
+        "model=moe epsilon=by_task(inf,null)",
+        "model=moe ~epsilon",
         "model=logistic epsilon=2",
     ],
 )

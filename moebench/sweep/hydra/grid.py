@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from moebench.core import checks
 from moebench.core.errors import IncompleteError, UserError
 from moebench.learners.feasibility import check_image, check_task
+from moebench.settings.by_task import for_task
 from moebench.settings.execution import Execution
 from moebench.settings.limits import Limits
 from moebench.sweep.cell import Cell
@@ -223,9 +224,14 @@ class Sweep:
                 raise UserError(f"{key} does not apply to {choice}. Add dataset={source}.")
         gates = [cell.learner.model.gate for cell in self.cells if cell.learner.has_one_gate]
         if gates and is_unheeded("epsilon"):
-            typed = self.composer.typed["epsilon"].corners()
-            asked = [self.job({**self.jobs[0].overrides, "epsilon": each}) for each in typed]
-            if min(checks.epsilon("epsilon", job.values["epsilon"]) for job in asked) < math.inf:
+            first = self.jobs[0].overrides
+            asked = [
+                for_task(self.composer.values({**first, "epsilon": each})["epsilon"], is_numeric)
+                for each in self.composer.typed["epsilon"].corners()
+                if each.prefix != "~"
+                for is_numeric in (False, True)
+            ]
+            if any(checks.epsilon("epsilon", each) < math.inf for each in asked):
                 raise UserError(
                     f"epsilon would have no effect, as {gates[0]} is not private. Choose a gate "
                     "that is, as model=tuned has, or leave epsilon out."
