@@ -169,8 +169,10 @@ def check_signs(column: pd.Series, numbers: np.ndarray) -> bool:
     if holds_numbers(column.dtype):
         return False
     texts = column.astype(str)
-    is_money = texts.str.contains(f"[{CURRENCIES}]", na=False).to_numpy(dtype=bool)
-    amounts = "".join(texts[is_money & ~np.isnan(numbers)].unique())
+    has_sign = texts.str.contains(f"[%{CURRENCIES}]", na=False).to_numpy(dtype=bool)
+    if not has_sign.any():
+        return False
+    amounts = "".join(texts[has_sign & ~np.isnan(numbers)].unique())
     if len(signs := sorted({*amounts} & {*CURRENCIES})) > 1:
         raise UserError(f"Column {column.name!r} mixes {' and '.join(signs)}. Use one currency.")
     signed = texts.str.contains("%", regex=False, na=False).to_numpy(dtype=bool)

@@ -46,7 +46,7 @@ def _runs(folder, model, gate=None):
 
 
 def _title(name, folder, model, gate):
-    return f"`{model}`, {f'`{gate}`, ' * (gate == 'response')}{name}"
+    return f"`{model}`, {name}"
 
 
 def _mean(folder, model, gate=None):
